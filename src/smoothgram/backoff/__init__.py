@@ -1,0 +1,1 @@
+"""The immutable back-off table, its layouts and its one scorer."""

@@ -1,0 +1,70 @@
+"""The immutable back-off table, whether it was trained, read from ARPA or mapped from a file."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from smoothgram.backoff import packing
+from smoothgram.backoff.fallback import Fallback
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.trie import Trie
+from smoothgram.runtime.threads import thread_count
+from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.word_index import SPECIAL_WORDS
+
+
+class Table:
+    """Holds a listing until it is first scored, and a layout from then on.
+
+    So a model that is only trained and saved is never laid out in memory.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        content: Listing | Trie,
+        fallback: Fallback | None = None,
+        rows: Sequence[int] = (),
+        verify: Callable[[], None] | None = None,
+    ) -> None:
+        """A layout needs `rows`, its size at each order. `verify` checks the file behind it."""
+        self.vocabulary = vocabulary
+        self.content = content
+        self.fallback = fallback or Fallback()
+        self.rows = tuple(content.sizes if isinstance(content, Listing) else rows)
+        self._verify = verify
+        self._lock = threading.Lock()
+
+    @property
+    def order(self) -> int:
+        return len(self.rows)
+
+    @property
+    def ngrams(self) -> tuple[int, ...]:
+        """How many n-grams each order lists."""
+        unlisted = SPECIAL_WORDS - sum(self.vocabulary.listed)
+        return self.rows[0] - unlisted, *self.rows[1:]
+
+    def layout(self, threads: int | None = None) -> Trie:
+        if isinstance(self.content, Listing):
+            with self._lock:
+                if isinstance(self.content, Listing):
+                    self.content = packing.pack(self.content, thread_count(threads))
+        return self.content
+
+    def listing(self, threads: int | None = None) -> Listing:
+        content = self.content
+        if isinstance(content, Listing):
+            return content
+        self.verify()
+        return packing.unpack(content, self.rows, thread_count(threads))
+
+    def verify(self) -> None:
+        """Check every checksum of the file behind the table, so that damage is never copied."""
+        if self._verify:
+            self._verify()
+            self._verify = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.verify()
+        return Table, (self.vocabulary, self.content, self.fallback, self.rows)

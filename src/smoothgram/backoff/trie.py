@@ -1,0 +1,149 @@
+"""Our default layout: a sorted trie in which a look-up costs about one cache miss.
+
+Each order is an array of slots. The followers of a context fill a range of slots in order of word
+id. Ids are spread evenly, so a word's place in the range can be computed, and a wide range has
+spare slots that keep each word at or just after that place.
+
+A slot is four uint32, or the first two at the top order:
+
+    tag        2 * word + 1; or, in a spare slot, 2 * the next word, so tags stay sorted
+    log10      float32
+    back-off   float32
+    followers  the low 32 bits of where its followers start; the next slot's tell where they end
+
+Every order ends with one extra slot. Nothing read from a slot is trusted as an index.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.intrinsics import choose, multiply_low, prefetch, reinterpret
+from smoothgram.runtime.jit import inline
+
+TAG, LOG10, BACKOFF, FOLLOWERS = range(4)
+SLOT_WIDTH, TOP_SLOT_WIDTH = 4, 2
+# The columns of `Trie.orders`.
+FIRST_CELL, SLOTS, FIRST_WRAP, WRAPS = range(4)
+
+LOW_BITS = (1 << 32) - 1
+_WINDOW = 5  # slots that are compared at once
+
+
+@inline
+def capacity(followers: int) -> int:
+    """How many slots a context with this many followers gets."""
+    return followers + (max(followers - _WINDOW + 1, 0) >> 1)
+
+
+@inline
+def home(word: int, slots: int, spacing: int) -> int:
+    """Where in a range of `slots` the word belongs. `spacing` is 2^32 over the vocabulary size."""
+    return multiply_low(multiply_low(word, spacing), slots) >> 32
+
+
+class TrieOrder(NamedTuple):
+    """One order of a `Trie`. A node is a slot's number. `walk.py` explains the methods."""
+
+    cells: Array
+    slots: int
+    width: int
+    wraps: Array  # the slots at which `followers` passes a multiple of 2^32
+    spacing: int
+
+    @inline
+    def cell(self, node: int, field: int) -> int:
+        return self.cells[np.uint64(node * self.width + field)]
+
+    @inline
+    def unigram(self, word: int) -> int:
+        node = min(word, self.slots - 1)
+        prefetch(self.cells, node * self.width)
+        return node
+
+    @inline
+    def log10(self, node: int) -> float:
+        return reinterpret(self.cell(node, LOG10), np.float32)
+
+    @inline
+    def backoff(self, node: int) -> float:
+        return reinterpret(self.cell(node, BACKOFF), np.float32)
+
+    @inline
+    def followers(self, node: int, limit: int) -> tuple[int, int]:
+        """The node's range of slots in the next order, which has `limit` of them."""
+        low = np.int64(self.cell(node, FOLLOWERS))
+        begin, size = low, np.int64(self.cell(node + 1, FOLLOWERS)) - low & LOW_BITS
+        for wrap in self.wraps:
+            begin += (wrap <= node) << 32
+        return min(begin, limit), min(begin + size, limit)
+
+    @inline
+    def locate(
+        self, lower: "TrieOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
+    ) -> tuple[bool, int, int, int]:
+        begin, end = lower.followers(prefix, self.slots)
+        place = begin + home(last, end - begin, self.spacing)
+        start = max(begin, min(place - 1, end - _WINDOW))
+        wanted &= begin < end
+        prefetch(self.cells, choose(wanted, start, 0) * self.width)
+        prefetch(self.cells, choose(wanted, min(start + _WINDOW - 1, end), 0) * self.width + 3)
+        return wanted, begin, end, start
+
+    @inline
+    def find(self, last: int, begin: int, end: int, start: int) -> int:
+        tag, node = 2 * last + 1, start
+        for step in range(_WINDOW - 1):
+            node += self.cell(min(start + step, end - 1), TAG) < tag
+        node = min(node, end - 1)
+        while (self.cell(node, TAG) < tag) & (node + 1 < end):
+            node += 1
+        if (node == start) & (node > begin) & (self.cell(node, TAG) > tag):
+            while node > begin and self.cell(node, TAG) > tag:
+                node -= 1
+        return choose(self.cell(node, TAG) == tag, node, -1)
+
+
+class Trie(NamedTuple):
+    cells: Array  # uint32: the slots of every order
+    orders: Array  # int64: a row for each order
+    wraps: Array  # int64
+
+    @inline
+    def top_order(self) -> int:
+        return len(self.orders)
+
+    @inline
+    def at_order(self, order: int) -> TrieOrder:
+        row = order - 1
+        first_wrap = self.orders[row, FIRST_WRAP]
+        return TrieOrder(
+            self.cells[self.orders[row, FIRST_CELL] :],
+            self.orders[row, SLOTS],
+            SLOT_WIDTH if order < len(self.orders) else TOP_SLOT_WIDTH,
+            self.wraps[first_wrap : first_wrap + self.orders[row, WRAPS]],
+            LOW_BITS // self.orders[0, SLOTS],
+        )
+
+    def slots_of(self, order: int) -> Array:
+        """An order's slots, a row each, with the extra one."""
+        first, slots = self.orders[order - 1, [FIRST_CELL, SLOTS]].tolist()
+        width = slot_width(order, len(self.orders))
+        return self.cells[first : first + (slots + 1) * width].reshape(-1, width)
+
+    def is_sound(self, words: int) -> bool:
+        """Whether the sizes agree, which is all that safe look-ups need."""
+        if self.orders.ndim != 2 or self.orders.shape[1] != 4 or not len(self.orders):
+            return False
+        cell = wrap = 0
+        for order, (first_cell, slots, first_wrap, wraps) in enumerate(self.orders.tolist(), 1):
+            if (first_cell, first_wrap) != (cell, wrap) or slots < 0 or not 0 <= wraps < 1 << 16:
+                return False
+            cell += (slots + 1) * slot_width(order, len(self.orders))
+            wrap += wraps
+        return (cell, wrap, words) == (len(self.cells), len(self.wraps), self.orders[0, SLOTS])
+
+
+def slot_width(order: int, top_order: int) -> int:
+    return SLOT_WIDTH if order < top_order else TOP_SLOT_WIDTH

@@ -1,0 +1,143 @@
+"""The back-off walk: the score of each token, under any layout.
+
+Look-ups are bound by cache misses, so a few hundred tokens go through each order together: all
+are located and prefetched, and then all are found.
+
+A layout has `top_order()` and `at_order(k)`. An order has nodes, which are integers, and:
+
+    unigram(word)            the node of a word, at order 1
+    log10(node), backoff(node)
+    locate(lower, prefix, suffix, first, last, wanted)
+                             start the search for an n-gram, given the order below, the nodes of
+                             its prefix and suffix there, and its first and last words. Returns
+                             whether it is wanted and may exist, and three numbers for `find`
+    find(last, *numbers)     its node, or -1
+
+An n-gram is looked for only if its prefix and suffix were both found.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, SHORTER_CONTEXT, Fallback
+from smoothgram.backoff.trie import Trie, TrieOrder
+from smoothgram.rows.keys import MAX_ORDER
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.intrinsics import choose, stack_array
+from smoothgram.runtime.jit import inline, kernel
+from smoothgram.text.framing import FRESH, WORD_BITS
+
+_STEP = 192
+_ROOM = _STEP + MAX_ORDER + 1
+_SEARCH_ROOM = 4 * _ROOM
+
+
+class _Work(NamedTuple):
+    """Scratch for one step. The first five go by token, and have an entry past the last."""
+
+    tokens: Array
+    log10s: Array
+    lengths: Array  # of the longest n-gram found so far
+    context_lengths: Array  # of the longest context found so far
+    context_backoffs: Array
+    places: Array  # ascending: the tokens at which an n-gram of the current order ends
+    nodes: Array  # of those n-grams
+    searches: Array  # for each search under way, its place and what `locate` returned
+
+
+@inline
+def _start(unigrams: TrieOrder, tokens: Array, work: _Work) -> None:
+    for at in range(len(tokens)):
+        work.tokens[at], work.places[at] = tokens[at], at
+        work.nodes[at] = unigrams.unigram(np.int64(tokens[at]) & WORD_BITS)
+    work.tokens[len(tokens)], work.log10s[len(tokens)] = FRESH, 0
+    for at in range(len(tokens)):
+        work.log10s[at] = unigrams.log10(work.nodes[at])
+        work.lengths[at], work.context_lengths[at] = 1, 0
+
+
+@inline
+def _lengthen(lower: TrieOrder, upper: TrieOrder, order: int, found: int, work: _Work) -> int:
+    """Go from `found` n-grams of the order below to those of `order`, and return how many."""
+    searches = 0
+    work.places[found], work.nodes[found] = 0, 0
+    for at in range(found):
+        place = work.places[at] + np.uint32(1)
+        token = np.int64(work.tokens[place])
+        backoff = choose(token < FRESH, lower.backoff(work.nodes[at]), np.float32(0))
+        work.log10s[place] += backoff
+        work.context_lengths[place], work.context_backoffs[place] = order - 1, backoff
+        wanted = (token < FRESH) & (work.places[at + 1] == place)
+        first = np.int64(work.tokens[np.uint64(np.int64(place) + 1 - order)]) & WORD_BITS
+        prefix, suffix = work.nodes[at], work.nodes[at + 1]
+        wanted, one, two, three = upper.locate(lower, prefix, suffix, first, token, wanted)
+        for offset, value in enumerate((np.int64(place), one, two, three)):
+            work.searches[np.uint64(4 * searches + offset)] = value
+        searches += wanted
+    found = 0
+    for at in range(searches):
+        place, one, two, three = _four(work.searches, 4 * at)
+        node = upper.find(np.int64(work.tokens[np.uint64(place)]), one, two, three)
+        work.places[np.uint64(found)], work.nodes[np.uint64(found)] = place, node
+        found += node >= 0
+    for at in range(found):
+        work.log10s[work.places[at]] = upper.log10(work.nodes[at])
+        work.lengths[work.places[at]] = order
+    return found
+
+
+@inline
+def _four(values: Array, at: int) -> tuple[int, int, int, int]:
+    return values[at], values[at + 1], values[at + 2], values[at + 3]
+
+
+@inline
+def _apply_fallback(fallback: Fallback, top: int, count: int, work: _Work) -> None:
+    """Correct the tokens that matched less than their whole history, for the other two rules."""
+    longest = 0
+    for at in range(count):
+        longest = 1 if work.tokens[at] >= FRESH else min(longest + 1, top)
+        if work.lengths[at] == longest:
+            continue
+        if fallback.rule == FIXED_DISTRIBUTION:
+            word = min(np.int64(work.tokens[at]), len(fallback.log10_base) - 1)
+            work.log10s[at] = fallback.log10_base[word]
+            if work.context_lengths[at] == longest - 1:
+                work.log10s[at] += work.context_backoffs[at]
+            work.lengths[at] = 0
+        else:
+            work.log10s[at] += fallback.log10_penalty * (longest - work.lengths[at])
+
+
+@kernel
+def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array) -> None:
+    """Give each token its float32 score, and the uint8 length of the n-gram that matched.
+
+    `tokens` are as `text/framing.py` makes them. The length is 0 for a fixed distribution.
+    """
+    work = _Work(
+        stack_array(_ROOM, np.uint32),
+        stack_array(_ROOM, np.float32),
+        stack_array(_ROOM, np.int32),
+        stack_array(_ROOM, np.int32),
+        stack_array(_ROOM, np.float32),
+        stack_array(_ROOM, np.uint32),
+        stack_array(_ROOM, np.int64),
+        stack_array(_SEARCH_ROOM, np.int64),
+    )
+    top = layout.top_order()
+    for start in range(0, len(tokens), _STEP):
+        history = min(start, top - 1)
+        step = tokens[start - history : start + _STEP]
+        _start(layout.at_order(1), step, work)
+        found, order = len(step), 2
+        while found and order <= top:
+            lower, upper = layout.at_order(order - 1), layout.at_order(order)
+            found = _lengthen(lower, upper, order, found, work)
+            order += 1
+        if fallback.rule != SHORTER_CONTEXT:
+            _apply_fallback(fallback, top, len(step), work)
+        for at in range(len(step) - history):
+            log10s[np.uint64(start + at)] = work.log10s[np.uint64(history + at)]
+            lengths[np.uint64(start + at)] = work.lengths[np.uint64(history + at)]

@@ -1,0 +1,117 @@
+"""Options that several commands share. Their names are those of the Python interface."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+import smoothgram
+
+if TYPE_CHECKING:
+    from smoothgram.model import Model
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Options = dict[str, Any]
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def given(options: Options, *names: str) -> Options:
+    """The options that the user set, or those among `names`. The library has the defaults."""
+    return {
+        name: value
+        for name, value in options.items()
+        if value is not None and (name in names or not names)
+    }
+
+
+def _set_up_terminal(context: click.Context, parameter: click.Parameter, quiet: bool) -> None:
+    from smoothgram.cli import terminal
+
+    terminal.set_up(quiet)
+
+
+def paths(names: Sequence[str]) -> list[Path]:
+    return [Path(name) for name in names]
+
+
+def load_model(path: str, options: Options) -> "Model":
+    names = ("tokenizer", "lowercase", "boundaries", "unk", "threads")
+    return smoothgram.load(path, **given(options, *names))
+
+
+def texts(required: bool = True) -> Callable[[Command], Command]:
+    metavar = "TEXT..." if required else "[TEXT...]"
+    return click.argument("texts", nargs=-1, required=required, metavar=metavar)
+
+
+def order(default: int) -> Callable[[Command], Command]:
+    return click.option("-n", "--order", default=default, show_default=True, help="N-gram length.")
+
+
+model = click.argument("model")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+encoding = click.option("--encoding", metavar="NAME", help="Of the text.  [default: utf-8]")
+quiet = click.option(
+    "-q",
+    "--quiet",
+    is_flag=True,
+    expose_value=False,
+    callback=_set_up_terminal,
+    help="No progress and no messages but errors.",
+)
+running = together(
+    click.option("--threads", type=int, metavar="N", help="[default: every core]"), quiet
+)
+model_output = together(
+    click.option(
+        "-o",
+        "--output",
+        required=True,
+        metavar="MODEL",
+        help="Ends in .sgram (loads at once), .arpa or .lm (ARPA), or .bin (KenLM's binary).",
+    ),
+    click.option("--format", metavar="sgram|arpa|kenlm", help="For any other name."),
+)
+recipe = together(
+    click.option(
+        "--tokenizer",
+        metavar="NAME",
+        help="whitespace (the default), words or chars; or a tokenizer.json or SentencePiece file.",
+    ),
+    click.option("--lowercase", is_flag=True, default=None, help="Lower-case the text."),
+    click.option(
+        "--no-boundaries",
+        "boundaries",
+        flag_value=False,
+        default=None,
+        help="No <s> or </s>: each file is one stream.",
+    ),
+)
+unknown = click.option("--unk", metavar="WORD", help="The unknown word.  [default: <unk>]")
+loading = together(recipe, unknown)
+vocabulary = together(
+    click.option("--vocab", metavar="FILE", help="Keep the words in FILE; others become <unk>."),
+    click.option("--min-count", type=int, metavar="N", help="Keep words seen at least N times."),
+    click.option("--max-vocab", type=int, metavar="N", help="Keep the N most frequent words."),
+    click.option("--closed-vocab", is_flag=True, default=None, help="Have no <unk>."),
+    click.option("--vocab-size", type=int, metavar="N", help="Pad the vocabulary to N words."),
+    unknown,
+)
+reading = together(
+    recipe,
+    encoding,
+    click.option(
+        "--bad-lines",
+        type=click.Choice(["error", "skip"]),
+        help="For undecodable lines, and markers in mid-line.  [default: error]",
+    ),
+)

@@ -1,0 +1,238 @@
+"""Count n-grams with no comparison sort.
+
+Given the occurrences sorted by their (k-1)-gram, one stable counting pass on the word to their
+left sorts them by k-gram. Each carries the row of its (k-1)-gram, which is the suffix link.
+
+An occurrence is the int64 `row << 32 | position of its first word`.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.rows.keys import WORD_MASK
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.intrinsics import choose, prefetch
+from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.messages import progress
+from smoothgram.runtime.threads import run_all, slices
+from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.word_index import BEGIN, END
+
+_AHEAD = 32
+_OCCURRENCES, _ROWS, _LAST_ROW, _TALLY_WIDTH = 0, 1, 2, 4  # a word's tally, in one cache line
+_NO_WORD = -1
+
+
+class _Rows(NamedTuple):
+    """An order being counted. Those that start with word w are `firsts[w]` to `firsts[w + 1]`."""
+
+    keys: Array
+    suffixes: Array
+    counts: Array
+    firsts: Array
+
+
+def count_ngrams(tokens: Array, vocabulary: Vocabulary, order: int, threads: int) -> Counts:
+    """Count a `TrainingText`'s tokens."""
+    counter = NgramCounter(tokens, vocabulary.size, threads)
+    with progress("Counting", order) as advance:
+        orders = []
+        for counts in counter.orders(order):
+            orders.append(counts)
+            advance(1)
+    return Counts(vocabulary, orders)
+
+
+class NgramCounter:
+    """Holds the working arrays. `occurrences` are those of the order last counted, sorted."""
+
+    def __init__(self, tokens: Array, words: int, threads: int) -> None:
+        self._tokens, self._words, self._threads = tokens, words, threads
+        self.occurrences = np.empty(len(tokens), np.int64)
+        self._spare = np.empty(len(tokens), np.int64)
+        self._lefts = np.empty(len(tokens), np.uint32)
+        # Each share of the work has a tally for every word, which must not outweigh the text.
+        shares = max(1, min(threads, len(tokens) // (4 * words), len(tokens) >> 16))
+        self._tallies = np.empty((shares, words + 1, _TALLY_WIDTH), np.uint32)
+
+    def orders(self, top: int) -> Iterator[OrderCounts]:
+        rows = self.count_words()
+        for _ in range(1, top):
+            counts, rows = self.extend(rows)
+            yield counts
+        yield OrderCounts(rows.keys, rows.suffixes, rows.counts, rows.counts)
+
+    def count_words(self) -> _Rows:
+        run_all(
+            lambda run: _number(self.occurrences[run], run.start + 1),
+            slices(len(self._tokens), 1 << 20),
+            self._threads,
+        )
+        shares = len(self._tallies)
+        cuts = np.arange(shares + 1) * len(self._tokens) // shares
+        starts, _ = self._sort_by_left_word(cuts, _NO_WORD, np.zeros((shares, 1), np.uint32))
+        run_all(
+            lambda run: _set_word_rows(self.occurrences, starts, run.start, run.stop),
+            self._word_runs(starts),
+            self._threads,
+        )
+        ids = np.arange(self._words + 1)
+        counts = np.diff(starts).astype(np.uint32)
+        return _Rows(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
+
+    def extend(self, lower: _Rows) -> tuple[OrderCounts, _Rows]:
+        """Count the next order, which also completes the counts of `lower`."""
+        shares = len(self._tallies)
+        adjusted = np.zeros(len(lower.keys), np.uint32)
+        cuts = np.arange(shares + 1) * len(self.occurrences) // shares
+        if len(self.occurrences):  # keep each row's occurrences in one share
+            cuts[1:-1] = self._row_starts(self.occurrences[cuts[1:-1]] >> 32)
+        starts, firsts = self._sort_by_left_word(cuts, END, [adjusted] * shares)
+        sentence_initial = slice(lower.firsts[BEGIN], lower.firsts[BEGIN + 1])
+        adjusted[sentence_initial] = lower.counts[sentence_initial]
+
+        size = firsts[-1]
+        rows = _Rows(
+            np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size, np.uint32), firsts
+        )
+
+        def collect(run: slice) -> None:
+            _merge_equal(self.occurrences, starts, run.start, run.stop, rows)
+            _link_prefixes(lower, run.start, run.stop, rows)
+
+        run_all(collect, self._word_runs(starts), self._threads)
+        return OrderCounts(lower.keys, lower.suffixes, lower.counts, adjusted), rows
+
+    def _row_starts(self, rows: Array) -> Array:
+        return self.occurrences.searchsorted(rows << 32)
+
+    def _sort_by_left_word(
+        self, cuts: Array, stop: int, continuations: list[Array] | Array
+    ) -> tuple[Array, Array]:
+        """Move each occurrence one word left, and drop those that meet a gap or `stop`.
+
+        Returns where each word's occurrences start, and where its distinct rows will.
+        """
+        runs = [slice(*pair) for pair in pairwise(cuts)]
+        source, lefts, tallies = self.occurrences, self._lefts, self._tallies
+        cursors = np.empty(tallies.shape[:2], np.uint32)
+
+        def tally(share: int) -> None:
+            run, own = runs[share], tallies[share].reshape(-1)
+            own.fill(0)
+            _gather_left(self._tokens, source[run], stop, self._words, lefts[run])
+            _tally_left(source[run], lefts[run], own, continuations[share])
+
+        def scatter(share: int) -> None:
+            _scatter(source[runs[share]], lefts[runs[share]], cursors[share], self._spare)
+
+        run_all(tally, range(len(runs)), self._threads)
+        starts, firsts = np.empty((2, self._words + 1), np.int64)
+        _place_words(tallies, cursors, starts, firsts)
+        run_all(scatter, range(len(runs)), self._threads)
+        self.occurrences, self._spare = self._spare[: starts[-1]], source
+        return starts, firsts
+
+    def _word_runs(self, starts: Array) -> list[slice]:
+        cuts = starts.searchsorted(np.arange(0, starts[-1], 1 << 17)).tolist()
+        return [slice(*pair) for pair in pairwise(sorted({0, *cuts, self._words}))]
+
+
+@kernel
+def _number(occurrences: Array, first: int) -> None:
+    for at in range(len(occurrences)):
+        occurrences[at] = first + at
+
+
+@kernel
+def _set_word_rows(occurrences: Array, starts: Array, first_word: int, end_word: int) -> None:
+    for word in range(first_word, end_word):
+        run = occurrences[starts[word] : starts[word + 1]]
+        for at in range(len(run)):
+            run[at] |= word << 32
+
+
+@kernel
+def _gather_left(tokens: Array, occurrences: Array, stop: int, gap: int, lefts: Array) -> None:
+    last = len(occurrences) - 1
+    for at in range(len(occurrences)):
+        prefetch(tokens, (occurrences[np.uint64(min(at + 2 * _AHEAD, last))] & WORD_MASK) - 1)
+        left = tokens[np.uint64((occurrences[at] & WORD_MASK) - 1)]
+        lefts[at] = choose(left == stop, gap, left)
+
+
+@kernel
+def _tally_left(occurrences: Array, lefts: Array, tallies: Array, continuations: Array) -> None:
+    """Count each left word's occurrences and distinct rows, and each row's distinct left words."""
+    last = len(occurrences) - 1
+    row_before = distinct = 0
+    for at in range(len(occurrences)):
+        prefetch(tallies, _TALLY_WIDTH * np.int64(lefts[np.uint64(min(at + _AHEAD, last))]))
+        tally = _TALLY_WIDTH * np.int64(lefts[at])
+        row = occurrences[at] >> 32 & WORD_MASK
+        is_new = tallies[tally + _LAST_ROW] != row + 1
+        tallies[tally + _OCCURRENCES] += 1
+        tallies[tally + _ROWS] += is_new
+        tallies[tally + _LAST_ROW] = row + 1
+        distinct = choose(row == row_before, distinct, 0) + is_new
+        continuations[row], row_before = distinct, row
+
+
+@kernel
+def _place_words(tallies: Array, cursors: Array, starts: Array, firsts: Array) -> None:
+    """Running sums over words, then shares. The gap is the last word, so it falls off the end."""
+    occurrences = rows = 0
+    for word in range(len(starts)):
+        starts[word], firsts[word] = occurrences, rows
+        for share in range(len(tallies)):
+            cursors[share, word] = occurrences
+            occurrences += tallies[share, word, _OCCURRENCES]
+            rows += tallies[share, word, _ROWS]
+
+
+@kernel
+def _scatter(occurrences: Array, lefts: Array, cursors: Array, moved: Array) -> None:
+    last = len(occurrences) - 1
+    for at in range(len(occurrences)):
+        prefetch(cursors, lefts[np.uint64(min(at + 2 * _AHEAD, last))])
+        prefetch(moved, cursors[lefts[np.uint64(min(at + _AHEAD, last))]])
+        place = cursors[lefts[at]]
+        cursors[lefts[at]] = place + 1
+        moved[place] = occurrences[at] - 1
+
+
+@kernel
+def _merge_equal(
+    occurrences: Array, starts: Array, first_word: int, end_word: int, rows: _Rows
+) -> None:
+    """Make a row of each run of equal suffixes, and point its occurrences at that row."""
+    for word in range(first_word, end_word):
+        run = occurrences[starts[word] : starts[word + 1]]
+        row, suffix_before, count = rows.firsts[word] - 1, -1, 0
+        for at in range(len(run)):
+            suffix = run[at] >> 32
+            row += suffix != suffix_before
+            count = choose(suffix == suffix_before, count, 0) + 1
+            rows.suffixes[np.uint64(row)], rows.counts[np.uint64(row)] = suffix, count
+            run[at], suffix_before = row << 32 | run[at] & WORD_MASK, suffix
+
+
+@kernel
+def _link_prefixes(lower: _Rows, first_word: int, end_word: int, rows: _Rows) -> None:
+    """Fill the keys. The prefix of w + s is w + prefix(s), so a merge finds it among w's rows."""
+    last = rows.firsts[end_word] - 1
+    for row in range(rows.firsts[first_word], last + 1):
+        prefetch(lower.keys, rows.suffixes[np.uint64(min(row + 2 * _AHEAD, last))])
+        rows.keys[np.uint64(row)] = lower.keys[rows.suffixes[np.uint64(row)]]
+    for word in range(first_word, end_word):
+        keys, prefix = rows.keys[rows.firsts[word] : rows.firsts[word + 1]], lower.firsts[word]
+        for at in range(len(keys)):
+            middle = keys[at] >> 32
+            prefix += lower.suffixes[np.uint64(prefix)] < middle  # the usual step, with no branch
+            while lower.suffixes[np.uint64(prefix)] < middle:
+                prefix += 1
+            keys[at] = prefix << 32 | keys[at] & WORD_MASK

@@ -1,0 +1,68 @@
+"""The few totals of an order that smoothing methods need."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.threads import run_all, slices
+from smoothgram.text.word_index import BEGIN
+
+_SMALL = 1 << 10
+_LANES = 4  # separate tallies, since most counts are 1 and would wait for each other
+
+
+@dataclass(frozen=True)
+class Totals:
+    """One order of a model. The frequencies of frequencies are worked out only when called."""
+
+    order: int
+    top_order: int
+    words: int  # that can be predicted, padding included
+    frequencies: Callable[[], Counter[int]]  # how many n-grams have each count above 0
+    adjusted_frequencies: Callable[[], Counter[int]]
+
+
+def totals_of(counts: Counts, order: int, threads: int) -> Totals:
+    rows = predicted(counts.orders[order - 1], order)
+    return Totals(
+        order,
+        counts.order,
+        counts.vocabulary.predictable + counts.vocabulary.padding,
+        cache(lambda: frequencies_of(rows.counts, threads)),
+        cache(lambda: frequencies_of(rows.adjusted, threads)),
+    )
+
+
+def predicted(rows: OrderCounts, order: int) -> OrderCounts:
+    """The rows with no count for the unigram `<s>`, which is never predicted."""
+    if order > 1:
+        return rows
+    counts, adjusted = rows.counts.copy(), rows.adjusted.copy()
+    counts[BEGIN] = adjusted[BEGIN] = 0
+    return OrderCounts(rows.keys, rows.suffixes, counts, adjusted)
+
+
+def frequencies_of(counts: Array, threads: int) -> Counter[int]:
+    def tally(run: slice) -> Counter[int]:
+        small = np.zeros((_SMALL + 1, _LANES), np.int64)
+        _tally_small(counts[run], small)
+        sizes = small.sum(axis=1)
+        found = Counter({count: int(sizes[count]) for count in np.flatnonzero(sizes).tolist()})
+        if found.pop(_SMALL, 0):
+            found.update(counts[run][counts[run] >= _SMALL].tolist())
+        del found[0]
+        return found
+
+    return sum(run_all(tally, slices(len(counts), 1 << 21), threads), Counter())
+
+
+@kernel
+def _tally_small(counts: Array, small: Array) -> None:
+    for at in range(len(counts)):
+        small[min(np.int64(counts[at]), _SMALL), at & _LANES - 1] += 1

@@ -1,0 +1,36 @@
+"""Counts, whatever they came from."""
+
+from dataclasses import dataclass
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class OrderCounts:
+    """One order's n-grams, in the order of `rows/keys.py`."""
+
+    keys: Array  # int64
+    suffixes: Array  # uint32: the row, one order down, of the n-gram without its first word
+    counts: Array  # how often it occurs; at order 1 that can be 0
+    # Kneser-Ney's counts: how many distinct words come before it, the start of a stream being
+    # one. At the top order, and for n-grams that begin with <s>, the raw count.
+    adjusted: Array
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Every prefix and suffix of a row is a row too."""
+
+    vocabulary: Vocabulary
+    orders: list[OrderCounts]
+
+    @property
+    def order(self) -> int:
+        return len(self.orders)
+
+    def up_to(self, order: int) -> "Counts":
+        """What counting to a lower order would have given."""
+        top = self.orders[order - 1]
+        new_top = OrderCounts(top.keys, top.suffixes, top.counts, top.counts)
+        return Counts(self.vocabulary, [*self.orders[: order - 1], new_top])

@@ -1,0 +1,60 @@
+"""What a model is: the answer of `info`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from smoothgram.formats.stored import StoredModel
+from smoothgram.runtime.display import Report, Sheet
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Report):
+    stored: StoredModel
+
+    def as_dict(self) -> dict[str, Any]:
+        table, recipe = self.stored.table, self.stored.recipe
+        vocabulary = table.vocabulary
+        return {
+            **self.stored.history,
+            "format": self.stored.format,
+            "order": table.order,
+            "ngrams": list(table.ngrams),
+            "total_ngrams": sum(table.ngrams),
+            "vocabulary": table.ngrams[0],
+            "unk": vocabulary.unknown if vocabulary.is_open else None,
+            "vocab_size": vocabulary.padded_size or None,
+            "tokenizer": recipe.tokenizer,
+            "lowercase": recipe.lowercase,
+            "boundaries": recipe.boundaries,
+        }
+
+    def parts(self) -> list[Sheet | str]:
+        facts = self.as_dict()
+        words = f"{facts['vocabulary']:,} words, "
+        words += f"open, with {facts['unk']}" if facts["unk"] else "closed"
+        if facts["vocab_size"]:
+            words += f", padded to {facts['vocab_size']:,}"
+        rows = [("order", str(facts["order"])), ("vocabulary", words)]
+        rows.append(("recipe", str(self.stored.recipe)))
+        shown = ("format", *self.stored.history.keys() - {"parameters"})
+        rows += [(name.replace("_", " "), _text(facts[name])) for name in facts if name in shown]
+        parameters = facts.get("parameters")
+        if not isinstance(parameters, list) or len(parameters) != facts["order"]:
+            parameters = [None] * facts["order"]
+        orders = [
+            (str(order), f"{size:,}", _text(own))
+            for order, (size, own) in enumerate(zip(facts["ngrams"], parameters, strict=True), 1)
+        ]
+        orders.append(("all", f"{facts['total_ngrams']:,}", ""))
+        header = ("order", "n-grams", "parameters" * any(parameters))
+        return [Sheet([row for row in rows if row[1]], align="<"), Sheet(orders, header, ">><")]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name.replace('_', ' ')} {_text(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return " ".join(map(_text, value))
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return f"{value:,}" if type(value) is int else "" if value is None else str(value)

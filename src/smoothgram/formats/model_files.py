@@ -1,0 +1,90 @@
+"""Read a model file by its content, and write one by its name."""
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from smoothgram.formats import native, tensor_file
+from smoothgram.formats.stored import StoredModel
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.files import (
+    FileName,
+    display_name,
+    open_input,
+    open_output,
+    plain_size,
+    plain_suffix,
+)
+from smoothgram.runtime.messages import progress
+from smoothgram.text.sources import Block, stream_blocks
+
+FORMAT_BY_SUFFIX = {".sgram": "sgram", ".arpa": "arpa", ".lm": "arpa"}
+FORMATS = tuple(dict.fromkeys(FORMAT_BY_SUFFIX.values()))
+
+_HEAD_BYTES = 64
+
+
+def format_for(path: FileName, format: str | None) -> str:
+    if format is None and plain_suffix(path) in FORMAT_BY_SUFFIX:
+        return FORMAT_BY_SUFFIX[plain_suffix(path)]
+    if format in FORMATS:
+        return format
+    raise SmoothgramError(
+        f"cannot tell which format {quoted(os.fspath(path))} should have; end its name in "
+        f"{', '.join(FORMAT_BY_SUFFIX)}, or pass --format with one of {', '.join(FORMATS)}"
+    )
+
+
+def write_model(model: StoredModel, path: FileName, format: str | None, threads: int) -> None:
+    format = format_for(path, format)
+    with open_output(path) as stream:
+        if format == "sgram":
+            native.write(stream, model, threads)
+        else:
+            from smoothgram.formats import arpa_writer
+
+            arpa_writer.write(stream, model, threads)
+
+
+def read_model(
+    path: FileName,
+    threads: int,
+    encoding: str = "utf-8",
+    unknown: str | None = None,
+    keep_minus_99: bool = False,
+) -> StoredModel:
+    """The last three arguments apply to ARPA alone."""
+    name = display_name(path)
+    content = _mapped(path)
+    if content is not None and tensor_file.is_tensor_file(content[:_HEAD_BYTES]):
+        return native.read(content, name, mapped=True)
+    with open_input(path) as stream:
+        head = stream.read(_HEAD_BYTES)
+        if tensor_file.is_tensor_file(head):
+            return native.read(head + stream.read(), name, mapped=False)
+        if plain_suffix(path) == ".sgram" and (len(head) < 24 or b"\0" in head):
+            raise SmoothgramError(f"{name} is cut off or damaged; copy or train the model again")
+        from smoothgram.formats import arpa_reader
+
+        with progress("Reading the model", plain_size(path)) as advance:
+
+            def blocks() -> Iterator[Block]:
+                for block in stream_blocks(stream, name, encoding, head):
+                    advance(len(block.data))
+                    yield block
+
+            return arpa_reader.read(blocks(), name, unknown, keep_minus_99, threads)
+
+
+def _mapped(path: FileName) -> Any:
+    if not plain_size(path):
+        return None
+    with Path(path).open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # look-ups are bound by TLB misses, but not every kernel helps
+            content.madvise(mmap.MADV_HUGEPAGE)
+    return content

@@ -1,0 +1,117 @@
+"""The `.sgram` format. docs/formats.md describes it."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import IO, Any
+
+import numpy as np
+
+from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, SHORTER_CONTEXT, Fallback
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.packing import Assembly, Packer
+from smoothgram.backoff.table import Table
+from smoothgram.backoff.trie import SLOTS, Trie
+from smoothgram.formats import tensor_file
+from smoothgram.formats.stored import StoredModel
+from smoothgram.formats.tensor_file import Tensor, TensorFile
+from smoothgram.rows.keys import MAX_ORDER
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.word_index import SPECIAL_WORDS, WordIndex
+
+VERSION = "1"
+
+
+def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
+    table, vocabulary = model.table, model.table.vocabulary
+    table.verify()
+    description = {
+        "rows": table.rows,
+        "listed": vocabulary.listed,
+        "padded_size": vocabulary.padded_size,
+        "fallback": table.fallback.rule,
+        "log10_penalty": table.fallback.log10_penalty,
+        "recipe": asdict(model.recipe),
+        "history": model.history,
+    }
+    metadata = {"format": "smoothgram", "version": VERSION, "model": json.dumps(description)}
+    tensors = {
+        "word_index": Tensor.of(vocabulary.index.slots),
+        **_trie_tensors(table, threads),
+        "log10_base": Tensor.of(table.fallback.log10_base),
+        "spellings": Tensor.of(vocabulary.spellings),
+    }
+    tensor_file.write(stream, metadata, tensors)
+
+
+def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
+    content = table.content
+    if not isinstance(content, Listing):
+        return {name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")}
+    packer = Packer(content, threads)
+    assembly = Assembly(packer.slots)
+
+    def wraps() -> Iterator[Array]:
+        yield np.array(assembly.wraps, np.int64)
+
+    return {
+        "orders": Tensor.of(assembly.orders),
+        "cells": Tensor(np.uint32, (assembly.cell_count,), assembly.cells(packer.pieces())),
+        "wraps": Tensor(np.int64, (assembly.wrap_count,), wraps()),
+    }
+
+
+def read(content: Any, name: str, mapped: bool) -> StoredModel:
+    """`content` is the file's bytes, or a map of them."""
+    file = TensorFile(content, name)
+    if file.metadata.get("version") != VERSION:
+        raise SmoothgramError(
+            f"{name} has format version {quoted(str(file.metadata.get('version')))}, and this "
+            f"smoothgram reads version {VERSION}; upgrade smoothgram"
+        )
+    try:
+        description = json.loads(file.metadata["model"])
+        table = _table(file, description)
+        recipe, history = Recipe(**description["recipe"]), dict(description["history"])
+    except (ValueError, TypeError, KeyError, IndexError, OverflowError, RecursionError):
+        raise file.damaged("its parts do not fit together") from None
+    return StoredModel(table, recipe, history, "sgram", file.fingerprint if mapped else None)
+
+
+def _table(file: TensorFile, description: dict[str, Any]) -> Table:
+    """Raises ValueError unless kernels can rely on every type and size."""
+
+    def tensor(name: str, dtype: Any, dimensions: int = 1) -> Array:
+        _require(file.tensors[name].dtype == dtype and file.tensors[name].ndim == dimensions)
+        return file.tensors[name]
+
+    rows = [int(size) for size in description["rows"]]
+    _require(1 <= len(rows) <= MAX_ORDER and rows[0] >= SPECIAL_WORDS)
+    index = WordIndex(tensor("word_index", np.int64))
+    _require(len(index.slots) > 0 and len(index.slots) % 2 == 0)
+    has_unknown, has_begin, has_end = map(bool, description["listed"])
+    vocabulary = Vocabulary(
+        tensor("spellings", np.uint8),
+        index,
+        rows[0],
+        (has_unknown, has_begin, has_end),
+        int(description["padded_size"]),
+    )
+    rule, base = int(description["fallback"]), tensor("log10_base", np.float32)
+    _require(rule in (SHORTER_CONTEXT, FIXED_DISTRIBUTION, FIXED_PENALTY))
+    _require(len(base) == (rows[0] if rule == FIXED_DISTRIBUTION else 0))
+    trie = Trie(
+        tensor("cells", np.uint32), tensor("orders", np.int64, 2), tensor("wraps", np.int64)
+    )
+    _require(trie.is_sound(rows[0]) and len(trie.orders) == len(rows))
+    _require(all(0 <= a <= b for a, b in zip(rows, trie.orders[:, SLOTS].tolist(), strict=True)))
+    fallback = Fallback(rule, base, float(description["log10_penalty"]))
+    return Table(vocabulary, trie, fallback, rows, file.verify)
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError

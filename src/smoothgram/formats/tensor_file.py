@@ -1,0 +1,121 @@
+"""A safetensors file with checksums, written front to back and read without copying.
+
+The last tensor, `checksums`, holds the XXH3 digest of the header and of each other tensor.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.messages import progress
+
+_DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8", "F32": "<f4"}
+_CODES = {np.dtype(dtype): code for code, dtype in _DTYPES.items()}
+_ALIGNMENT = 64
+_DIGEST_BYTES = 8
+_MAX_HEADER_BYTES = 1 << 24
+_QUICK_CHECK_BYTES = 1 << 25  # a few milliseconds' worth
+
+
+class Tensor(NamedTuple):
+    """`pieces` is read only when the tensor's turn comes."""
+
+    dtype: Any
+    shape: tuple[int, ...]
+    pieces: Iterable[Array]
+
+    @classmethod
+    def of(cls, array: Array) -> "Tensor":
+        return cls(array.dtype, array.shape, [array])
+
+
+def write(stream: IO[bytes], metadata: Mapping[str, str], tensors: Mapping[str, Tensor]) -> None:
+    """The caller orders the tensors so that each starts at a multiple of its item size."""
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    checksums = Tensor(np.uint8, (len(tensors) + 1, _DIGEST_BYTES), [])
+    size = 0
+    for name, (dtype, shape, _) in {**tensors, "checksums": checksums}.items():
+        start, size = size, size + math.prod(shape) * np.dtype(dtype).itemsize
+        code = _CODES[np.dtype(dtype)]
+        entries[name] = {"dtype": code, "shape": shape, "data_offsets": (start, size)}
+    header = json.dumps(entries, separators=(",", ":")).encode()
+    header += b" " * (-(8 + len(header)) % _ALIGNMENT)
+    header = len(header).to_bytes(8, "little") + header
+    stream.write(header)
+    digests = [xxhash.xxh3_64_digest(header)]
+    with progress("Writing", size) as advance:
+        for tensor in tensors.values():
+            digest = xxhash.xxh3_64()
+            for piece in tensor.pieces:
+                data = piece.reshape(-1).view(np.uint8)
+                for start in range(0, len(data), 1 << 24):
+                    part = data[start : start + (1 << 24)].data
+                    digest.update(part)
+                    stream.write(part)
+                    advance(len(part))
+            digests.append(digest.digest())
+    stream.write(b"".join(digests))
+
+
+def is_tensor_file(head: bytes) -> bool:
+    return head[8:24].startswith(b'{"__metadata__"')
+
+
+class TensorFile:
+    """Checks the header, the length and the cheap checksums at once; `verify` checks the rest."""
+
+    def __init__(self, content: Any, name: str) -> None:
+        self._name = name
+        data = np.frombuffer(content, np.uint8)
+        header_end = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        if header_end > min(len(data), _MAX_HEADER_BYTES):
+            raise self.damaged("it ends within its header")
+        try:
+            entries = json.loads(data[8:header_end].tobytes())
+            self.metadata = dict(entries.pop("__metadata__"))
+            self.tensors = self._views(entries, data[header_end:])
+        except SmoothgramError:
+            raise
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+            raise self.damaged("its header cannot be read") from None
+        if self.metadata.get("format") != "smoothgram" and "checksums" not in self.tensors:
+            raise SmoothgramError(f"{name} is a safetensors file, but not a smoothgram model")
+        stored = self.tensors.pop("checksums", data[:0]).tobytes()
+        self.fingerprint = xxhash.xxh3_128_hexdigest(stored)
+        parts = {"header": data[:header_end], **self.tensors}
+        self._unchecked = [
+            (name, part, stored[at * _DIGEST_BYTES :][:_DIGEST_BYTES])
+            for at, (name, part) in enumerate(parts.items())
+        ]
+        self.verify(_QUICK_CHECK_BYTES)
+
+    def _views(self, entries: dict[str, Any], body: Array) -> dict[str, Array]:
+        expected = max(entry["data_offsets"][1] for entry in entries.values())
+        if expected != len(body):
+            ending = "short" if expected > len(body) else "too long"
+            raise self.damaged(f"it is {abs(expected - len(body)):,} bytes {ending}")
+        views, position = {}, 0
+        for name, entry in entries.items():
+            start, end = entry["data_offsets"]
+            view = body[start:end].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
+            if start != position or end < start or not view.flags.aligned:
+                raise ValueError
+            views[name], position = view, end
+        return views
+
+    def verify(self, largest: float = math.inf) -> None:
+        for name, part, digest in self._unchecked:
+            if part.nbytes <= largest and xxhash.xxh3_64_digest(part.reshape(-1).data) != digest:
+                raise self.damaged(f"the checksum of its {name} is wrong")
+        self._unchecked = [entry for entry in self._unchecked if entry[1].nbytes > largest]
+
+    def damaged(self, how: str) -> SmoothgramError:
+        return SmoothgramError(
+            f"{self._name} is cut off or damaged: {how}; copy or train the model again"
+        )

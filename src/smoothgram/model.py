@@ -1,0 +1,190 @@
+"""The public model."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smoothgram.backoff.scorer import Scored, Scorer
+from smoothgram.evaluation.entropy import Evaluation, evaluate
+from smoothgram.evaluation.summary import Summary
+from smoothgram.evaluation.tokens import TokenScore, token_scores
+from smoothgram.formats.model_files import read_model, write_model
+from smoothgram.formats.stored import StoredModel
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.files import FileName, display_name
+from smoothgram.runtime.threads import thread_count
+from smoothgram.text.framing import Framing
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.sources import Corpus, Sentence, read_blocks, sentence_blocks
+from smoothgram.text.vocabulary import Words
+
+
+class Model:
+    """An n-gram model, from `train` or `load`.
+
+    It never changes, so threads can share it. It pickles: a mapped file travels by its path.
+    """
+
+    def __init__(self, stored: StoredModel, path: FileName | None = None) -> None:
+        self.stored = stored
+        self.scorer = Scorer(stored.table, stored.recipe)
+        self._mapped_from = Path(path).resolve() if path and stored.fingerprint else None
+        self._normalise = stored.recipe.normalise if stored.recipe.changes_text else None
+
+    @property
+    def order(self) -> int:
+        return self.stored.table.order
+
+    @property
+    def ngrams(self) -> tuple[int, ...]:
+        """How many n-grams each order has."""
+        return self.stored.table.ngrams
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.stored.recipe
+
+    @cached_property
+    def vocabulary(self) -> Words:
+        """Every word, `<unk>` and the markers included if the model has them."""
+        return Words(self.stored.table.vocabulary)
+
+    def info(self) -> Summary:
+        return Summary(self.stored)
+
+    def save(
+        self, path: FileName, format: str | None = None, *, threads: int | None = None
+    ) -> None:
+        """Write the format that the name implies, or `format`. A failure leaves no file."""
+        write_model(self.stored, path, format, thread_count(threads))
+
+    def score(self, sentence: Sentence) -> float:
+        """The log10 probability of a string or a token list, with its markers if the model has them."""
+        text = sentence
+        if self._normalise and isinstance(sentence, str):
+            text = self._normalise(sentence)
+        log10 = self._score_short(text)
+        if log10 is False:
+            return float(next(self._scored([sentence], Scored.line_log10s))[0])
+        return log10
+
+    def score_batch(
+        self, sentences: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+    ) -> Array:
+        """`score` for each sentence, or for each line of a `Path`, as a float64 array."""
+        if isinstance(sentences, str):
+            raise SmoothgramError(
+                "score_batch takes many sentences; use score for one, or pathlib.Path for a file"
+            )
+        blocks = self.score_blocks(sentences, encoding=encoding, threads=threads)
+        return np.concatenate([np.zeros(0), *blocks])
+
+    def score_blocks(
+        self, corpus: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+    ) -> Iterator[Array]:
+        """`score_batch` a few thousand lines at a time, for text of any size."""
+        blocks = read_blocks(corpus, encoding, "Scoring")
+        return self.scorer.map(Scored.line_log10s, blocks, self._framing, thread_count(threads))
+
+    def score_tokens(self, sentence: Sentence) -> list[TokenScore]:
+        """Each token's log10 probability, surprisal in bits, matched length and OOV flag."""
+        return next(next(self._scored([sentence], token_scores)))
+
+    def score_tokens_batch(
+        self, corpus: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+    ) -> Iterator[list[TokenScore]]:
+        """`score_tokens` for each line of a corpus."""
+        blocks = read_blocks(corpus, encoding, "Scoring")
+        for lines in self.scorer.map(token_scores, blocks, self._framing, thread_count(threads)):
+            yield from lines
+
+    def prob(self, word: str, context: Sequence[str] = ()) -> float:
+        """p(word | context). The context is tokens, and may start with `<s>`."""
+        return 10.0 ** self.log10_prob(word, context)
+
+    def log10_prob(self, word: str, context: Sequence[str] = ()) -> float:
+        if isinstance(context, str):
+            raise SmoothgramError(
+                f"a context is a list of tokens, not the string {quoted(context)}"
+            )
+        words: Iterable[str] = [*context, word][-self.order :]
+        log10 = self._score_last(*(map(self._normalise, words) if self._normalise else words))
+        if log10 is False:
+            raise TypeError("a word and its context must be valid strings")
+        return log10
+
+    def evaluate(
+        self, corpus: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+    ) -> Evaluation:
+        """Cross-entropy and perplexity. A `str` is a file name; put sentences in a list."""
+        return evaluate(self.scorer, corpus, encoding, thread_count(threads))
+
+    @cached_property
+    def _framing(self) -> Framing:
+        return Framing.of_each_line(self.recipe.boundaries)
+
+    @cached_property
+    def _score_short(self) -> Callable[[object], float]:
+        return self.scorer.short_sentence_scorer()
+
+    @cached_property
+    def _score_last(self) -> Callable[..., float]:
+        return self.scorer.ngram_scorer()
+
+    def _scored(self, sentences: list[Sentence], work: Callable[[Scored], Any]) -> Iterator[Any]:
+        return self.scorer.map(work, sentence_blocks(sentences), self._framing, 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._mapped_from and _fingerprint(self._mapped_from) == self.stored.fingerprint:
+            return _map_again, (self._mapped_from, self.stored.fingerprint, self.recipe)
+        return Model, (self.stored,)
+
+    def __repr__(self) -> str:
+        smoothing = self.stored.history.get("smoothing", "back-off")
+        return f"<smoothgram.Model: {smoothing}, order {self.order}, {sum(self.ngrams):,} n-grams>"
+
+    def _repr_html_(self) -> str:
+        return self.info()._repr_html_()
+
+
+def load(
+    path: FileName,
+    *,
+    tokenizer: FileName | None = None,
+    lowercase: bool | None = None,
+    boundaries: bool | None = None,
+    unk: str | None = None,
+    encoding: str = "utf-8",
+    verify: bool = False,
+    threads: int | None = None,
+) -> Model:
+    """Read a model of any format, compressed or not.
+
+    `tokenizer`, `lowercase` and `boundaries` are the recipe, for a model that carries none.
+    `unk` and `encoding` describe an ARPA file. `verify` checks every checksum.
+    """
+    stored = read_model(path, thread_count(threads), encoding, unk)
+    if verify:
+        stored.table.verify()
+    recipe = stored.recipe.overridden(display_name(path), tokenizer, lowercase, boundaries)
+    return Model(replace(stored, recipe=recipe), path)
+
+
+def _fingerprint(path: Path) -> str | None:
+    try:
+        return read_model(path, 1).fingerprint
+    except (OSError, SmoothgramError):
+        return None
+
+
+def _map_again(path: Path, fingerprint: str, recipe: Recipe) -> Model:
+    stored = read_model(path, 1)
+    if stored.fingerprint != fingerprint:
+        raise SmoothgramError(f"{os.fspath(path)} has changed since the model was pickled")
+    return Model(replace(stored, recipe=recipe), path)

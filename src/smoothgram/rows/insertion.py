@@ -1,0 +1,61 @@
+"""Add n-grams, with their prefixes, to sorted rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.rows.keys import make_keys, prefixes_of, words_of
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.jit import kernel
+
+
+class Grown(NamedTuple):
+    keys: list[Array]  # of each order
+    old_rows: list[Array]  # for each order, where its rows went
+    added_rows: list[Array]  # for each group of n-grams, their rows
+
+
+def add_ngrams(keys_by_order: Sequence[Array], groups: Sequence[Array]) -> Grown:
+    """Each group holds word ids, an n-gram a column. Those already there are left as they are."""
+    grown = Grown([keys_by_order[0]], [np.arange(len(keys_by_order[0]))], [g[0] for g in groups])
+    for place, keys in enumerate(keys_by_order[1:], 1):
+        if len(grown.keys[-1]) != len(keys_by_order[place - 1]):
+            keys = make_keys(grown.old_rows[-1][prefixes_of(keys)], words_of(keys))
+        wanted = {
+            at: make_keys(grown.added_rows[at], group[place])
+            for at, group in enumerate(groups)
+            if len(group) > place
+        }
+        merged, old_rows, _ = union(keys, np.unique(np.concatenate([keys[:0], *wanted.values()])))
+        grown.keys.append(merged)
+        grown.old_rows.append(old_rows)
+        for at, group_keys in wanted.items():
+            grown.added_rows[at] = merged.searchsorted(group_keys)
+    return grown
+
+
+def union(left: Array, right: Array) -> tuple[Array, Array, Array]:
+    """Merge sorted, distinct keys. Also give the int32 row to which each side's keys went."""
+    merged = np.empty(len(left) + len(right), np.int64)
+    left_rows, right_rows = np.empty(len(left), np.int32), np.empty(len(right), np.int32)
+    return merged[: _merge(left, right, merged, left_rows, right_rows)], left_rows, right_rows
+
+
+@kernel
+def _merge(left: Array, right: Array, merged: Array, left_rows: Array, right_rows: Array) -> int:
+    in_left = in_right = size = 0
+    while in_left < len(left) and in_right < len(right):
+        one, other = left[np.uint64(in_left)], right[np.uint64(in_right)]
+        merged[np.uint64(size)] = min(one, other)
+        left_rows[np.uint64(in_left)] = right_rows[np.uint64(in_right)] = size
+        in_left += one <= other
+        in_right += other <= one
+        size += 1
+    for at in range(in_left, len(left)):
+        merged[size], left_rows[at] = left[at], size
+        size += 1
+    for at in range(in_right, len(right)):
+        merged[size], right_rows[at] = right[at], size
+        size += 1
+    return size

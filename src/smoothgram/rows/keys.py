@@ -1,0 +1,86 @@
+"""The key of a row.
+
+A row of order k is one n-gram. Its key is the int64 `prefix << 32 | word`, where `prefix` is the
+row, at order k - 1, of all but its last word. Each order's keys are sorted and distinct, so rows
+are in order of their word ids, and the followers of a context stand together. At order 1 there
+is a row for every word id, and the prefix is 0.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.jit import kernel
+
+MAX_ORDER = 64
+MAX_ROWS = (1 << 31) - 2  # of one order, in memory
+WORD_MASK = (1 << 32) - 1
+ROWS_A_RUN = 1 << 16  # few enough that a run's working arrays stay in cache
+
+
+def check_order(order: int) -> None:
+    if not 1 <= order <= MAX_ORDER:
+        raise SmoothgramError(f"the order must be from 1 to {MAX_ORDER}, not {order}")
+
+
+def make_keys(prefixes: Array, words: Array) -> Array:
+    return prefixes.astype(np.int64) << 32 | words
+
+
+def prefixes_of(keys: Array) -> Array:
+    return keys >> 32
+
+
+def words_of(keys: Array) -> Array:
+    return keys & WORD_MASK
+
+
+def first_follower(keys: Array, context: int) -> int:
+    """The first row whose prefix is at least `context`."""
+    return int(keys.searchsorted(context << 32))
+
+
+def context_runs(keys: Array, contexts: int, size: int = ROWS_A_RUN) -> list[tuple[slice, slice]]:
+    """Cut an order into runs of whole contexts: for each, its contexts and its rows."""
+    cuts = sorted({*range(0, contexts, 4 * size), *(keys[::size] >> 32).tolist(), contexts})
+    rows = keys.searchsorted(np.array(cuts, np.int64) << 32).tolist()
+    return [(slice(*a), slice(*b)) for a, b in zip(pairwise(cuts), pairwise(rows), strict=True)]
+
+
+def spell_out(keys_by_order: Sequence[Array], keys: Array) -> Array:
+    """The word ids of n-grams, as uint32 with a column each. `keys_by_order` are the orders below."""
+    words = np.empty((len(keys_by_order) + 1, len(keys)), np.uint32)
+    rows = np.arange(len(keys), dtype=np.uint32)
+    for place, level in reversed(list(enumerate([*keys_by_order, keys]))):
+        _step_to_prefix(level, rows, words[place])
+    return words
+
+
+@kernel
+def _step_to_prefix(keys: Array, rows: Array, words: Array) -> None:
+    for at in range(len(rows)):
+        key = keys[rows[at]]
+        rows[at], words[at] = key >> 32, key & WORD_MASK
+
+
+def count_followers(keys: Array, contexts: slice) -> Array:
+    """How many of `keys` each context has, as uint32. No key may lie outside `contexts`."""
+    followers = np.zeros(contexts.stop - contexts.start, np.uint32)
+    _count_followers(keys, contexts.start, followers)
+    return followers
+
+
+@kernel
+def _count_followers(keys: Array, first_context: int, followers: Array) -> None:
+    for key in keys:
+        followers[np.uint64((key >> 32) - first_context)] += 1
+
+
+def new_positions(kept: Array) -> Array:
+    """Where each kept element lands when the others are dropped."""
+    positions = np.cumsum(kept, dtype=np.int32)
+    positions -= 1
+    return positions

@@ -1,0 +1,89 @@
+"""Machine operations that kernels can call. `codegen.py` emits their code.
+
+Kernels compute in int64 throughout, since Numba turns a mix of signed and unsigned into floats.
+These treat an int64 as 64 bits, and wrap where plain arithmetic must not overflow.
+"""
+# mypy: disable-error-code="empty-body"
+
+from typing import Any
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.jit import intrinsic
+
+
+@intrinsic
+def prefetch(array: Array, index: int) -> None:
+    """Start loading the element at this flat index. Any index is safe."""
+
+
+@intrinsic
+def load64(array: Array, offset: int) -> int:
+    """Eight bytes of a uint8 array, the first of them lowest."""
+
+
+@intrinsic
+def store64(array: Array, offset: int, value: int) -> None:
+    """The inverse of `load64`."""
+
+
+@intrinsic
+def mask_between(array: Array, offset: int, low: int, high: int) -> int:
+    """Bit i tells whether `low <= array[offset + i] <= high`, for 64 bytes."""
+
+
+@intrinsic
+def trailing_zeros(value: int) -> int:
+    """64 for zero."""
+
+
+@intrinsic
+def leading_zeros(value: int) -> int:
+    """64 for zero."""
+
+
+@intrinsic
+def count_ones(value: int) -> int: ...
+
+
+@intrinsic
+def shift_right(value: int, bits: int) -> int:
+    """Shift in zeros, by fewer than 64 bits."""
+
+
+@intrinsic
+def multiply_low(left: int, right: int) -> int:
+    """The low half of the 128-bit product."""
+
+
+@intrinsic
+def multiply_high(left: int, right: int) -> int:
+    """The high half of the unsigned 128-bit product."""
+
+
+@intrinsic
+def choose(condition: bool, if_true: Any, if_false: Any) -> Any:
+    """A conditional with no branch, for conditions that a processor cannot predict."""
+
+
+@intrinsic
+def reinterpret(value: Any, dtype: Any) -> Any:
+    """The same bits as another NumPy type of the same width."""
+
+
+@intrinsic
+def stack_array(length: int, dtype: Any) -> Array:
+    """An uninitialised array of constant length, which lives until the kernel returns."""
+
+
+@intrinsic
+def array_at(address: int, length: int, dtype: Any) -> Array:
+    """An array over memory that something else owns."""
+
+
+@intrinsic
+def address_of(array: Array) -> int: ...
+
+
+@intrinsic
+def call_c(name: str, arguments: tuple[Any, ...]) -> int:
+    """Call a function of Python's C API that takes words or doubles, and returns a word."""

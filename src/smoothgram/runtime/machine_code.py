@@ -1,0 +1,136 @@
+"""Keep compiled kernels on disk, and load them into this process.
+
+A file is named by all that went into it, so it is never stale, and any number of versions,
+environments and machines can share the folder.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from smoothgram.runtime.files import replacing
+from smoothgram.runtime.messages import notice
+
+_DIGEST_BYTES = 16
+_lock = threading.RLock()
+_addresses: dict[str, int] = {}
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit the lock, or LLVM's state, from the middle of a compilation.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def load(description: str, build: Callable[[str], bytes]) -> int:
+    """The address of the described function. `build(symbol)` gives its object code if needed."""
+    with _lock:
+        symbol = "kernel_" + xxhash.xxh3_128_hexdigest((_platform() + description).encode())
+        if symbol not in _addresses:
+            path = cache_folder() / symbol
+            code = _read(path)
+            if code is None:
+                _announce_compiling()
+                code = build(symbol)
+                _write(path, code)
+            _addresses[symbol] = _link(code, symbol)
+        return _addresses[symbol]
+
+
+def cache_folder() -> Path:
+    if folder := os.environ.get("NUMBA_CACHE_DIR"):
+        return Path(folder, "smoothgram")
+    from platformdirs import user_cache_path
+
+    return user_cache_path("smoothgram")
+
+
+def checks_bounds() -> bool:
+    return os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
+
+
+def target_machine() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    return target.create_target_machine(
+        cpu=binding.get_host_cpu_name(),
+        features=binding.get_host_cpu_features().flatten(),
+        opt=3,
+        reloc="static" if target.name.startswith("x86") else "default",
+        codemodel="jitdefault",
+        jit=True,
+    )
+
+
+@cache
+def _platform() -> str:
+    import llvmlite
+    from llvmlite import binding
+
+    sources = [Path(__file__).with_name(f"{name}.py") for name in ("compiler", "codegen")]
+    return repr(
+        [
+            llvmlite.__version__,
+            sys.implementation.cache_tag,
+            binding.get_process_triple(),
+            binding.get_host_cpu_name(),
+            binding.get_host_cpu_features().flatten(),
+            checks_bounds(),
+            [xxhash.xxh3_128_hexdigest(source.read_bytes()) for source in sources],
+        ]
+    )
+
+
+@cache
+def _engine() -> Any:
+    from llvmlite import binding
+
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
+
+
+def _link(code: bytes, symbol: str) -> int:
+    from llvmlite import binding
+
+    _engine().add_object_file(binding.ObjectFileRef.from_data(code))
+    _engine().finalize_object()
+    return _engine().get_function_address(symbol)
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    code = stored[_DIGEST_BYTES:]
+    return code if xxhash.xxh3_128_digest(code) == stored[:_DIGEST_BYTES] else None
+
+
+def _write(path: Path, code: bytes) -> None:
+    with suppress(OSError):  # the kernel runs all the same
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as partial:
+            partial.write_bytes(xxhash.xxh3_128_digest(code) + code)
+
+
+@cache
+def _announce_compiling() -> None:
+    folder = cache_folder()
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        notice("compiling for this machine: some seconds, on the first use of a feature only")
+    else:
+        notice(
+            f"compiling for this machine, as every run will while {folder} cannot be written; "
+            "set NUMBA_CACHE_DIR to a folder that can"
+        )

@@ -1,0 +1,1 @@
+"""From counts to probabilities: one driver, and a small file for each method."""

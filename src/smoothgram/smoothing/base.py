@@ -1,0 +1,102 @@
+"""What a smoothing method is given, and what it answers.
+
+A method says how much weight each n-gram keeps and each context passes down:
+
+    interpolated   p(w|h) = (kept(hw) + passed(h) p(w|h')) / total(h)
+    back-off       p(w|h) = kept(hw) / total(h), and unseen words share passed(h) / total(h)
+
+where total(h) is all that h keeps and passes. The driver does the rest.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.fallback import Fallback
+from smoothgram.counts.statistics import Totals
+from smoothgram.rows.keys import count_followers
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.jit import kernel
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some whole contexts of one order, and the n-grams seen after them."""
+
+    order: int
+    counts: Array  # of each n-gram, at least 1
+    adjusted: Array  # Kneser-Ney's counts: see `OrderCounts`
+    keys: Array
+    contexts: slice
+
+    def total(self, values: Array) -> Array:
+        """The sum of a value for each n-gram, for each context."""
+        sums = np.zeros(self.contexts.stop - self.contexts.start)
+        _sum_by_context(self.keys, self.contexts.start, values.astype(float, copy=False), sums)
+        return sums
+
+    def spread(self, values: Array) -> Array:
+        """A value for each context, for each of its n-grams."""
+        return values.take((self.keys >> 32) - self.contexts.start)
+
+    @cached_property
+    def followers(self) -> Array:
+        """How many distinct words follow each context."""
+        return count_followers(self.keys, self.contexts).astype(float)
+
+
+class Split(NamedTuple):
+    kept: Array  # for each n-gram
+    passed: Array | float  # for each context
+
+
+class Plan(NamedTuple):
+    """A method's rule for one order."""
+
+    split: Callable[[Rows], Split]
+    parameters: dict[str, Any] | None = None  # what it derived, for `info`
+    warning: str | None = None  # what it could not do; the driver adds which orders
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """A smoothing method. Its fields are its parameters."""
+
+    name: ClassVar[str]
+    interpolated: ClassVar[bool] = True
+    fixed_fallback: ClassVar[bool] = False  # pass down to the base, not to the shorter context
+
+    def plan(self, totals: Totals) -> Plan:
+        raise NotImplementedError
+
+    def base_weights(self, counts: Array) -> Array:
+        """The distribution below the unigrams, unnormalised, given each word's count."""
+        return np.ones(len(counts))
+
+    def fallback(self, base: Array) -> Fallback:
+        """Where the model turns when it lacks an n-gram."""
+        return Fallback.to_fixed(base) if self.fixed_fallback else Fallback()
+
+    def __str__(self) -> str:
+        """As `--smoothing` spells it."""
+        changed = [
+            f"{field.name}={_spell(getattr(self, field.name))}"
+            for field in fields(self)
+            if getattr(self, field.name) != field.default
+        ]
+        return ":".join([self.name, *changed])
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return "/".join(map(_spell, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value).lower()
+
+
+@kernel
+def _sum_by_context(keys: Array, first_context: int, values: Array, sums: Array) -> None:
+    for row in range(len(keys)):
+        sums[np.uint64((keys[row] >> 32) - first_context)] += values[row]

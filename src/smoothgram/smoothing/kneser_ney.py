@@ -1,0 +1,82 @@
+"""Modified, interpolated Kneser-Ney (Chen and Goodman 1998, section 3), as KenLM computes it.
+
+We knowingly differ from `lmplz` in one way: it tallies one n-gram an order by its raw count,
+which makes its discounts depend on the order of the lines.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from smoothgram.counts.statistics import Totals
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.smoothing.base import Plan, Rows, Smoother, Split
+from smoothgram.text.word_index import UNKNOWN
+
+FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
+
+
+@dataclass(frozen=True)
+class KneserNey(Smoother):
+    """Take D1, D2 or D3+ from each adjusted count, and pass them down.
+
+    `discounts` is three values for every order, or three for each order in turn. By default they
+    are estimated. With `interpolate_unigrams` off, `<unk>` gets all that the unigrams pass down,
+    as in SRILM.
+    """
+
+    name = "kneser-ney"
+
+    discounts: tuple[float, ...] | None = None
+    interpolate_unigrams: bool = True
+
+    def __post_init__(self) -> None:
+        given = FIXED_DISCOUNTS if self.discounts is None else self.discounts
+        if not given or len(given) % 3 or not _in_range(given):
+            raise SmoothgramError(
+                "kneser-ney's discounts come in threes, above 0 and at most 1, 2 and 3, "
+                "as in discounts=0.5/1/1.5"
+            )
+
+    def plan(self, totals: Totals) -> Plan:
+        discounts, warning = self.discounts_for(totals)
+        by_count = np.array([0.0, *discounts])
+
+        def split(rows: Rows) -> Split:
+            taken = by_count.take(rows.adjusted, mode="clip")
+            return Split(rows.adjusted - taken, rows.total(taken))
+
+        return Plan(split, {"discounts": list(discounts)}, warning)
+
+    def discounts_for(self, totals: Totals) -> tuple[tuple[float, ...], str | None]:
+        if self.discounts is not None:
+            first = min(3 * totals.order, len(self.discounts)) - 3
+            return tuple(self.discounts[first : first + 3]), None
+        if estimated := estimate_discounts(totals.adjusted_frequencies()):
+            return estimated, None
+        return FIXED_DISCOUNTS, (
+            "the counts of counts do not fit Kneser-Ney's formula, so the fixed discounts "
+            "0.5, 1 and 1.5 apply; --valid TEXT tunes them"
+        )
+
+    def base_weights(self, counts: Array) -> Array:
+        if self.interpolate_unigrams:
+            return super().base_weights(counts)
+        # Words that were never seen share it with <unk>, or they would be impossible.
+        return ((counts == 0) | (np.arange(len(counts)) == UNKNOWN)).astype(float)
+
+
+def estimate_discounts(frequencies: Counter[int]) -> tuple[float, ...] | None:
+    """Chen and Goodman's equation 26, or None where it fails."""
+    if not (frequencies[1] and frequencies[2] and frequencies[3]):
+        return None
+    y = frequencies[1] / (frequencies[1] + 2 * frequencies[2])
+    discounts = tuple(k - (k + 1) * y * frequencies[k + 1] / frequencies[k] for k in (1, 2, 3))
+    return discounts if _in_range(discounts) else None
+
+
+def _in_range(discounts: tuple[float, ...]) -> bool:
+    # A discount of 0 could leave a context nothing to pass down, and unseen words impossible.
+    return all(1e-9 < discount <= at % 3 + 1 for at, discount in enumerate(discounts))

@@ -1,0 +1,16 @@
+"""No smoothing: relative frequencies, and probability zero for anything unseen."""
+
+from dataclasses import dataclass
+
+from smoothgram.counts.statistics import Totals
+from smoothgram.smoothing.base import Plan, Smoother, Split
+
+
+@dataclass(frozen=True)
+class MLE(Smoother):
+    """p(w|h) = c(hw) / c(h). A context never seen gives way to the longest one that was."""
+
+    name = "mle"
+
+    def plan(self, totals: Totals) -> Plan:
+        return Plan(lambda rows: Split(rows.counts, 0.0))

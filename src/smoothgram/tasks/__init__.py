@@ -1,0 +1,1 @@
+"""Whole jobs that use several models or steps, and their reports."""

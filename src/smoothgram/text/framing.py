@@ -1,0 +1,89 @@
+"""Turn looked-up words into the tokens that a model sees. Training and scoring share this."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.jit import kernel
+from smoothgram.text.splitting import Spans, count_lines
+from smoothgram.text.word_index import BEGIN, END, LINE_END, MISSING, SPECIAL_WORDS, UNKNOWN
+
+FRESH = 1 << 31  # a flag on a token that has no history
+WORD_BITS = FRESH - 1
+SENTENCE_START = FRESH | BEGIN  # context only: it is never predicted
+
+# The columns of `Framed.lines`. Bytes count one separator after each word.
+TOKENS_END, WORDS, BYTES, UNKNOWN_BYTES, STRAY_MARKERS = range(5)
+LINE_COLUMNS = 5
+
+
+class Framing(NamedTuple):
+    begin: bool  # put <s> before each line
+    end: bool  # put </s> after it
+    separate: bool  # a line's first word has no history, even without <s>
+    keep_blank: bool  # a line with no words gets its markers too
+
+    @classmethod
+    def of_corpus(cls, boundaries: bool) -> "Framing":
+        return cls(boundaries, boundaries, separate=boundaries, keep_blank=False)
+
+    @classmethod
+    def of_each_line(cls, boundaries: bool) -> "Framing":
+        return cls(boundaries, boundaries, separate=True, keep_blank=True)
+
+
+class Framed(NamedTuple):
+    tokens: Array  # uint32 word ids, some with FRESH
+    lines: Array  # int64, a row for each line, blank ones too
+
+
+def frame(spans: Spans, ids: Array, framing: Framing) -> Framed:
+    lines = np.empty((count_lines(spans.text), LINE_COLUMNS), np.int64)
+    tokens = np.empty(len(ids) + len(lines), np.uint32)
+    count = frame_lines(spans, ids, framing, tokens, lines.reshape(-1))
+    return Framed(tokens[:count], lines)
+
+
+@kernel
+def frame_lines(spans: Spans, ids: Array, framing: Framing, tokens: Array, lines: Array) -> int:
+    """Fill `tokens` and the flat `lines`, and return the number of tokens.
+
+    Markers around a line are dropped, and any others become the unknown word.
+    """
+    count = at = 0
+    for row in range(0, len(lines), LINE_COLUMNS):
+        line_start = count
+        if framing.begin:
+            tokens[count] = SENTENCE_START
+            count += 1
+        first_word = count
+        size = unknown_size = strays = 0
+        if at < len(ids) and ids[at] == BEGIN:
+            at += 1
+        while at < len(ids) and spans.text[spans.starts[np.uint64(at)]] != 10:
+            word = np.int64(ids[np.uint64(at)])
+            length = np.int64(spans.ends[np.uint64(at)]) - spans.starts[np.uint64(at)] + 1
+            at += 1
+            if word < SPECIAL_WORDS or word >= MISSING:
+                if word == END and (at == len(ids) or ids[at] == LINE_END):
+                    continue
+                strays += word == BEGIN or word == END  # noqa: SIM109
+                unknown_size += length
+                word = UNKNOWN
+            tokens[np.uint64(count)] = word
+            count += 1
+            size += length
+        at += 1
+        words = count - first_word
+        if framing.end:
+            tokens[count] = END
+            count += 1
+        if words == 0 and not framing.keep_blank:
+            count = line_start
+        if framing.separate and count > line_start:
+            tokens[line_start] |= FRESH
+        lines[row + TOKENS_END], lines[row + WORDS] = count, words
+        lines[row + BYTES], lines[row + UNKNOWN_BYTES] = size, unknown_size
+        lines[row + STRAY_MARKERS] = strays
+    return count

@@ -1,0 +1,110 @@
+"""Which of a text's words a model keeps."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.files import FileName
+from smoothgram.text.collector import WordCollector
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.sources import checked, file_blocks, sentence_blocks
+from smoothgram.text.splitting import Spans, split
+from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange, spelling
+from smoothgram.text.word_index import LINE_END, SPECIAL_WORDS
+
+MAX_PADDED_SIZE = 10**15
+
+
+@dataclass(frozen=True)
+class VocabularyOptions:
+    """By default the vocabulary is open and holds every word."""
+
+    vocab: FileName | Iterable[str] | None = None
+    min_count: int = 1
+    max_vocab: int | None = None
+    closed_vocab: bool = False
+    vocab_size: int | None = None
+    unk: str = DEFAULT_UNKNOWN
+
+    def __post_init__(self) -> None:
+        if self.min_count < 1 or (self.max_vocab is not None and self.max_vocab < 1):
+            raise SmoothgramError("--min-count and --max-vocab must be at least 1")
+        if self.vocab_size is not None and not 1 <= self.vocab_size <= MAX_PADDED_SIZE:
+            raise SmoothgramError("--vocab-size must be from 1 to 10^15")
+        if self.vocab_size and self.closed_vocab:
+            raise SmoothgramError("--vocab-size pads with <unk>, which --closed-vocab removes")
+        if self.vocab is not None and (self.min_count > 1 or self.max_vocab):
+            raise SmoothgramError("--vocab fixes the words; drop --min-count and --max-vocab")
+        check_unknown(self.unk)
+
+    @property
+    def needs_counts(self) -> bool:
+        return self.min_count > 1 or self.max_vocab is not None
+
+    def collector(self, recipe: Recipe) -> WordCollector:
+        return WordCollector(self.unk, [DEFAULT_UNKNOWN, recipe.normalise(self.unk)])
+
+    def listed_ids(self, collector: WordCollector, recipe: Recipe, encoding: str) -> Array | None:
+        """The collector's ids of the words of `vocab`, if there is one."""
+        if self.vocab is None:
+            return None
+        if isinstance(self.vocab, str | os.PathLike):
+            blocks = file_blocks(self.vocab, encoding)
+        else:
+            blocks = sentence_blocks([word] for word in self.vocab)
+        parts = [np.empty(0, np.uint32)]
+        for block in blocks:
+            block = replace(checked(block)[0], tokenized=True)
+            _refuse_table(block.data, block.source)
+            parts.append(collector.ids(split(recipe.apply(block, self.unk))))
+        ids = np.concatenate(parts)
+        if (ids == LINE_END).all():
+            raise SmoothgramError("--vocab lists no words")
+        return ids[ids != LINE_END]
+
+    def choose(
+        self, words: Spans, counts: Array | None, listed: Array | None, boundaries: bool
+    ) -> tuple[Vocabulary, Array]:
+        """The vocabulary, and the id in it of each of `words`: UNKNOWN for those left out."""
+        keep = None
+        if listed is not None:
+            keep = np.zeros(len(words.starts), bool)
+            keep[listed] = True
+        elif counts is not None:
+            keep = counts >= self.min_count
+            keep[:SPECIAL_WORDS] = False
+            if self.max_vocab is not None and keep.sum() > self.max_vocab:
+                keep = _most_frequent(words, np.where(keep, counts, 0), self.max_vocab)
+        vocabulary, ids = arrange(words, keep)
+        specials = (not self.closed_vocab, boundaries, boundaries)
+        return replace(vocabulary, listed=specials, padded_size=self.vocab_size or 0), ids
+
+
+def check_unknown(word: str) -> None:
+    if word.split() != [word] or not word.isprintable() or len(word) > 100:
+        raise SmoothgramError(f"--unk {quoted(word)} must be one word of at most 100 characters")
+    if word.lower() in ("<s>", "</s>"):
+        raise SmoothgramError(f"--unk cannot be the marker {word}")
+
+
+def _refuse_table(data: bytes, source: str) -> None:
+    """A symbol table or a count list would put its numbers in the vocabulary."""
+    rows = [line.split() for line in data[: 1 << 12].splitlines()[:50] if line.strip()]
+    if len(rows) > 1 and all(len(row) == 2 and row[1].isdigit() for row in rows):
+        raise SmoothgramError(
+            f"{source} has a number after each word, and --vocab takes words alone; "
+            "keep the first column, as with `awk '{print $1}'`"
+        )
+
+
+def _most_frequent(words: Spans, counts: Array, how_many: int) -> Array:
+    """A mask of the most frequent words. Ties go to the earlier spelling."""
+    least = np.partition(counts, -how_many)[-how_many]
+    keep = counts > least
+    tied = sorted(np.flatnonzero(counts == least).tolist(), key=lambda word: spelling(words, word))
+    keep[tied[: how_many - int(keep.sum())]] = True
+    return keep

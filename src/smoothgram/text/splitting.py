@@ -1,0 +1,89 @@
+"""Find the words of a text, 64 bytes at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.intrinsics import count_ones, mask_between, stack_array, trailing_zeros
+from smoothgram.runtime.jit import inline, kernel
+
+SPAN_SLACK = 8  # entries past the last span that `find_spans` may scribble on
+
+# Words are split at ASCII white space and NUL, except for one range of bytes.
+SPLIT_AT_ALL = 0xFFFF
+KEEP_VT_AND_FF = 0x0B0C
+KEEP_NUL = 0x0000
+
+
+class Spans(NamedTuple):
+    """Word i is `text[starts[i]:ends[i]]`. Each LF is a word too. Offsets are uint32."""
+
+    text: Array
+    starts: Array
+    ends: Array
+
+
+def split(data: bytes | Array, separators: int = SPLIT_AT_ALL) -> Spans:
+    text = np.frombuffer(data, np.uint8)
+    count = _count_spans(text, separators)
+    starts, ends = np.empty((2, count + SPAN_SLACK), np.uint32)
+    find_spans(text, separators, starts, ends)
+    return Spans(text, starts[:count], ends[:count])
+
+
+@inline
+def _classify(text: Array, at: int, separators: int) -> tuple[int, int]:
+    """Bit masks of the word bytes and the LFs among 64 bytes. Past the end is white space."""
+    if at + 64 > len(text):
+        padded = stack_array(64, np.uint8)
+        for offset in range(64):
+            padded[offset] = text[at + offset] if at + offset < len(text) else 32
+        text, at = padded, 0
+    blank = mask_between(text, at, 9, 13) | mask_between(text, at, 32, 32)
+    blank |= mask_between(text, at, 0, 0)
+    kept = mask_between(text, at, separators >> 8, separators & 0xFF)
+    return ~blank | kept, mask_between(text, at, 10, 10)
+
+
+@kernel
+def count_lines(text: bytes | Array) -> int:
+    count = 0
+    for at in range(0, len(text), 64):
+        count += count_ones(_classify(text, at, SPLIT_AT_ALL)[1])  # type: ignore[arg-type]
+    return count
+
+
+@kernel
+def _count_spans(text: Array, separators: int) -> int:
+    count = word_before = 0
+    for at in range(0, len(text), 64):
+        word, newline = _classify(text, at, separators)
+        count += count_ones(word & ~(word << 1 | word_before) | newline)
+        word_before = word >> 63 & 1
+    return count
+
+
+@inline
+def _append_bit_offsets(mask: int, base: int, offsets: Array, count: int) -> int:
+    end = count + count_ones(mask)
+    while count < end:  # eight at a time, so that the branch is easier to predict
+        for step in range(SPAN_SLACK):
+            offsets[np.uint64(count + step)] = base + trailing_zeros(mask)
+            mask &= np.int64(np.uint64(mask) - np.uint64(1))
+        count += SPAN_SLACK
+    return end
+
+
+@kernel
+def find_spans(text: Array, separators: int, starts: Array, ends: Array) -> int:
+    """Fill `starts` and `ends`, which have room for every span and SPAN_SLACK more."""
+    started = ended = word_before = newline_before = 0
+    for at in range(0, len(text) + 1, 64):
+        word, newline = _classify(text, at, separators)
+        after_word = word << 1 | word_before
+        started = _append_bit_offsets(word & ~after_word | newline, at, starts, started)
+        past_end = ~word & after_word | newline << 1 | newline_before
+        ended = _append_bit_offsets(past_end, at, ends, ended)
+        word_before, newline_before = word >> 63 & 1, newline >> 63 & 1
+    return started

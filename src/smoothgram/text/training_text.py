@@ -1,0 +1,139 @@
+"""Read a training corpus into one array of word ids."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.messages import notice
+from smoothgram.runtime.threads import ordered_map, run_all
+from smoothgram.text import hints
+from smoothgram.text.collector import WordCollector
+from smoothgram.text.framing import STRAY_MARKERS, TOKENS_END, WORD_BITS, WORDS, Framing, frame
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.selection import VocabularyOptions
+from smoothgram.text.sources import Block, Corpus, checked, read_blocks
+from smoothgram.text.splitting import split
+from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.word_index import BEGIN, UNKNOWN
+
+MAX_TOKENS_IN_MEMORY = (1 << 31) - 2
+
+
+@dataclass(frozen=True)
+class TrainingText:
+    """`tokens` is uint32: `<s> words </s>` for each sentence, or bare words without boundaries.
+
+    The id `vocabulary.size` is a gap, which no n-gram crosses. One stands before each file or
+    iterable, and in place of each word that a closed vocabulary lacks.
+    """
+
+    tokens: Array
+    vocabulary: Vocabulary
+    sentences: int
+    words: int
+
+
+class Piece(NamedTuple):
+    """One block's tokens, under the collector's ids."""
+
+    tokens: Array
+    sentences: int
+    words: int
+    skipped_lines: int
+
+
+class TextReader:
+    """Reads a corpus piece by piece, and then settles its vocabulary."""
+
+    def __init__(
+        self, recipe: Recipe, options: VocabularyOptions, encoding: str, bad_lines: str
+    ) -> None:
+        if bad_lines not in ("error", "skip"):
+            raise SmoothgramError("--bad-lines is either error or skip")
+        self.recipe, self.options, self.encoding = recipe, options, encoding
+        self.skip_bad_lines = bad_lines == "skip"
+        self.collector: WordCollector = options.collector(recipe)
+        self.listed = options.listed_ids(self.collector, recipe, encoding)
+        self.sentences = self.words = self.skipped_lines = 0
+        self._counts = np.zeros(0, np.int64)
+
+    def pieces(self, corpus: Corpus, threads: int) -> Iterator[Array]:
+        for piece in ordered_map(self._encode, read_blocks(corpus, self.encoding), threads):
+            self.sentences += piece.sentences
+            self.words += piece.words
+            self.skipped_lines += piece.skipped_lines
+            if self.options.needs_counts or self.skip_bad_lines:
+                self._tally(piece.tokens)
+            yield piece.tokens
+
+    def finish(self) -> tuple[Vocabulary, Array]:
+        """The vocabulary, and the array that `renumber` takes."""
+        if self.skipped_lines:
+            notice(f"bad lines left out: {self.skipped_lines:,}")
+        if not self.words:
+            raise SmoothgramError("there is no text to train on: the input holds no words")
+        words = self.collector.words()
+        counts = self._counts[: len(words.starts)] if len(self._counts) else None
+        vocabulary, ids = self.options.choose(words, counts, self.listed, self.recipe.boundaries)
+        if not vocabulary.is_open:
+            ids[ids == UNKNOWN] = vocabulary.size
+        if self.recipe.tokenizer == "whitespace":
+            hints.about_vocabulary(vocabulary)
+        return vocabulary, np.append(ids, np.uint32(vocabulary.size))
+
+    def _encode(self, block: Block) -> Piece:
+        block, skipped = checked(block, self.skip_bad_lines)
+        spans = split(self.recipe.apply(block, self.options.unk))
+        framing = Framing.of_corpus(self.recipe.boundaries)
+        tokens, lines = frame(spans, self.collector.ids(spans), framing)
+        bad = lines[:, STRAY_MARKERS] > 0
+        if bad.any():
+            if not self.skip_bad_lines:
+                raise SmoothgramError(
+                    f"{block.place(int(bad.argmax()))}: <s> or </s> stands in mid-line; "
+                    "put each sentence on a line of its own, or pass --bad-lines skip"
+                )
+            tokens = tokens[np.repeat(~bad, np.diff(lines[:, TOKENS_END], prepend=0))]
+        if block.starts_source:
+            tokens = np.concatenate([np.array([WORD_BITS], np.uint32), tokens])
+        words = lines[~bad, WORDS]
+        return Piece(tokens, np.count_nonzero(words), int(words.sum()), skipped + int(bad.sum()))
+
+    def _tally(self, tokens: Array) -> None:
+        if len(self._counts) < (size := self.collector.size):
+            self._counts = np.pad(self._counts, (0, 2 * size - len(self._counts)))
+        _tally(tokens, self._counts)
+
+
+def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> TrainingText:
+    pieces, size = [], 0
+    for piece in reader.pieces(corpus, threads):
+        pieces.append((size, piece))
+        size += len(piece)
+        if size > MAX_TOKENS_IN_MEMORY:
+            raise SmoothgramError("past the limit of 2^31 tokens in memory; pass --memory")
+    vocabulary, ids = reader.finish()
+    tokens = np.empty(size, np.uint32)
+    run_all(lambda placed: renumber(placed[1], ids, tokens[placed[0] :]), pieces, threads)
+    if not vocabulary.is_open and not ((tokens > BEGIN) & (tokens < vocabulary.size)).any():
+        raise SmoothgramError("there is no text to train on: no word is in the closed vocabulary")
+    return TrainingText(tokens, vocabulary, int(reader.sentences), reader.words)
+
+
+@kernel
+def renumber(piece: Array, ids: Array, tokens: Array) -> None:
+    """The last of `ids` is the gap's, and a piece marks a gap with an id past them all."""
+    for at in range(len(piece)):
+        tokens[at] = ids[np.uint64(min(piece[at] & WORD_BITS, len(ids) - 1))]
+
+
+@kernel
+def _tally(piece: Array, counts: Array) -> None:
+    for token in piece:
+        if token < len(counts):
+            counts[token] += 1

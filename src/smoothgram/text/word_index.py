@@ -1,0 +1,161 @@
+"""A hash table from a word's bytes to its id.
+
+A word is known by a 96-bit key: its bytes and length up to 11 bytes, and a hash beyond that.
+Two of a billion long words share a key with a chance below 1e-10.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.intrinsics import (
+    load64,
+    multiply_high,
+    multiply_low,
+    prefetch,
+    shift_right,
+    stack_array,
+)
+from smoothgram.runtime.jit import inline, kernel
+from smoothgram.text.splitting import Spans
+
+UNKNOWN, BEGIN, END = 0, 1, 2  # the ids of <unk>, <s> and </s> in every vocabulary
+SPECIAL_WORDS = 3
+MISSING, LINE_END = 0x7FFFFFFE, 0x7FFFFFFF  # what a word not in the index, and LF, look up as
+
+_INLINE_BYTES = 11
+_MAX_PROBES = 4096  # far above any honest run; it bounds the search in a damaged table
+_BATCH = 64
+_LOW_MASKS = np.array([(1 << 8 * min(n, 8)) - 1 for n in range(12)], np.uint64).view(np.int64)
+_HIGH_MASKS = np.array([(1 << 8 * max(n - 8, 0)) - 1 for n in range(12)], np.int64)
+_ODD_A, _ODD_B, _ODD_C = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D, 0x369DEA0F31A53F85
+
+
+class WordIndex(NamedTuple):
+    """`slots` holds pairs of int64: a key's low 64 bits, then `id << 32 | high 32 bits`.
+
+    Probing is linear, and an empty slot is zero. At most half of the slots are full.
+    """
+
+    slots: Array
+
+    @inline
+    def look_up(self, spans: Spans, ids: Array) -> None:
+        lows, highs = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
+        homes = stack_array(_BATCH, np.int64)
+        for first in range(0, len(spans.starts), _BATCH):
+            count = min(_BATCH, len(spans.starts) - first)
+            starts, ends, found = spans.starts[first:], spans.ends[first:], ids[first:]
+            for at in range(count):
+                lows[at], highs[at] = word_key(spans.text, starts[at], ends[at])
+                homes[at] = home_slot(self.slots, lows[at], highs[at])
+                prefetch(self.slots, homes[at])
+            for at in range(count):
+                found[at] = probe(self.slots, homes[at], lows[at], highs[at])[1]
+
+
+def empty_index(words: int) -> WordIndex:
+    """An index with room for `words`."""
+    return WordIndex(np.zeros(4 * words, np.int64))
+
+
+def look_up(index: WordIndex, spans: Spans, ids: Array | None = None) -> Array:
+    """The uint32 id of each span, or MISSING or LINE_END."""
+    ids = np.empty(len(spans.starts), np.uint32) if ids is None else ids
+    _look_up(index, spans, ids)
+    return ids
+
+
+@kernel
+def _look_up(index: WordIndex, spans: Spans, ids: Array) -> None:
+    index.look_up(spans, ids)
+
+
+@inline
+def _fold(value: int, odd: int) -> int:
+    return multiply_low(value, odd) ^ multiply_high(value, odd)
+
+
+@kernel
+def _uncommon_key(text: Array, start: int, end: int) -> tuple[int, int]:
+    """The key of a long word, or of a short one too near the text's end for wide loads."""
+    length = end - start
+    if length <= _INLINE_BYTES:
+        low, high = 0, length << 24
+        for offset in range(length):
+            if offset < 8:
+                low |= np.int64(text[start + offset]) << 8 * offset
+            else:
+                high |= np.int64(text[start + offset]) << 8 * (offset - 8)
+        return low, high
+    low, high = _fold(length, _ODD_C), _ODD_A
+    for at in range(start, end, 8):
+        eight = load64(text, min(at, end - 8))
+        low, high = _fold(low ^ eight, _ODD_A), _fold(high ^ eight, _ODD_B)
+    return low, high & 0xFFFFFFFF | 0x80000000
+
+
+@inline
+def word_key(text: Array, start: int, end: int) -> tuple[int, int]:
+    first, length = np.int64(start), np.int64(end) - np.int64(start)
+    if length > _INLINE_BYTES or first + 16 > len(text):
+        return _uncommon_key(text, first, first + length)
+    low = load64(text, first) & _LOW_MASKS[np.uint64(length)]
+    return low, load64(text, first + 8) & _HIGH_MASKS[np.uint64(length)] | length << 24
+
+
+@inline
+def key_hash(low: int, high: int) -> int:
+    return multiply_low(_fold(low ^ _ODD_C, _ODD_A) ^ high, _ODD_B)
+
+
+@inline
+def home_slot(slots: Array, low: int, high: int) -> int:
+    return 2 * multiply_high(key_hash(low, high), len(slots) >> 1)
+
+
+@inline
+def probe(slots: Array, slot: int, low: int, high: int) -> tuple[int, int]:
+    """Where the key is and its id, or where it would go and MISSING."""
+    for _ in range(_MAX_PROBES):
+        tail = slots[np.uint64(slot + 1)]
+        if (slots[np.uint64(slot)] == low) & (tail & 0xFFFFFFFF == high):
+            return slot, shift_right(tail, 32)
+        if tail == 0:
+            break
+        slot = slot + 2 if slot + 2 < len(slots) else 0
+    return slot, MISSING
+
+
+@inline
+def find_or_add(slots: Array, low: int, high: int, new_id: int) -> int:
+    """The key's id, which is `new_id` if it was absent; MISSING if its neighbourhood is full."""
+    slot, found = probe(slots, home_slot(slots, low, high), low, high)
+    if found != MISSING or slots[slot + 1] != 0:
+        return found
+    slots[slot] = low
+    slots[slot + 1] = new_id << 32 | high
+    return new_id
+
+
+@kernel
+def add_words(index: WordIndex, spans: Spans, ids: Array) -> None:
+    """Enter each span under its id, unless the word is there already."""
+    for at in range(len(ids)):
+        low, high = word_key(spans.text, spans.starts[at], spans.ends[at])
+        find_or_add(index.slots, low, high, np.int64(ids[at]))
+
+
+@kernel
+def move_words(old: WordIndex, new: WordIndex) -> None:
+    for slot in range(0, len(old.slots), 2):
+        if tail := old.slots[slot + 1]:
+            find_or_add(new.slots, old.slots[slot], tail & 0xFFFFFFFF, shift_right(tail, 32))
+
+
+@kernel
+def hash_words(spans: Spans, hashes: Array) -> None:
+    for at in range(len(hashes)):
+        low, high = word_key(spans.text, spans.starts[at], spans.ends[at])
+        hashes[at] = key_hash(low, high)
