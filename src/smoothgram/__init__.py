@@ -20,7 +20,7 @@ _HOMES = {
     "KneserNey": "smoothing.kneser_ney",
     "MLE": "smoothing.mle",
 }
-__all__ = [*_HOMES]  # noqa: PLE0604
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:

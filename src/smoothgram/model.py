@@ -21,7 +21,7 @@ from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.framing import Framing
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.sources import Corpus, Sentence, read_blocks, sentence_blocks
+from smoothgram.text.sources import Corpus, Sentence, item_blocks, read_blocks
 from smoothgram.text.vocabulary import Words
 
 
@@ -65,7 +65,7 @@ class Model:
         write_model(self.stored, path, format, thread_count(threads))
 
     def score(self, sentence: Sentence) -> float:
-        """The log10 probability of a string or a token list, with its markers if the model has them."""
+        """The log10 probability of a string or a token list, with markers if the model has any."""
         text = sentence
         if self._normalise and isinstance(sentence, str):
             text = self._normalise(sentence)
@@ -138,7 +138,7 @@ class Model:
         return self.scorer.ngram_scorer()
 
     def _scored(self, sentences: list[Sentence], work: Callable[[Scored], Any]) -> Iterator[Any]:
-        return self.scorer.map(work, sentence_blocks(sentences), self._framing, 1)
+        return self.scorer.map(work, item_blocks(sentences), self._framing, 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._mapped_from and _fingerprint(self._mapped_from) == self.stored.fingerprint:

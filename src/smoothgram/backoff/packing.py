@@ -19,7 +19,7 @@ from smoothgram.backoff.trie import (
     slot_width,
 )
 from smoothgram.rows.keys import MAX_ROWS, WORD_MASK, context_runs, count_followers, first_follower
-from smoothgram.runtime.arrays import Array, frozen
+from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import choose
 from smoothgram.runtime.jit import kernel
@@ -194,7 +194,7 @@ def _count_remaining(keys: Array, remaining: Array) -> None:
     """For each row, how many of its context's rows are left, itself included."""
     context, run = -1, 0
     for back in range(len(keys)):
-        row = np.uint64(len(keys) - 1 - back)
+        row = unsigned(len(keys) - 1 - back)
         run = choose(keys[row] >> 32 == context, run, 0) + 1
         remaining[row], context = run, keys[row] >> 32
 
@@ -204,7 +204,7 @@ def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells:
     width = SLOT_WIDTH if len(rows.backoffs) else 2
     slot = begin = end = 0
     for row in range(len(rows.keys)):
-        word, left = rows.keys[row] & WORD_MASK, np.int64(remaining[row])
+        word, left = rows.keys[row] & WORD_MASK, signed(remaining[row])
         begin = choose(slot == end, slot, begin)
         end = choose(slot == end, slot + capacity(left), end)
         place = min(begin + home(word, end - begin, spacing), end - left)
@@ -212,16 +212,16 @@ def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells:
         while True:
             is_real = slot >= place
             cell = slot * width
-            cells[np.uint64(cell + TAG)] = 2 * word + is_real
-            cells[np.uint64(cell + LOG10)] = rows.log10s[row]
+            cells[unsigned(cell + TAG)] = 2 * word + is_real
+            cells[unsigned(cell + LOG10)] = rows.log10s[row]
             if width == SLOT_WIDTH:
-                cells[np.uint64(cell + BACKOFF)] = rows.backoffs[row]
-                cells[np.uint64(cell + FOLLOWERS)] = next_slot & LOW_BITS
+                cells[unsigned(cell + BACKOFF)] = rows.backoffs[row]
+                cells[unsigned(cell + FOLLOWERS)] = next_slot & LOW_BITS
             slot += 1
             if is_real:
                 break
         if width == SLOT_WIDTH:
-            next_slot += capacity(np.int64(rows.followers[row]))
+            next_slot += capacity(signed(rows.followers[row]))
 
 
 @kernel
@@ -233,9 +233,9 @@ def _list_rows(parents: Array, slots: Array, words: int, rows: _Columns) -> int:
     count = slot = context = 0
     previous = -1
     for parent in range(len(parents) - 1):
-        end = min(np.int64(parents[parent + 1, FOLLOWERS]), len(slots) - 1)
+        end = min(signed(parents[parent + 1, FOLLOWERS]), len(slots) - 1)
         while slot < end:
-            tag = np.int64(slots[slot, TAG])
+            tag = signed(slots[slot, TAG])
             key = context << 32 | tag >> 1
             if (key <= previous) | (tag >> 1 >= words) | (count >= len(rows.keys)):
                 return -1

@@ -36,11 +36,10 @@ def _with_transparent_lower_orders(table: Table, listing: Listing) -> Listing:
     that do not start with <s> are free to repeat the fixed distribution, at no cost to reach.
     """
     levels = []
+    initial = listing.levels[0].keys == BEGIN
     for order, (keys, log10s, backoffs) in enumerate(listing.levels[:-1], 1):
         assert backoffs is not None
-        if order == 1:
-            initial = keys == BEGIN
-        else:
+        if order > 1:
             initial = initial[prefixes_of(keys)]
         log10s = np.where(initial, log10s, table.fallback.log10_base[words_of(keys)])
         if order < table.order - 1:

@@ -12,7 +12,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.backoff.trie import Trie
 from smoothgram.backoff.walk import walk
 from smoothgram.rows.keys import MAX_ORDER
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.intrinsics import stack_array
 from smoothgram.runtime.jit import as_builtin, inline, kernel
 from smoothgram.runtime.objects import new_bool, new_float, utf8_of
@@ -120,7 +120,7 @@ class Scorer:
         return as_builtin(_score_raw, *model, rules_for(self.recipe.tokenizer, vocabulary.unknown))
 
     def ngram_scorer(self) -> Callable[..., float | bool]:
-        """A function from up to MAX_ORDER words to the score of the last; False if one is no str."""
+        """A function from up to MAX_ORDER words to the last one's score; False if not strings."""
         index = self.table.vocabulary.index
         return as_builtin(_score_last, self.table.layout(), self.table.fallback, index)
 
@@ -148,7 +148,7 @@ def _score_last(layout: Trie, fallback: Fallback, index: WordIndex, arguments: A
 def _sum(tokens: Array, log10s: Array) -> float:
     total = 0.0
     for at in range(int(len(tokens) > 0 and tokens[0] == SENTENCE_START), len(tokens)):
-        total += log10s[np.uint64(at)]
+        total += log10s[unsigned(at)]
     return total
 
 

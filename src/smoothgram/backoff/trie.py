@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose, multiply_low, prefetch, reinterpret
 from smoothgram.runtime.jit import inline
 
@@ -54,7 +54,7 @@ class TrieOrder(NamedTuple):
 
     @inline
     def cell(self, node: int, field: int) -> int:
-        return self.cells[np.uint64(node * self.width + field)]
+        return self.cells[unsigned(node * self.width + field)]
 
     @inline
     def unigram(self, word: int) -> int:
@@ -73,8 +73,8 @@ class TrieOrder(NamedTuple):
     @inline
     def followers(self, node: int, limit: int) -> tuple[int, int]:
         """The node's range of slots in the next order, which has `limit` of them."""
-        low = np.int64(self.cell(node, FOLLOWERS))
-        begin, size = low, np.int64(self.cell(node + 1, FOLLOWERS)) - low & LOW_BITS
+        low = signed(self.cell(node, FOLLOWERS))
+        begin, size = low, signed(self.cell(node + 1, FOLLOWERS)) - low & LOW_BITS
         for wrap in self.wraps:
             begin += (wrap <= node) << 32
         return min(begin, limit), min(begin + size, limit)

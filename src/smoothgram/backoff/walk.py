@@ -23,7 +23,7 @@ import numpy as np
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, SHORTER_CONTEXT, Fallback
 from smoothgram.backoff.trie import Trie, TrieOrder
 from smoothgram.rows.keys import MAX_ORDER
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose, stack_array
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.framing import FRESH, WORD_BITS
@@ -50,7 +50,7 @@ class _Work(NamedTuple):
 def _start(unigrams: TrieOrder, tokens: Array, work: _Work) -> None:
     for at in range(len(tokens)):
         work.tokens[at], work.places[at] = tokens[at], at
-        work.nodes[at] = unigrams.unigram(np.int64(tokens[at]) & WORD_BITS)
+        work.nodes[at] = unigrams.unigram(signed(tokens[at]) & WORD_BITS)
     work.tokens[len(tokens)], work.log10s[len(tokens)] = FRESH, 0
     for at in range(len(tokens)):
         work.log10s[at] = unigrams.log10(work.nodes[at])
@@ -64,22 +64,22 @@ def _lengthen(lower: TrieOrder, upper: TrieOrder, order: int, found: int, work: 
     work.places[found], work.nodes[found] = 0, 0
     for at in range(found):
         place = work.places[at] + np.uint32(1)
-        token = np.int64(work.tokens[place])
+        token = signed(work.tokens[place])
         backoff = choose(token < FRESH, lower.backoff(work.nodes[at]), np.float32(0))
         work.log10s[place] += backoff
         work.context_lengths[place], work.context_backoffs[place] = order - 1, backoff
         wanted = (token < FRESH) & (work.places[at + 1] == place)
-        first = np.int64(work.tokens[np.uint64(np.int64(place) + 1 - order)]) & WORD_BITS
+        first = signed(work.tokens[unsigned(signed(place) + 1 - order)]) & WORD_BITS
         prefix, suffix = work.nodes[at], work.nodes[at + 1]
         wanted, one, two, three = upper.locate(lower, prefix, suffix, first, token, wanted)
-        for offset, value in enumerate((np.int64(place), one, two, three)):
-            work.searches[np.uint64(4 * searches + offset)] = value
+        for offset, value in enumerate((signed(place), one, two, three)):
+            work.searches[unsigned(4 * searches + offset)] = value
         searches += wanted
     found = 0
     for at in range(searches):
         place, one, two, three = _four(work.searches, 4 * at)
-        node = upper.find(np.int64(work.tokens[np.uint64(place)]), one, two, three)
-        work.places[np.uint64(found)], work.nodes[np.uint64(found)] = place, node
+        node = upper.find(signed(work.tokens[unsigned(place)]), one, two, three)
+        work.places[unsigned(found)], work.nodes[unsigned(found)] = place, node
         found += node >= 0
     for at in range(found):
         work.log10s[work.places[at]] = upper.log10(work.nodes[at])
@@ -101,7 +101,7 @@ def _apply_fallback(fallback: Fallback, top: int, count: int, work: _Work) -> No
         if work.lengths[at] == longest:
             continue
         if fallback.rule == FIXED_DISTRIBUTION:
-            word = min(np.int64(work.tokens[at]), len(fallback.log10_base) - 1)
+            word = min(signed(work.tokens[at]), len(fallback.log10_base) - 1)
             work.log10s[at] = fallback.log10_base[word]
             if work.context_lengths[at] == longest - 1:
                 work.log10s[at] += work.context_backoffs[at]
@@ -139,5 +139,5 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
         if fallback.rule != SHORTER_CONTEXT:
             _apply_fallback(fallback, top, len(step), work)
         for at in range(len(step) - history):
-            log10s[np.uint64(start + at)] = work.log10s[np.uint64(history + at)]
-            lengths[np.uint64(start + at)] = work.lengths[np.uint64(history + at)]
+            log10s[unsigned(start + at)] = work.log10s[unsigned(history + at)]
+            lengths[unsigned(start + at)] = work.lengths[unsigned(history + at)]

@@ -79,7 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _describe(error: OSError) -> str:
     cause = (error.strerror or str(error)).lower()
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"cannot write {error.filename or 'the output'}: {cause}; free some space, or write elsewhere"
+        name = error.filename or "the output"
+        return f"cannot write {name}: {cause}; free some space, or write elsewhere"
     return f"{error.filename}: {cause}" if error.filename else cause
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import WORD_MASK
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose, prefetch
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import progress
@@ -160,8 +160,8 @@ def _set_word_rows(occurrences: Array, starts: Array, first_word: int, end_word:
 def _gather_left(tokens: Array, occurrences: Array, stop: int, gap: int, lefts: Array) -> None:
     last = len(occurrences) - 1
     for at in range(len(occurrences)):
-        prefetch(tokens, (occurrences[np.uint64(min(at + 2 * _AHEAD, last))] & WORD_MASK) - 1)
-        left = tokens[np.uint64((occurrences[at] & WORD_MASK) - 1)]
+        prefetch(tokens, (occurrences[unsigned(min(at + 2 * _AHEAD, last))] & WORD_MASK) - 1)
+        left = tokens[unsigned((occurrences[at] & WORD_MASK) - 1)]
         lefts[at] = choose(left == stop, gap, left)
 
 
@@ -171,8 +171,8 @@ def _tally_left(occurrences: Array, lefts: Array, tallies: Array, continuations:
     last = len(occurrences) - 1
     row_before = distinct = 0
     for at in range(len(occurrences)):
-        prefetch(tallies, _TALLY_WIDTH * np.int64(lefts[np.uint64(min(at + _AHEAD, last))]))
-        tally = _TALLY_WIDTH * np.int64(lefts[at])
+        prefetch(tallies, _TALLY_WIDTH * signed(lefts[unsigned(min(at + _AHEAD, last))]))
+        tally = _TALLY_WIDTH * signed(lefts[at])
         row = occurrences[at] >> 32 & WORD_MASK
         is_new = tallies[tally + _LAST_ROW] != row + 1
         tallies[tally + _OCCURRENCES] += 1
@@ -198,8 +198,8 @@ def _place_words(tallies: Array, cursors: Array, starts: Array, firsts: Array) -
 def _scatter(occurrences: Array, lefts: Array, cursors: Array, moved: Array) -> None:
     last = len(occurrences) - 1
     for at in range(len(occurrences)):
-        prefetch(cursors, lefts[np.uint64(min(at + 2 * _AHEAD, last))])
-        prefetch(moved, cursors[lefts[np.uint64(min(at + _AHEAD, last))]])
+        prefetch(cursors, lefts[unsigned(min(at + 2 * _AHEAD, last))])
+        prefetch(moved, cursors[lefts[unsigned(min(at + _AHEAD, last))]])
         place = cursors[lefts[at]]
         cursors[lefts[at]] = place + 1
         moved[place] = occurrences[at] - 1
@@ -217,7 +217,7 @@ def _merge_equal(
             suffix = run[at] >> 32
             row += suffix != suffix_before
             count = choose(suffix == suffix_before, count, 0) + 1
-            rows.suffixes[np.uint64(row)], rows.counts[np.uint64(row)] = suffix, count
+            rows.suffixes[unsigned(row)], rows.counts[unsigned(row)] = suffix, count
             run[at], suffix_before = row << 32 | run[at] & WORD_MASK, suffix
 
 
@@ -226,13 +226,13 @@ def _link_prefixes(lower: _Rows, first_word: int, end_word: int, rows: _Rows) ->
     """Fill the keys. The prefix of w + s is w + prefix(s), so a merge finds it among w's rows."""
     last = rows.firsts[end_word] - 1
     for row in range(rows.firsts[first_word], last + 1):
-        prefetch(lower.keys, rows.suffixes[np.uint64(min(row + 2 * _AHEAD, last))])
-        rows.keys[np.uint64(row)] = lower.keys[rows.suffixes[np.uint64(row)]]
+        prefetch(lower.keys, rows.suffixes[unsigned(min(row + 2 * _AHEAD, last))])
+        rows.keys[unsigned(row)] = lower.keys[rows.suffixes[unsigned(row)]]
     for word in range(first_word, end_word):
         keys, prefix = rows.keys[rows.firsts[word] : rows.firsts[word + 1]], lower.firsts[word]
         for at in range(len(keys)):
             middle = keys[at] >> 32
-            prefix += lower.suffixes[np.uint64(prefix)] < middle  # the usual step, with no branch
-            while lower.suffixes[np.uint64(prefix)] < middle:
+            prefix += lower.suffixes[unsigned(prefix)] < middle  # the usual step, with no branch
+            while lower.suffixes[unsigned(prefix)] < middle:
                 prefix += 1
             keys[at] = prefix << 32 | keys[at] & WORD_MASK

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from smoothgram.counts.table import Counts, OrderCounts
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.word_index import BEGIN
@@ -65,4 +65,4 @@ def frequencies_of(counts: Array, threads: int) -> Counter[int]:
 @kernel
 def _tally_small(counts: Array, small: Array) -> None:
     for at in range(len(counts)):
-        small[min(np.int64(counts[at]), _SMALL), at & _LANES - 1] += 1
+        small[min(signed(counts[at]), _SMALL), at & _LANES - 1] += 1

@@ -10,7 +10,7 @@ import xxhash
 from smoothgram.backoff.fallback import FIXED_PENALTY
 from smoothgram.backoff.logarithm import BITS_PER_LOG10
 from smoothgram.backoff.scorer import Encoded, Scored, Scorer
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import kernel
@@ -147,7 +147,10 @@ def evaluate(
     _explain_oovs(scorer, oov_sample, int(totals[OOVS]))
     return Evaluation(
         sentences,
-        *(int(totals[column]) for column in (LINE_WORDS, TOKENS, OOVS, ZEROS)),
+        words=int(totals[LINE_WORDS]),
+        tokens=int(totals[TOKENS]),
+        oovs=int(totals[OOVS]),
+        zero_probabilities=int(totals[ZEROS]),
         log10_probability=float(totals[KNOWN_LOG10] + totals[OOV_LOG10]),
         log10_probability_known=float(totals[KNOWN_LOG10]),
         bytes=int(totals[TEXT_BYTES]),
@@ -224,12 +227,12 @@ def _sum_lines(
         known = unknown = 0.0
         oovs = zeros = 0
         for at in range(start, end):
-            log10 = log10s[np.uint64(at)]
-            if tokens[np.uint64(at)] & WORD_BITS == UNKNOWN:
+            log10 = log10s[unsigned(at)]
+            if tokens[unsigned(at)] & WORD_BITS == UNKNOWN:
                 unknown, oovs = unknown + log10, oovs + 1
             else:
                 known += log10
-                hits[lengths[np.uint64(at)]] += log10 > -np.inf
+                hits[lengths[unsigned(at)]] += log10 > -np.inf
             zeros += log10 == -np.inf
         sums[KNOWN_LOG10, line], sums[OOV_LOG10, line] = known, unknown
         sums[TOKENS, line], sums[OOVS, line], sums[ZEROS, line] = end - start, oovs, zeros

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.formats.decimals import read_decimal
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.jit import kernel
 from smoothgram.text.sources import Block
@@ -65,33 +65,31 @@ def _parse(
     row = first = 0
     while first < len(fields.starts):
         last = first
-        while text[fields.starts[np.uint64(last)]] != _LF:
+        while text[fields.starts[unsigned(last)]] != _LF:
             last += 1
         if last > first:
-            found[_ROWS], found[_STOP] = row, fields.starts[np.uint64(first)]
+            found[_ROWS], found[_STOP] = row, fields.starts[unsigned(first)]
             if text[found[_STOP]] == _BACKSLASH:
                 return _SECTION_ENDS
             if not order < last - first <= order + 2:
                 return _FIELD_COUNT
             for column in range(last - first - order):
-                field = np.uint64(first + column * (order + 1))
-                value = read_decimal(
-                    text, np.int64(fields.starts[field]), np.int64(fields.ends[field])
-                )
+                field = unsigned(first + column * (order + 1))
+                value = read_decimal(text, signed(fields.starts[field]), signed(fields.ends[field]))
                 if not value < _LARGEST:
                     return _NOT_A_NUMBER
-                values[np.uint64(row), column] = -np.inf if value == log10_zero else value
+                values[unsigned(row), column] = -np.inf if value == log10_zero else value
             if last - first == order + 1:
-                values[np.uint64(row), 1] = 0
-            if values[np.uint64(row), 0] > 0:
+                values[unsigned(row), 1] = 0
+            if values[unsigned(row), 0] > 0:
                 if values[row, 0] > ROUNDING_NOISE:
                     return _POSITIVE
                 values[row, 0] = 0
                 found[_CLAMPED] += 1
             for place in range(order):
-                field = np.uint64(first + 1 + place)
-                starts[place, np.uint64(row)] = fields.starts[field]
-                ends[place, np.uint64(row)] = fields.ends[field]
+                field = unsigned(first + 1 + place)
+                starts[place, unsigned(row)] = fields.starts[field]
+                ends[place, unsigned(row)] = fields.ends[field]
             row += 1
         first = last + 1
     found[_ROWS] = row

@@ -235,7 +235,7 @@ class _Builder:
             self._suffixes = link_suffixes(keys, self._suffixes, lower, self._threads)
             self._is_complete = not self._orphans and self._suffixes.min(initial=0) != ABSENT
         if len(self._levels) < self._top:
-            self._indexes.append(RowIndex(keys, self._threads))
+            self._indexes.append(RowIndex(keys, self._vocabulary.size, self._threads))
 
     def _append(self, keys: Array, values: Array) -> None:
         is_top = len(self._levels) + 1 == self._top

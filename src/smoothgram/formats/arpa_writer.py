@@ -17,7 +17,7 @@ from smoothgram.formats.decimals import MAX_NUMBER_BYTES, write_decimal
 from smoothgram.formats.ngram_text import NgramSpeller, Speller
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import spell_out
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
@@ -75,11 +75,11 @@ def _format_lines(
     for row in range(len(log10s)):
         speller.prefetch_row(words, row + 8)
         at = _write_log10(min(log10s[row], 0), out, at)
-        out[np.uint64(at)] = _TAB
+        out[unsigned(at)] = _TAB
         at = speller.spell(words, row, out, at + 1)
         if len(backoffs):
-            out[np.uint64(at)] = _TAB
+            out[unsigned(at)] = _TAB
             at = _write_log10(backoffs[row], out, at + 1)
-        out[np.uint64(at)] = _LF
+        out[unsigned(at)] = _LF
         at += 1
     return at

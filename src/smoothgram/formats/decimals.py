@@ -3,7 +3,7 @@
 import numpy as np
 
 from smoothgram.backoff.logarithm import DECIMALS
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import (
     leading_zeros,
     load64,
@@ -48,14 +48,14 @@ def write_integer(value: int, out: Array, at: int) -> int:
 @inline
 def write_decimal(value: float, out: Array, at: int) -> int:
     """Write up to seven decimals, and return where the number ends. It may scribble past that."""
-    scaled = np.int64(np.fmin(abs(np.float64(value)), 1e9) * _SCALE + 0.5)
-    out[np.uint64(at)] = _MINUS
+    scaled = signed(np.fmin(abs(np.float64(value)), 1e9) * _SCALE + 0.5)
+    out[unsigned(at)] = _MINUS
     at += (value < 0) & (scaled > 0)
     if scaled >= 100_000_000:
         at, scaled = write_integer(scaled // 100_000_000, out, at), scaled % 100_000_000
-    digits = _eight_digits(np.int64(np.uint32(scaled)))
+    digits = _eight_digits(signed(np.uint32(scaled)))
     fraction = shift_right(digits, 8)
-    out[np.uint64(at)] = _ZERO + (digits & 0xFF)
+    out[unsigned(at)] = _ZERO + (digits & 0xFF)
     store64(out, at + 1, (fraction | _ZEROS) << 8 | _POINT)
     decimals = 8 - (leading_zeros(fraction) >> 3)
     return at + 1 + decimals + (decimals > 0)
@@ -69,7 +69,7 @@ def _read_digits(text: Array, at: int) -> tuple[int, int]:
     else:
         eight = 0
         for offset in range(len(text) - at):
-            eight |= np.int64(text[at + offset]) << 8 * offset
+            eight |= signed(text[at + offset]) << 8 * offset
     digits = eight ^ _ZEROS
     others = (digits | (digits & 0x0F0F0F0F0F0F0F0F) + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F
     count = trailing_zeros(others) >> 3
@@ -83,19 +83,19 @@ def _read_digits(text: Array, at: int) -> tuple[int, int]:
 def read_integer(text: Array, at: int, end: int) -> tuple[int, int]:
     """The value of up to 18 digits at `at`, and where they end."""
     value, end = 0, min(end, at + 18)
-    while at < end and _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
-        value, at = 10 * value + (text[np.uint64(at)] - _ZERO), at + 1
+    while at < end and _ZERO <= text[unsigned(at)] <= _ZERO + 9:
+        value, at = 10 * value + (text[unsigned(at)] - _ZERO), at + 1
     return value, at
 
 
 @inline
 def read_decimal(text: Array, start: int, end: int) -> float:
     """The number that `text[start:end]` spells, or NaN. White space must follow it."""
-    sign = -1.0 if text[np.uint64(start)] == _MINUS else 1.0
-    first = start + ((sign < 0) | (text[np.uint64(start)] == _PLUS))
+    sign = -1.0 if text[unsigned(start)] == _MINUS else 1.0
+    first = start + ((sign < 0) | (text[unsigned(start)] == _PLUS))
     whole, at = read_integer(text, first, end)
     value, scale, digits = np.float64(whole), 1.0, at - first
-    if text[np.uint64(at)] == _POINT:
+    if text[unsigned(at)] == _POINT:
         at, count = at + 1, 8
         while count == 8 and at < end:
             more, count = _read_digits(text, at)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import load64, prefetch, store64
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.splitting import Spans
@@ -27,22 +27,22 @@ class Speller(NamedTuple):
     def prefetch_row(self, words: Array, row: int) -> None:
         row = min(row, words.shape[1] - 1)
         for place in range(max(len(words) - 3, 0), len(words)):
-            prefetch(self.cells, _CELL * np.int64(words[np.uint64(place), np.uint64(row)]))
+            prefetch(self.cells, _CELL * signed(words[unsigned(place), unsigned(row)]))
 
     @inline
     def spell(self, words: Array, row: int, out: Array, at: int) -> int:
         """Write a column of `words` with spaces between, and return where it ends."""
         for place in range(len(words)):
             word = words[place, row]
-            cell = _CELL * np.int64(word)
-            length = np.int64(self.cells[np.uint64(cell + _CELL - 1)])
+            cell = _CELL * signed(word)
+            length = signed(self.cells[unsigned(cell + _CELL - 1)])
             store64(out, at, load64(self.cells, cell))
             store64(out, at + 8, load64(self.cells, cell + 8))
             if length == _LONG:
                 length = _copy(
                     self.words.text[self.words.starts[word] : self.words.ends[word]], out[at:]
                 )
-            out[np.uint64(at + length)] = _SPACE
+            out[unsigned(at + length)] = _SPACE
             at += length + 1
         return at - 1
 

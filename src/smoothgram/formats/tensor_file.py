@@ -14,10 +14,12 @@ import xxhash
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import progress
+from smoothgram.runtime.threads import slices
 
 _DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8", "F32": "<f4"}
 _CODES = {np.dtype(dtype): code for code, dtype in _DTYPES.items()}
 _ALIGNMENT = 64
+_PAGE_BYTES = 1 << 21
 _DIGEST_BYTES = 8
 _MAX_HEADER_BYTES = 1 << 24
 _QUICK_CHECK_BYTES = 1 << 25  # a few milliseconds' worth
@@ -47,20 +49,40 @@ def write(stream: IO[bytes], metadata: Mapping[str, str], tensors: Mapping[str, 
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-(8 + len(header)) % _ALIGNMENT)
     header = len(header).to_bytes(8, "little") + header
-    stream.write(header)
+    pages = _PageWriter(stream)
+    pages.write(np.frombuffer(header, np.uint8))
     digests = [xxhash.xxh3_64_digest(header)]
     with progress("Writing", size) as advance:
         for tensor in tensors.values():
             digest = xxhash.xxh3_64()
             for piece in tensor.pieces:
                 data = piece.reshape(-1).view(np.uint8)
-                for start in range(0, len(data), 1 << 24):
-                    part = data[start : start + (1 << 24)].data
-                    digest.update(part)
-                    stream.write(part)
-                    advance(len(part))
+                for run in slices(len(data), _PAGE_BYTES):
+                    digest.update(data[run].data)
+                    pages.write(data[run])
+                    advance(run.stop - run.start)
             digests.append(digest.digest())
-    stream.write(b"".join(digests))
+    pages.write(np.frombuffer(b"".join(digests), np.uint8))
+    pages.finish()
+
+
+class _PageWriter:
+    """Writes whole huge pages, which Linux then caches and maps as such, so look-ups are faster."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._page, self._used = stream, np.empty(_PAGE_BYTES, np.uint8), 0
+
+    def write(self, data: Array) -> None:
+        while len(data):
+            part, data = np.split(data, [_PAGE_BYTES - self._used])
+            self._page[self._used : self._used + len(part)] = part
+            self._used += len(part)
+            if self._used == _PAGE_BYTES:
+                self.finish()
+
+    def finish(self) -> None:
+        self._stream.write(self._page[: self._used].data)
+        self._used = 0
 
 
 def is_tensor_file(head: bytes) -> bool:

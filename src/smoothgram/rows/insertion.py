@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.jit import kernel
 
 
@@ -46,9 +46,9 @@ def union(left: Array, right: Array) -> tuple[Array, Array, Array]:
 def _merge(left: Array, right: Array, merged: Array, left_rows: Array, right_rows: Array) -> int:
     in_left = in_right = size = 0
     while in_left < len(left) and in_right < len(right):
-        one, other = left[np.uint64(in_left)], right[np.uint64(in_right)]
-        merged[np.uint64(size)] = min(one, other)
-        left_rows[np.uint64(in_left)] = right_rows[np.uint64(in_right)] = size
+        one, other = left[unsigned(in_left)], right[unsigned(in_right)]
+        merged[unsigned(size)] = min(one, other)
+        left_rows[unsigned(in_left)] = right_rows[unsigned(in_right)] = size
         in_left += one <= other
         in_right += other <= one
         size += 1

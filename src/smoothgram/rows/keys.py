@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import kernel
 
@@ -51,7 +51,7 @@ def context_runs(keys: Array, contexts: int, size: int = ROWS_A_RUN) -> list[tup
 
 
 def spell_out(keys_by_order: Sequence[Array], keys: Array) -> Array:
-    """The word ids of n-grams, as uint32 with a column each. `keys_by_order` are the orders below."""
+    """The uint32 word ids of n-grams, a column each. `keys_by_order` are the orders below."""
     words = np.empty((len(keys_by_order) + 1, len(keys)), np.uint32)
     rows = np.arange(len(keys), dtype=np.uint32)
     for place, level in reversed(list(enumerate([*keys_by_order, keys]))):
@@ -76,7 +76,7 @@ def count_followers(keys: Array, contexts: slice) -> Array:
 @kernel
 def _count_followers(keys: Array, first_context: int, followers: Array) -> None:
     for key in keys:
-        followers[np.uint64((key >> 32) - first_context)] += 1
+        followers[unsigned((key >> 32) - first_context)] += 1
 
 
 def new_positions(kept: Array) -> Array:

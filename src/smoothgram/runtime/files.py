@@ -6,7 +6,7 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -39,8 +39,10 @@ def open_input(path: FileName) -> Iterator[IO[bytes]]:
     from xopen import xopen
 
     try:
-        with xopen(os.fspath(path), "rb", threads=0) as stream:
-            yield stream
+        # xopen would open a name twice, and lose the start of a pipe.
+        raw = nullcontext(sys.stdin.buffer) if os.fspath(path) == "-" else Path(path).open("rb")  # noqa: SIM115
+        with raw as file:
+            yield xopen(file, "rb", threads=0, format=COMPRESSIONS.get(Path(path).suffix))
     except Exception as error:
         if not _is_archive_fault(error):
             raise

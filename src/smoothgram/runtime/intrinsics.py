@@ -1,7 +1,6 @@
 """Machine operations that kernels can call. `codegen.py` emits their code.
 
-Kernels compute in int64 throughout, since Numba turns a mix of signed and unsigned into floats.
-These treat an int64 as 64 bits, and wrap where plain arithmetic must not overflow.
+They treat an int64 as 64 bits, and wrap where plain arithmetic must not overflow.
 """
 # mypy: disable-error-code="empty-body"
 
@@ -61,7 +60,7 @@ def multiply_high(left: int, right: int) -> int:
 
 
 @intrinsic
-def choose(condition: bool, if_true: Any, if_false: Any) -> Any:
+def choose(condition: int, if_true: Any, if_false: Any) -> Any:
     """A conditional with no branch, for conditions that a processor cannot predict."""
 
 

@@ -7,6 +7,8 @@ is called from Python, where it releases the GIL, or from another kernel.
   and NamedTuples of those, and returns an integer or nothing.
 - It allocates nothing. Pass it NumPy arrays, or use `stack_array` for a small one.
 - A NamedTuple's methods can be kernels, which lets one kernel serve several layouts.
+- It names other kernels and constants directly, not through a module, so that an edit to one
+  is seen and compiled.
 - Indices are unchecked, unless NUMBA_BOUNDSCHECK=1 is set.
 """
 

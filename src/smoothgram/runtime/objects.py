@@ -5,7 +5,7 @@ An object is its address. Only the stable C API is used.
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.intrinsics import address_of, array_at, call_c, stack_array
 from smoothgram.runtime.jit import inline
 
@@ -28,4 +28,4 @@ def new_float(value: float) -> int:
 
 @inline
 def new_bool(value: bool) -> int:
-    return call_c("PyBool_FromLong", (np.int64(value),))
+    return call_c("PyBool_FromLong", (signed(value),))

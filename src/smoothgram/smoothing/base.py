@@ -18,7 +18,7 @@ import numpy as np
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.counts.statistics import Totals
 from smoothgram.rows.keys import count_followers
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.jit import kernel
 
 
@@ -99,4 +99,4 @@ def _spell(value: Any) -> str:
 @kernel
 def _sum_by_context(keys: Array, first_context: int, values: Array, sums: Array) -> None:
     for row in range(len(keys)):
-        sums[np.uint64((keys[row] >> 32) - first_context)] += values[row]
+        sums[unsigned((keys[row] >> 32) - first_context)] += values[row]

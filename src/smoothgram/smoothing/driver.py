@@ -13,7 +13,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.counts.statistics import predicted, totals_of
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import context_runs
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import choose, prefetch
 from smoothgram.runtime.jit import kernel
@@ -170,7 +170,7 @@ def combine(
 @kernel
 def _gather(values: Array, links: Array, gathered: Array) -> None:
     for row in range(len(links)):
-        prefetch(values, links[np.uint64(min(row + 48, len(links) - 1))])
+        prefetch(values, links[unsigned(min(row + 48, len(links) - 1))])
         gathered[row] = values[links[row]]
 
 
@@ -194,5 +194,5 @@ def _interpolate(
     probabilities: Array,
 ) -> None:
     for row in range(len(keys)):
-        context = np.uint64((keys[row] >> 32) - first_context)
+        context = unsigned((keys[row] >> 32) - first_context)
         probabilities[row] = kept[row] * scales[context] + backoffs[context] * lower[row]

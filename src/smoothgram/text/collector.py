@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import kernel
 from smoothgram.text import word_index
@@ -89,9 +89,9 @@ def _add_missing(
 ) -> int:
     """Give an id to each MISSING span from `done` on. Returns where it ran out of room."""
     for at in range(done, len(ids)):
-        if ids[np.uint64(at)] != MISSING:
+        if ids[unsigned(at)] != MISSING:
             continue
-        start, end = np.int64(spans.starts[at]), np.int64(spans.ends[at])
+        start, end = signed(spans.starts[at]), signed(spans.ends[at])
         if used[_WORDS] >= room or used[_BYTES] + end - start >= len(spellings):
             return at
         low, high = word_key(spans.text, start, end)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.jit import kernel
 from smoothgram.text.splitting import Spans, count_lines
 from smoothgram.text.word_index import BEGIN, END, LINE_END, MISSING, SPECIAL_WORDS, UNKNOWN
@@ -61,17 +61,17 @@ def frame_lines(spans: Spans, ids: Array, framing: Framing, tokens: Array, lines
         size = unknown_size = strays = 0
         if at < len(ids) and ids[at] == BEGIN:
             at += 1
-        while at < len(ids) and spans.text[spans.starts[np.uint64(at)]] != 10:
-            word = np.int64(ids[np.uint64(at)])
-            length = np.int64(spans.ends[np.uint64(at)]) - spans.starts[np.uint64(at)] + 1
+        while at < len(ids) and spans.text[spans.starts[unsigned(at)]] != 10:
+            word = signed(ids[unsigned(at)])
+            length = signed(spans.ends[unsigned(at)]) - spans.starts[unsigned(at)] + 1
             at += 1
             if word < SPECIAL_WORDS or word >= MISSING:
                 if word == END and (at == len(ids) or ids[at] == LINE_END):
                     continue
-                strays += word == BEGIN or word == END  # noqa: SIM109
+                strays += word == BEGIN or word == END
                 unknown_size += length
                 word = UNKNOWN
-            tokens[np.uint64(count)] = word
+            tokens[unsigned(count)] = word
             count += 1
             size += length
         at += 1

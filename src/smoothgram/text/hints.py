@@ -32,7 +32,7 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
         unusual = [word for word in words.split("\n") if not unicodedata.is_normalized("NFC", word)]
         if twins := _known_after(lambda w: unicodedata.normalize("NFC", w), unusual, vocabulary):
             notice(
-                f"some words differ only in Unicode normal form, such as {ascii(twins[0][:60])}; "
+                f"some words differ only in Unicode normal form, such as {twins[0][:60]!a}; "
                 "normalise the text to NFC, as --tokenizer words does"
             )
 
@@ -49,7 +49,7 @@ def about_oovs(oovs: Sequence[str], vocabulary: Vocabulary) -> None:
         if known := _known_after(lambda w: unicodedata.normalize(form, w), oovs, vocabulary):  # noqa: B023
             notice(
                 f"some unknown words are known in Unicode normal form {form}, such as "
-                f"{ascii(known[0][:60])}; normalise the text to {form}"
+                f"{known[0][:60]!a}; normalise the text to {form}"
             )
     if joined := [word for word in oovs if _NO_BREAK_IN_WORD.search(word)]:
         notice(

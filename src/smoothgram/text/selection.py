@@ -11,7 +11,7 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.sources import checked, file_blocks, sentence_blocks
+from smoothgram.text.sources import checked, file_blocks, item_blocks
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange, spelling
 from smoothgram.text.word_index import LINE_END, SPECIAL_WORDS
@@ -55,7 +55,7 @@ class VocabularyOptions:
         if isinstance(self.vocab, str | os.PathLike):
             blocks = file_blocks(self.vocab, encoding)
         else:
-            blocks = sentence_blocks([word] for word in self.vocab)
+            blocks = item_blocks([word] for word in self.vocab)
         parts = [np.empty(0, np.uint32)]
         for block in blocks:
             block = replace(checked(block)[0], tokenized=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name, open_input, plain_size
@@ -18,7 +18,7 @@ Sentence = str | Sequence[str]
 Corpus = FileName | Iterable[os.PathLike[str] | Sentence]
 
 BLOCK_BYTES = 1 << 19
-SENTENCES_A_BLOCK = 1 << 12
+_MOST_ITEMS_A_BLOCK = 1 << 15
 MAX_LINE_BYTES = 1 << 30
 
 _MODEL_START = re.compile(
@@ -27,7 +27,7 @@ _MODEL_START = re.compile(
 _SEPARATOR = re.compile(r"[\0\t-\r ]")
 
 # An undecodable byte becomes invalid UTF-8, so one later check finds its line in any encoding.
-codecs.register_error("smoothgram-mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("smoothgram-mark", lambda error: ("\udcff", error.end))
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Block:
     source: str = "the input"
     first_line: int = 1
     tokenized: bool = False  # given as token lists, so no tokenizer applies
-    encoding: str = "utf-8"
+    encoding: str = "utf-8"  # of the file that they came from
+    is_checked: bool = False
 
     @property
     def starts_source(self) -> bool:
@@ -55,7 +56,7 @@ def read_blocks(corpus: Corpus, encoding: str = "utf-8", doing: str = "Reading")
         corpus = [Path(corpus)]
     _refuse_mistaken(corpus)
     with progress(doing, _size(corpus)) as advance:
-        for block in _blocks(corpus, encoding):
+        for block in item_blocks(corpus, encoding):
             yield block
             advance(len(block.data))
 
@@ -84,15 +85,6 @@ def _size(corpus: Iterable[object]) -> int | None:
         size = plain_size(item)
         total = None if total is None or size is None else total + size
     return total
-
-
-def _blocks(items: Iterable[object], encoding: str) -> Iterator[Block]:
-    for are_files, run in groupby(items, lambda item: isinstance(item, os.PathLike)):
-        if are_files:
-            for path in run:
-                yield from _text_blocks(path, encoding)  # type: ignore[arg-type]
-        else:
-            yield from sentence_blocks(run)  # type: ignore[arg-type]
 
 
 def _text_blocks(path: FileName, encoding: str) -> Iterator[Block]:
@@ -178,36 +170,59 @@ def _check_start(data: bytes, name: str) -> None:
         )
 
 
-def sentence_blocks(sentences: Iterable[Sentence]) -> Iterator[Block]:
-    """One line for each string or token list."""
-    sentences = iter(sentences)
+def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block]:
+    """One line for each string or token list, and the lines of each path."""
+    items = iter(items)
     line, size = 1, 64
-    while batch := list(islice(sentences, size)):
+    while batch := list(islice(items, size)):
         size = 0
-        for data, count, tokenized in _joined(batch):
-            yield Block(data, "the input", line, tokenized)
-            line += count
+        for kind, run in _runs(batch):
+            if kind == "files":
+                for path in run:
+                    yield from _text_blocks(path, encoding)
+                line = 1
+                continue
+            data, is_checked = _as_lines(run if kind == "strings" else list(map(_join_tokens, run)))
+            yield Block(data, "the input", line, kind == "tokens", is_checked=is_checked)
+            line += count_lines(data)
             size += len(data)
         # Aim at BLOCK_BYTES, since an item may be a word or a whole book.
-        size = max(1, min(SENTENCES_A_BLOCK * 8, len(batch) * BLOCK_BYTES // size))
+        size = max(1, min(_MOST_ITEMS_A_BLOCK, len(batch) * BLOCK_BYTES // (size + 1)))
 
 
-def _joined(batch: list[Sentence]) -> Iterator[tuple[bytes, int, bool]]:
+def _runs(batch: list[Any]) -> list[tuple[str, list[Any]]]:
+    kinds = {kind: _kind_of(kind) for kind in set(map(type, batch))}
+    if len(kinds) == 1:
+        return [(*kinds.values(), batch)]  # type: ignore[list-item]
+    return [(kind, list(run)) for kind, run in groupby(batch, lambda item: kinds[type(item)])]
+
+
+def _kind_of(kind: type) -> str:
+    return (
+        "strings"
+        if issubclass(kind, str)
+        else "files"
+        if issubclass(kind, os.PathLike)
+        else "tokens"
+    )
+
+
+def _as_lines(lines: list[str]) -> tuple[bytes, bool]:
+    """The UTF-8 of the lines, and whether that needs no check."""
     try:
-        yield _as_lines(batch), len(batch), False  # type: ignore[arg-type]
-    except TypeError:
-        for are_strings, group in groupby(batch, lambda item: isinstance(item, str)):
-            lines = [item if isinstance(item, str) else _join_tokens(item) for item in group]
-            yield _as_lines(lines), len(lines), not are_strings
-
-
-def _as_lines(lines: list[str]) -> bytes:
-    data = "\n".join([*lines, ""]).encode(errors="surrogatepass")
-    if len(data) >= MAX_LINE_BYTES:
-        raise SmoothgramError("a sentence is longer than the limit of 1 GiB; split it")
+        data = b"\n".join([*map(str.encode, lines), b""])
+        is_checked = data.isascii() or not _has_byte_order_mark(data)
+    except UnicodeEncodeError:
+        data, is_checked = "\n".join([*lines, ""]).encode(errors="surrogatepass"), False
+    if len(data) > MAX_LINE_BYTES:
+        raise SmoothgramError("a sentence is past the limit of 1 GiB; split it")
     if count_lines(data) != len(lines):
         return _as_lines([line.replace("\n", " ") for line in lines])
-    return data
+    return data, is_checked
+
+
+def _has_byte_order_mark(data: bytes) -> bool:
+    return codecs.BOM_UTF8[:1] in data and codecs.BOM_UTF8 in data  # one byte is found faster
 
 
 def _join_tokens(tokens: Sequence[str]) -> str:
@@ -229,7 +244,7 @@ def _join_tokens(tokens: Sequence[str]) -> str:
 
 def checked(block: Block, skip_bad_lines: bool = False) -> tuple[Block, int]:
     """The block as valid UTF-8 with no byte-order marks, and how many bad lines were blanked."""
-    if block.data.isascii():
+    if block.is_checked or block.data.isascii():
         return block, 0
     try:
         text = block.data.decode()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import count_ones, mask_between, stack_array, trailing_zeros
 from smoothgram.runtime.jit import inline, kernel
 
@@ -69,8 +69,8 @@ def _append_bit_offsets(mask: int, base: int, offsets: Array, count: int) -> int
     end = count + count_ones(mask)
     while count < end:  # eight at a time, so that the branch is easier to predict
         for step in range(SPAN_SLACK):
-            offsets[np.uint64(count + step)] = base + trailing_zeros(mask)
-            mask &= np.int64(np.uint64(mask) - np.uint64(1))
+            offsets[unsigned(count + step)] = base + trailing_zeros(mask)
+            mask &= signed(unsigned(mask) - unsigned(1))
         count += SPAN_SLACK
     return end
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.jit import inline, kernel
 
 GROWTH = 4  # tokenized text is at most this many times as long
@@ -57,7 +57,7 @@ def _class_of(character: str) -> int:
 @inline
 def _decode(text: Array, at: int) -> tuple[int, int]:
     """The code point at `at`, and its length in bytes."""
-    lead = np.int64(text[at])
+    lead = signed(text[at])
     if lead < 0x80:
         return lead, 1
     length = min(2 + (lead >= 0xE0) + (lead >= 0xF0), len(text) - at)
@@ -89,11 +89,12 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
     before, line_has_tokens, wanted = _SPACE, False, False
     while at < len(text):
         code, length = _decode(text, at)
-        kind = np.int64(rules.classes[code])
+        kind = signed(rules.classes[code])
         if kind <= _WANTED:
             rules.classes[code], wanted = _WANTED, True
         elif kind == _OTHER and (text[at] == _LESS_THAN or text[at] == rules.unknown_start):
-            if whole := _whole_token_length(rules.whole, text, at):
+            whole = _whole_token_length(rules.whole, text, at)
+            if whole:
                 kind, length = _WHOLE, whole
         elif kind == _MARK:
             kind = _OTHER if before == _OTHER else _WORD

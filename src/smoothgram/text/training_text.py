@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import notice
@@ -102,7 +102,7 @@ class TextReader:
         if block.starts_source:
             tokens = np.concatenate([np.array([WORD_BITS], np.uint32), tokens])
         words = lines[~bad, WORDS]
-        return Piece(tokens, np.count_nonzero(words), int(words.sum()), skipped + int(bad.sum()))
+        return Piece(tokens, int((words > 0).sum()), int(words.sum()), skipped + int(bad.sum()))
 
     def _tally(self, tokens: Array) -> None:
         if len(self._counts) < (size := self.collector.size):
@@ -122,14 +122,14 @@ def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> Trai
     run_all(lambda placed: renumber(placed[1], ids, tokens[placed[0] :]), pieces, threads)
     if not vocabulary.is_open and not ((tokens > BEGIN) & (tokens < vocabulary.size)).any():
         raise SmoothgramError("there is no text to train on: no word is in the closed vocabulary")
-    return TrainingText(tokens, vocabulary, int(reader.sentences), reader.words)
+    return TrainingText(tokens, vocabulary, reader.sentences, reader.words)
 
 
 @kernel
 def renumber(piece: Array, ids: Array, tokens: Array) -> None:
     """The last of `ids` is the gap's, and a piece marks a gap with an id past them all."""
     for at in range(len(piece)):
-        tokens[at] = ids[np.uint64(min(piece[at] & WORD_BITS, len(ids) - 1))]
+        tokens[at] = ids[unsigned(min(piece[at] & WORD_BITS, len(ids) - 1))]
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import (
     load64,
     multiply_high,
@@ -85,9 +85,9 @@ def _uncommon_key(text: Array, start: int, end: int) -> tuple[int, int]:
         low, high = 0, length << 24
         for offset in range(length):
             if offset < 8:
-                low |= np.int64(text[start + offset]) << 8 * offset
+                low |= signed(text[start + offset]) << 8 * offset
             else:
-                high |= np.int64(text[start + offset]) << 8 * (offset - 8)
+                high |= signed(text[start + offset]) << 8 * (offset - 8)
         return low, high
     low, high = _fold(length, _ODD_C), _ODD_A
     for at in range(start, end, 8):
@@ -98,11 +98,11 @@ def _uncommon_key(text: Array, start: int, end: int) -> tuple[int, int]:
 
 @inline
 def word_key(text: Array, start: int, end: int) -> tuple[int, int]:
-    first, length = np.int64(start), np.int64(end) - np.int64(start)
+    first, length = signed(start), signed(end) - signed(start)
     if length > _INLINE_BYTES or first + 16 > len(text):
         return _uncommon_key(text, first, first + length)
-    low = load64(text, first) & _LOW_MASKS[np.uint64(length)]
-    return low, load64(text, first + 8) & _HIGH_MASKS[np.uint64(length)] | length << 24
+    low = load64(text, first) & _LOW_MASKS[unsigned(length)]
+    return low, load64(text, first + 8) & _HIGH_MASKS[unsigned(length)] | length << 24
 
 
 @inline
@@ -119,8 +119,8 @@ def home_slot(slots: Array, low: int, high: int) -> int:
 def probe(slots: Array, slot: int, low: int, high: int) -> tuple[int, int]:
     """Where the key is and its id, or where it would go and MISSING."""
     for _ in range(_MAX_PROBES):
-        tail = slots[np.uint64(slot + 1)]
-        if (slots[np.uint64(slot)] == low) & (tail & 0xFFFFFFFF == high):
+        tail = slots[unsigned(slot + 1)]
+        if (slots[unsigned(slot)] == low) & (tail & 0xFFFFFFFF == high):
             return slot, shift_right(tail, 32)
         if tail == 0:
             break
@@ -144,13 +144,14 @@ def add_words(index: WordIndex, spans: Spans, ids: Array) -> None:
     """Enter each span under its id, unless the word is there already."""
     for at in range(len(ids)):
         low, high = word_key(spans.text, spans.starts[at], spans.ends[at])
-        find_or_add(index.slots, low, high, np.int64(ids[at]))
+        find_or_add(index.slots, low, high, signed(ids[at]))
 
 
 @kernel
 def move_words(old: WordIndex, new: WordIndex) -> None:
     for slot in range(0, len(old.slots), 2):
-        if tail := old.slots[slot + 1]:
+        tail = old.slots[slot + 1]
+        if tail != 0:
             find_or_add(new.slots, old.slots[slot], tail & 0xFFFFFFFF, shift_right(tail, 32))
 
 
