@@ -9,16 +9,46 @@ if TYPE_CHECKING:
     from smoothgram.model import Model as Model
     from smoothgram.model import load as load
     from smoothgram.runtime.errors import SmoothgramError as SmoothgramError
+    from smoothgram.smoothing.absolute import Absolute as Absolute
+    from smoothgram.smoothing.base import Smoother as Smoother
+    from smoothgram.smoothing.good_turing import GoodTuring as GoodTuring
+    from smoothgram.smoothing.jelinek_mercer import JelinekMercer as JelinekMercer
+    from smoothgram.smoothing.katz import Katz as Katz
+    from smoothgram.smoothing.kneser_ney import KneserNey as KneserNey
+    from smoothgram.smoothing.lidstone import Laplace as Laplace
+    from smoothgram.smoothing.lidstone import Lidstone as Lidstone
+    from smoothgram.smoothing.mle import MLE as MLE
+    from smoothgram.smoothing.single_unk import SingleUnk as SingleUnk
+    from smoothgram.smoothing.stupid_backoff import StupidBackoff as StupidBackoff
+    from smoothgram.smoothing.witten_bell import WittenBell as WittenBell
+    from smoothgram.tasks.compare import compare as compare
+    from smoothgram.tasks.demo import demo as demo
+    from smoothgram.tasks.frequencies import good_turing as good_turing
+    from smoothgram.tasks.rescore import rescore as rescore
     from smoothgram.training.pipeline import train as train
 
 # Each is imported on first use, so that the command line's help needs no NumPy.
 _HOMES = {
     "Model": "model",
     "load": "model",
-    "train": "training.pipeline",
     "SmoothgramError": "runtime.errors",
+    "Absolute": "smoothing.absolute",
+    "Smoother": "smoothing.base",
+    "GoodTuring": "smoothing.good_turing",
+    "JelinekMercer": "smoothing.jelinek_mercer",
+    "Katz": "smoothing.katz",
     "KneserNey": "smoothing.kneser_ney",
+    "Laplace": "smoothing.lidstone",
+    "Lidstone": "smoothing.lidstone",
     "MLE": "smoothing.mle",
+    "SingleUnk": "smoothing.single_unk",
+    "StupidBackoff": "smoothing.stupid_backoff",
+    "WittenBell": "smoothing.witten_bell",
+    "compare": "tasks.compare",
+    "demo": "tasks.demo",
+    "good_turing": "tasks.frequencies",
+    "rescore": "tasks.rescore",
+    "train": "training.pipeline",
 }
 __all__ = [*_HOMES]
 

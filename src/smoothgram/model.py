@@ -3,14 +3,15 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from smoothgram.backoff.scorer import Scored, Scorer
-from smoothgram.evaluation.entropy import Evaluation, evaluate
+from smoothgram.evaluation.entropy import Evaluation, evaluate, require_probabilities
+from smoothgram.evaluation.explanation import Explanation, explain
 from smoothgram.evaluation.summary import Summary
 from smoothgram.evaluation.tokens import TokenScore, token_scores
 from smoothgram.formats.model_files import read_model, write_model
@@ -123,7 +124,14 @@ class Model:
         self, corpus: Corpus, *, encoding: str = "utf-8", threads: int | None = None
     ) -> Evaluation:
         """Cross-entropy and perplexity. A `str` is a file name; put sentences in a list."""
-        return evaluate(self.scorer, corpus, encoding, thread_count(threads))
+        require_probabilities(self.scorer, "has no perplexity")
+        return evaluate(
+            self.scorer, read_blocks(corpus, encoding, "Scoring"), thread_count(threads)
+        )
+
+    def explain(self, sentence: Sentence) -> Explanation:
+        """Where each bit of a sentence's cost comes from."""
+        return next(self._scored([sentence], partial(explain, self.scorer)))
 
     @cached_property
     def _framing(self) -> Framing:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from smoothgram.backoff.encoder import Encoded, Encoder
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.table import Table
 from smoothgram.backoff.trie import Trie
@@ -17,19 +18,18 @@ from smoothgram.runtime.intrinsics import stack_array
 from smoothgram.runtime.jit import as_builtin, inline, kernel
 from smoothgram.runtime.objects import new_bool, new_float, utf8_of
 from smoothgram.runtime.threads import ordered_map
-from smoothgram.text import tokenizers, word_index
+from smoothgram.text import tokenizers
 from smoothgram.text.framing import (
     FRESH,
     LINE_COLUMNS,
     SENTENCE_START,
     TOKENS_END,
     Framing,
-    frame,
     frame_lines,
 )
 from smoothgram.text.recipe import Recipe, rules_for
-from smoothgram.text.sources import Block, checked
-from smoothgram.text.splitting import SPLIT_AT_ALL, Spans, find_spans, split
+from smoothgram.text.sources import Block
+from smoothgram.text.splitting import SPLIT_AT_ALL, Spans, find_spans
 from smoothgram.text.tokenizers import Rules, insert_spaces
 from smoothgram.text.word_index import BEGIN, MISSING, UNKNOWN, WordIndex
 
@@ -39,14 +39,6 @@ SHORT_BYTES = 1 << 12  # the longest sentence that is scored on the stack
 SHORT_SPANS = SHORT_BYTES + 16
 _RAW_BYTES = SHORT_BYTES // tokenizers.GROWTH
 _BYTE_ORDER_MARK_START = 0xEF
-
-
-class Encoded(NamedTuple):
-    block: Block
-    spans: Spans  # of the text after the recipe
-    ids: Array  # of each span
-    tokens: Array  # as in `Framed`
-    lines: Array
 
 
 class Scored(NamedTuple):
@@ -65,11 +57,9 @@ class Scorer:
     table: Table
     recipe: Recipe
 
-    def encode(self, block: Block, framing: Framing) -> Encoded:
-        block, vocabulary = checked(block)[0], self.table.vocabulary
-        spans = split(self.recipe.apply(block, vocabulary.unknown))
-        ids = word_index.look_up(vocabulary.index, spans)
-        return Encoded(block, spans, ids, *frame(spans, ids, framing))
+    @property
+    def encoder(self) -> Encoder:
+        return Encoder(self.table.vocabulary, self.recipe, self.table.order)
 
     def score_tokens(self, tokens: Array) -> tuple[Array, Array]:
         """The log10 and the matched length of each token."""
@@ -86,7 +76,7 @@ class Scorer:
     ) -> Iterator[Result]:
         """Score each block, and yield what `work` makes of it, in order."""
         self.table.layout(threads)
-        encode = partial(self.encode, framing=framing)
+        encode = partial(self.encoder.encode, framing=framing)
 
         def finish(text: Encoded, history: Array | None = None) -> Result:
             tokens = text.tokens if history is None else np.concatenate([history, text.tokens])
@@ -95,20 +85,8 @@ class Scorer:
 
         if framing.separate:
             return ordered_map(lambda block: finish(encode(block)), blocks, threads)
-        linked = self._with_history(ordered_map(encode, blocks, threads))
+        linked = self.encoder.corpus(blocks, threads)
         return ordered_map(lambda pair: finish(*pair), linked, threads)
-
-    def _with_history(self, texts: Iterable[Encoded]) -> Iterator[tuple[Encoded, Array]]:
-        """Each block of a stream, and the tokens just before it."""
-        history = np.zeros(0, np.uint32)
-        for text in texts:
-            if text.block.starts_source:
-                history = history[:0]
-            if not len(history):
-                text.tokens[:1] |= np.uint32(FRESH)
-            yield text, history
-            history = np.concatenate([history, text.tokens[-self.table.order :]])
-            history = history[-self.table.order :]
 
     def short_sentence_scorer(self) -> Callable[[object], float | bool]:
         """A function from a normalised sentence to its score, or False if it needs a block."""

@@ -10,6 +10,7 @@ import smoothgram
 
 if TYPE_CHECKING:
     from smoothgram.model import Model
+    from smoothgram.runtime.display import Report
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = dict[str, Any]
@@ -39,6 +40,18 @@ def _set_up_terminal(context: click.Context, parameter: click.Parameter, quiet: 
     terminal.set_up(quiet)
 
 
+def show(report: "Report", as_json: bool) -> None:
+    from smoothgram.runtime.display import to_json
+
+    print(to_json(report.as_dict(), indent=2) if as_json else report)
+
+
+def check_output(output: str, *inputs: str | None) -> None:
+    from smoothgram.runtime import files
+
+    files.check_output(output, *filter(None, inputs))
+
+
 def paths(names: Sequence[str]) -> list[Path]:
     return [Path(name) for name in names]
 
@@ -60,6 +73,10 @@ def order(default: int) -> Callable[[Command], Command]:
 model = click.argument("model")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 encoding = click.option("--encoding", metavar="NAME", help="Of the text.  [default: utf-8]")
+valid = click.option("--valid", metavar="TEXT", help="Held-out text, to tune parameters on.")
+prune = click.option(
+    "--prune", metavar="0,0,1", help="Drop n-grams seen at most this often, by order."
+)
 quiet = click.option(
     "-q",
     "--quiet",

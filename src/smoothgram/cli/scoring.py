@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from smoothgram.cli import options
-from smoothgram.cli.options import given, load_model, paths
+from smoothgram.cli.options import given, load_model, paths, show
 
 
 @click.command("eval")
@@ -18,10 +18,9 @@ from smoothgram.cli.options import given, load_model, paths
 @options.running
 def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
     """Cross-entropy and perplexity of a corpus."""
-    from smoothgram.cli import terminal
 
     result = load_model(model, rest).evaluate(paths(texts), **given(rest, "encoding", "threads"))
-    terminal.show(result, as_json)
+    show(result, as_json)
 
 
 @click.command()
@@ -53,9 +52,8 @@ def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any
 @options.running
 def info(model: str, as_json: bool, **rest: Any) -> None:
     """A model's order, sizes, recipe and smoothing."""
-    from smoothgram.cli import terminal
 
-    terminal.show(load_model(model, rest).info(), as_json)
+    show(load_model(model, rest).info(), as_json)
 
 
 COMMANDS = [evaluate, score, info]

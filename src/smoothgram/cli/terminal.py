@@ -1,4 +1,4 @@
-"""Messages and progress bars on standard error, and results on standard output."""
+"""Messages and progress bars on standard error."""
 
 import logging
 import sys
@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from smoothgram.runtime import messages
-from smoothgram.runtime.display import Report, to_json
 from smoothgram.runtime.errors import printable
 
 _PATIENCE = 0.3  # seconds of a command that pass before any bar is worth drawing
@@ -30,10 +29,6 @@ def results_are_streaming() -> None:
     """A bar would be torn up by results on the same screen."""
     if sys.stdout.isatty():
         messages.show_progress_with(None)
-
-
-def show(report: Report, as_json: bool) -> None:
-    print(to_json(report.as_dict(), indent=2) if as_json else report)
 
 
 _bars: list[Any] = []

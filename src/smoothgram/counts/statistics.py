@@ -24,6 +24,7 @@ class Totals:
     order: int
     top_order: int
     words: int  # that can be predicted, padding included
+    seen_words: int  # of those, how many occur
     frequencies: Callable[[], Counter[int]]  # how many n-grams have each count above 0
     adjusted_frequencies: Callable[[], Counter[int]]
 
@@ -34,6 +35,7 @@ def totals_of(counts: Counts, order: int, threads: int) -> Totals:
         order,
         counts.order,
         counts.vocabulary.predictable + counts.vocabulary.padding,
+        int(np.count_nonzero(predicted(counts.orders[0], 1).counts)),
         cache(lambda: frequencies_of(rows.counts, threads)),
         cache(lambda: frequencies_of(rows.adjusted, threads)),
     )

@@ -1,15 +1,17 @@
 """Cross-entropy and perplexity, derived from a few sums over the text."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
+from smoothgram.backoff.encoder import Encoded
 from smoothgram.backoff.fallback import FIXED_PENALTY
 from smoothgram.backoff.logarithm import BITS_PER_LOG10
-from smoothgram.backoff.scorer import Encoded, Scored, Scorer
+from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
@@ -26,7 +28,7 @@ from smoothgram.text.framing import (
     Framing,
     frame,
 )
-from smoothgram.text.sources import Corpus, read_blocks
+from smoothgram.text.sources import Block
 from smoothgram.text.splitting import split
 from smoothgram.text.vocabulary import spelling
 from smoothgram.text.word_index import MISSING, UNKNOWN
@@ -119,10 +121,9 @@ class _BlockSums(NamedTuple):
 
 
 def evaluate(
-    scorer: Scorer, corpus: Corpus, encoding: str, threads: int, keep_lines: bool = False
+    scorer: Scorer, blocks: Iterable[Block], threads: int, keep_lines: bool = False
 ) -> Evaluation:
     """Memory does not grow with the text, unless `keep_lines` asks for each line's sums."""
-    require_probabilities(scorer, "has no perplexity")
     framing = Framing.of_corpus(scorer.recipe.boundaries)
 
     def summarise(scored: Scored) -> _BlockSums:
@@ -134,7 +135,7 @@ def evaluate(
 
     totals, hits = np.zeros(SPELLED_BYTES + 1), np.zeros(scorer.table.order + 1, np.int64)
     sentences, kept, oov_sample = 0, [], list[str]()
-    for block in scorer.map(summarise, read_blocks(corpus, encoding, "Scoring"), framing, threads):
+    for block in scorer.map(summarise, blocks, framing, threads):
         totals += block.lines.sum(axis=1)
         hits += block.hits
         sentences += int(np.count_nonzero(block.lines[LINE_WORDS]))
@@ -161,8 +162,12 @@ def evaluate(
     )
 
 
+def gives_probabilities(scorer: Scorer) -> bool:
+    return scorer.table.fallback.rule != FIXED_PENALTY
+
+
 def require_probabilities(scorer: Scorer, consequence: str) -> None:
-    if scorer.table.fallback.rule == FIXED_PENALTY:
+    if not gives_probabilities(scorer):
         raise SmoothgramError(
             f"stupid-backoff's scores are not probabilities, so the model {consequence}; "
             "use `score` or `rescore`, or choose another method"

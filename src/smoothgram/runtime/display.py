@@ -57,6 +57,9 @@ class Report:
     def __str__(self) -> str:
         return "\n\n".join(p.text() if isinstance(p, Sheet) else _wrap(p) for p in self.parts())
 
+    def __repr__(self) -> str:
+        return str(self)
+
     def _repr_html_(self) -> str:
         parts = (p.html() if isinstance(p, Sheet) else f"<p>{escape(p)}</p>" for p in self.parts())
         # The classes keep a notebook from reading $x$ as mathematics.

@@ -8,7 +8,7 @@ A method says how much weight each n-gram keeps and each context passes down:
 where total(h) is all that h keeps and passes. The driver does the rest.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -17,8 +17,8 @@ import numpy as np
 
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.counts.statistics import Totals
-from smoothgram.rows.keys import count_followers
 from smoothgram.runtime.arrays import Array, unsigned
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import kernel
 
 
@@ -31,11 +31,13 @@ class Rows:
     adjusted: Array  # Kneser-Ney's counts: see `OrderCounts`
     keys: Array
     contexts: slice
+    weights: Array | None = None  # in tuning, how many like n-grams each row stands for
 
     def total(self, values: Array) -> Array:
         """The sum of a value for each n-gram, for each context."""
         sums = np.zeros(self.contexts.stop - self.contexts.start)
-        _sum_by_context(self.keys, self.contexts.start, values.astype(float, copy=False), sums)
+        values = values.astype(float, copy=False) if self.weights is None else values * self.weights
+        _sum_by_context(self.keys, self.contexts.start, values, sums)
         return sums
 
     def spread(self, values: Array) -> Array:
@@ -45,7 +47,7 @@ class Rows:
     @cached_property
     def followers(self) -> Array:
         """How many distinct words follow each context."""
-        return count_followers(self.keys, self.contexts).astype(float)
+        return self.total(np.ones(len(self.keys)))
 
 
 class Split(NamedTuple):
@@ -57,8 +59,17 @@ class Plan(NamedTuple):
     """A method's rule for one order."""
 
     split: Callable[[Rows], Split]
-    parameters: dict[str, Any] | None = None  # what it derived, for `info`
+    parameters: dict[str, Any] | None = None  # all that `split` depends on, for `info` and tuning
     warning: str | None = None  # what it could not do; the driver adds which orders
+    interpolated: bool = True
+
+
+class Range(NamedTuple):
+    """Parameters of an interpolated method that held-out text can tune, all above 0."""
+
+    start: list[float]
+    bounds: list[tuple[float, float]]
+    build: Callable[[tuple[float, ...]], "Smoother"]
 
 
 @dataclass(frozen=True)
@@ -66,11 +77,18 @@ class Smoother:
     """A smoothing method. Its fields are its parameters."""
 
     name: ClassVar[str]
-    interpolated: ClassVar[bool] = True
     fixed_fallback: ClassVar[bool] = False  # pass down to the base, not to the shorter context
 
     def plan(self, totals: Totals) -> Plan:
         raise NotImplementedError
+
+    def tunable(self, plans: Sequence[Plan]) -> "Range | list[Smoother] | None":
+        """What held-out text may choose: a range, or a few candidates. Given values stay."""
+        return None
+
+    @property
+    def needs_held_out(self) -> bool:
+        return False
 
     def base_weights(self, counts: Array) -> Array:
         """The distribution below the unigrams, unnormalised, given each word's count."""
@@ -88,6 +106,24 @@ class Smoother:
             if getattr(self, field.name) != field.default
         ]
         return ":".join([self.name, *changed])
+
+
+PerOrder = float | tuple[float, ...]
+
+
+def at_order(values: PerOrder, order: int) -> float:
+    """One value serves every order, and the last of several serves the orders past it."""
+    return values if isinstance(values, int | float) else values[min(order, len(values)) - 1]
+
+
+def check_range(method: Smoother, parameter: str, low: float, high: float) -> None:
+    """Each value, if any is given, must be above `low` and at most `high`."""
+    given = getattr(method, parameter)
+    values = np.atleast_1d(np.array(high if given is None else given, float))
+    if not (len(values) and ((low < values) & (values <= high)).all()):
+        raise SmoothgramError(
+            f"{method.name}'s {parameter} must be above {low:g} and at most {high:g}"
+        )
 
 
 def _spell(value: Any) -> str:

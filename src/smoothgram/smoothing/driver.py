@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.fallback import FIXED_PENALTY
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.logarithm import store_log10
 from smoothgram.backoff.table import Table
@@ -70,6 +71,8 @@ def estimate(
             log10s.append(stored.probabilities)
             backoffs.append(stored.backoffs)
             advance(len(rows.keys))
+    if smoother.fallback(base).rule == FIXED_PENALTY:
+        backoffs = [np.zeros_like(column) for column in backoffs]
     keys = [rows.keys for rows in counts.orders]
     listing = Listing(list(map(Level, keys, log10s, [*backoffs, None]))).select(keep, threads)
     vocabulary = counts.vocabulary
@@ -141,7 +144,7 @@ class Step:
         lower = np.empty(len(keys))
         _gather(below, links, lower)
         keep = None if self.keep is None else self.keep[run]
-        return combine(rows, self.plan.split(rows), lower, self.smoother.interpolated, keep)
+        return combine(rows, self.plan.split(rows), lower, self.plan.interpolated, keep)
 
 
 def combine(

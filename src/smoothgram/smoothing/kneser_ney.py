@@ -5,14 +5,15 @@ which makes its discounts depend on the order of the lines.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from smoothgram.counts.statistics import Totals
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.smoothing.base import Plan, Rows, Smoother, Split
+from smoothgram.smoothing.base import Plan, Range, Rows, Smoother, Split
 from smoothgram.text.word_index import UNKNOWN
 
 FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
@@ -60,6 +61,13 @@ class KneserNey(Smoother):
             "the counts of counts do not fit Kneser-Ney's formula, so the fixed discounts "
             "0.5, 1 and 1.5 apply; --valid TEXT tunes them"
         )
+
+    def tunable(self, plans: Sequence[Plan]) -> Range | None:
+        if self.discounts is not None:
+            return None
+        start = [value for plan in plans for value in (plan.parameters or {})["discounts"]]
+        bounds = [(0.01, float(count)) for count in (1, 2, 3)] * len(plans)
+        return Range(start, bounds, lambda values: replace(self, discounts=values))
 
     def base_weights(self, counts: Array) -> Array:
         if self.interpolate_unigrams:

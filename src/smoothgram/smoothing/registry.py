@@ -1,14 +1,39 @@
 """Smoothing methods by name."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.smoothing.absolute import Absolute
 from smoothgram.smoothing.base import Smoother
+from smoothgram.smoothing.good_turing import GoodTuring
+from smoothgram.smoothing.jelinek_mercer import JelinekMercer
+from smoothgram.smoothing.katz import Katz
 from smoothgram.smoothing.kneser_ney import KneserNey
+from smoothgram.smoothing.lidstone import Laplace, Lidstone
 from smoothgram.smoothing.mle import MLE
+from smoothgram.smoothing.single_unk import SingleUnk
+from smoothgram.smoothing.stupid_backoff import StupidBackoff
+from smoothgram.smoothing.witten_bell import WittenBell
 
-METHODS: dict[str, type[Smoother]] = {method.name: method for method in (MLE, KneserNey)}
+METHODS: dict[str, type[Smoother]] = {
+    method.name: method
+    for method in (
+        MLE,
+        Laplace,
+        Lidstone,
+        SingleUnk,
+        GoodTuring,
+        Katz,
+        WittenBell,
+        Absolute,
+        JelinekMercer,
+        KneserNey,
+        StupidBackoff,
+    )
+}
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -17,14 +42,14 @@ def smoother_from(given: str | Smoother) -> Smoother:
     """A method from text such as `lidstone:alpha=0.01` or `kneser-ney:discounts=0.5/1/1.5`."""
     if isinstance(given, Smoother):
         return given
-    name, *settings = given.replace(",", ":").split(":")
+    name, *settings = re.split("[:,]", re.sub(r",(?=[\d.])", "/", given))
     if name not in METHODS:
         raise SmoothgramError(f"--smoothing {quoted(name)} is not one of {', '.join(METHODS)}")
     kinds = {field.name: str(field.type) for field in fields(METHODS[name])}
     parameters = {}
     for setting in settings:
         key, _, value = setting.partition("=")
-        key = key.replace("-", "_")
+        key = "weight" if key == "lambda" else key.replace("-", "_")
         if key not in kinds:
             known = f"it has {', '.join(kinds)}" if kinds else "it has none"
             raise SmoothgramError(f"{name} has no parameter {quoted(key)}; {known}")
@@ -35,9 +60,17 @@ def smoother_from(given: str | Smoother) -> Smoother:
     return METHODS[name](**parameters)
 
 
+def smoothers_from(given: str | Smoother | Iterable[str | Smoother]) -> list[Smoother]:
+    """Several methods, from a list or from text such as `katz,lidstone:alpha=0.01`."""
+    if isinstance(given, str):
+        given = re.split(r",\s*(?=[a-z-]+(?:[:,]|$))", given)
+    return [given] if isinstance(given, Smoother) else [smoother_from(item) for item in given]
+
+
 def _parse(value: str, annotation: str) -> Any:
     if "tuple" in annotation:
-        return tuple(float(part) for part in value.split("/"))
+        values = tuple(float(part) for part in value.split("/"))
+        return values[0] if len(values) == 1 and annotation.startswith("float") else values
     if "bool" in annotation:
         return _TRUTH[value.lower()]
     if "float" in annotation:

@@ -1,7 +1,7 @@
 """Pruning by count."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from smoothgram.counts.table import Counts
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -29,7 +29,7 @@ def keep_by_count(counts: Counts, thresholds: Sequence[int]) -> Keep:
     """The n-grams that occur more often than their order's threshold."""
     keep = [
         rows.counts > threshold if threshold else None
-        for rows, threshold in zip(counts.orders, thresholds, strict=True)
+        for rows, threshold in zip_longest(counts.orders, thresholds[: counts.order])
     ]
     if keep[0] is not None:
         keep[0][:SPECIAL_WORDS] = True

@@ -1,0 +1,119 @@
+"""Commands that study smoothing, and judge models against each other."""
+
+from typing import Any
+
+import click
+
+import smoothgram
+from smoothgram.cli import options
+from smoothgram.cli.options import given, paths, show
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--sentence", help="The sentence to explain.")
+@options.encoding
+@options.as_json
+@options.running
+def demo(text: str | None, as_json: bool, **rest: Any) -> None:
+    """Train, compare and explain, on a built-in text by default."""
+    show(smoothgram.demo(text, **given(rest)), as_json)
+
+
+@click.command()
+@options.model
+@click.argument("sentence", nargs=-1, required=True)
+@options.loading
+@options.as_json
+@options.running
+def explain(model: str, sentence: list[str], as_json: bool, **rest: Any) -> None:
+    """Where each bit of one sentence's cost comes from."""
+    show(options.load_model(model, rest).explain(" ".join(sentence)), as_json)
+
+
+@click.command("good-turing")
+@options.texts()
+@options.order(1)
+@click.option("--rows", type=int, metavar="C", help="The highest count shown.  [default: 10]")
+@click.option("--k", type=float, help="Simple Good-Turing's constant.  [default: 1.96]")
+@click.option("--plot", metavar="FILE", help="Draw N_c against c, as .png, .svg or .pdf.")
+@options.reading
+@options.vocabulary
+@options.as_json
+@options.running
+def good_turing(texts: list[str], plot: str | None, as_json: bool, **rest: Any) -> None:
+    """The frequency-of-frequencies table."""
+    if plot:
+        from smoothgram.tasks.charts import check_plot_name
+
+        check_plot_name(plot)
+        options.check_output(plot, *texts)
+    table = smoothgram.good_turing(paths(texts), **given(rest))
+    if plot:
+        table.plot(plot)
+    show(table, as_json)
+
+
+@click.command()
+@click.argument("models", nargs=-1, metavar="[MODEL...]")
+@click.option("--test", required=True, multiple=True, metavar="TEXT", help="The text to judge on.")
+@click.option("--train", multiple=True, metavar="TEXT", help="Train a grid of models on this.")
+@click.option("--smoothing", metavar="A,B,C", help="The grid's methods.  [default: six classics]")
+@click.option("-n", "--order", metavar="2,3", help="The grid's orders.  [default: 2,3]")
+@options.valid
+@options.prune
+@click.option("--html", metavar="FILE", help="Also write a page with charts.")
+@options.reading
+@options.vocabulary
+@options.as_json
+@options.running
+def compare(
+    models: list[str],
+    test: list[str],
+    train: list[str],
+    html: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
+    """Rank saved models, or a grid of methods and orders."""
+    if html:
+        from smoothgram.tasks.comparison_page import check_installed
+
+        check_installed()
+        options.check_output(html, *models, *test, *train, rest["valid"], rest["vocab"])
+    result = smoothgram.compare(
+        models,
+        test=paths(test),
+        train=paths(train) or None,
+        learning_curves=bool(html),
+        **given(rest),
+    )
+    if html:
+        result.save_html(html)
+    if html != "-":
+        show(result, as_json)
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@click.option("--test", required=True, metavar="NBEST", help="JSON Lines of n-best lists.")
+@click.option("--dev", metavar="NBEST", help="Lists to tune alpha and beta on.")
+@click.option("--alpha", type=float, help="The model's weight.  [default: tuned, or 0.5]")
+@click.option("--beta", type=float, help="The bonus for each word.  [default: tuned, or 0]")
+@click.option("-o", "--output", metavar="FILE", help="Write the chosen text, a line each.")
+@options.loading
+@options.encoding
+@options.as_json
+@options.running
+def rescore(models: list[str], output: str | None, as_json: bool, **rest: Any) -> None:
+    """Rerank a recogniser's hypotheses: word error rate before and after."""
+    if output:
+        options.check_output(output, *models, rest["test"], rest["dev"])
+    result = smoothgram.rescore(models, **given(rest))
+    if output:
+        result.save_text(output)
+    if output != "-":
+        show(result, as_json)
+
+
+COMMANDS = [demo, explain, compare, good_turing, rescore]

@@ -1,0 +1,135 @@
+"""Where each bit of one sentence's cost comes from."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.logarithm import BITS_PER_LOG10
+from smoothgram.backoff.scorer import Scored, Scorer
+from smoothgram.evaluation.entropy import gives_probabilities, perplexity_of
+from smoothgram.evaluation.tokens import token_scores
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.text import hints
+from smoothgram.text.framing import FRESH, WORD_BITS
+
+BITS_A_BYTE = 8
+
+
+class Step(NamedTuple):
+    token: str
+    oov: bool
+    ngram: tuple[str, ...]  # the one that matched; empty where a fixed distribution answered
+    backoff_bits: float  # the part of `bits` that was paid to back off to it
+    probability: float
+    bits: float
+    missing: tuple[str, ...] | None  # for a zero, the n-gram that the model lacks
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Report):
+    steps: list[Step]
+    log10_probability: float
+    ascii_bits: int  # the sentence at eight bits a byte
+    is_probability: bool  # stupid back-off gives scores alone
+
+    @property
+    def bits(self) -> float:
+        return 0.0 - self.log10_probability * BITS_PER_LOG10
+
+    @property
+    def probability(self) -> float:
+        return 10.0**self.log10_probability
+
+    @property
+    def entropy(self) -> float:
+        """Bits per token."""
+        return self.bits / len(self.steps)
+
+    @property
+    def perplexity(self) -> float:
+        """NaN for a model whose scores are not probabilities."""
+        tokens = len(self.steps) if self.is_probability else 0
+        return perplexity_of(self.log10_probability, tokens)
+
+    def as_dict(self) -> dict[str, Any]:
+        names = "log10_probability probability bits entropy perplexity ascii_bits is_probability"
+        totals = {name: getattr(self, name) for name in names.split()}
+        return {"tokens": [step._asdict() for step in self.steps], **totals}
+
+    def parts(self) -> list[Sheet | str]:
+        noun = "probability" if self.is_probability else "score"
+        rows = [
+            (
+                step.token + " (OOV)" * step.oov,
+                " ".join(step.ngram) or "(fixed distribution)",
+                figure(step.backoff_bits, 4) if step.backoff_bits else "",
+                f"{step.probability:.4g}",
+                figure(step.bits, 4),
+            )
+            for step in self.steps
+        ]
+        each = "token" if self.steps[-1].token == "</s>" else "word"
+        totals = [
+            (noun, f"{self.probability:.3g}" if self.probability else self._tiny_probability()),
+            ("total bits", figure(self.bits, 4)),
+            (f"bits a {each}", figure(self.entropy, 4)),
+            ("perplexity", figure(self.perplexity) if self.is_probability else "none"),
+            ("bits in ASCII", f"{self.ascii_bits:,}"),
+            (f"bits a {each} in ASCII", figure(self.ascii_bits / len(self.steps))),
+        ]
+        zeros = [
+            f"The model lacks {quoted(' '.join(step.missing), 200)} and spares nothing for it, "
+            f"so {quoted(step.token)} has {noun} 0 and infinite cost."
+            for step in self.steps
+            if step.missing
+        ]
+        header = ("word", "n-gram matched", "back-off bits", noun, "bits")
+        return [Sheet(rows, header, "<<>"), Sheet(totals), *zeros]
+
+    def _tiny_probability(self) -> str:
+        return "0" if math.isinf(self.log10_probability) else f"10^{self.log10_probability:.1f}"
+
+
+def explain(scorer: Scorer, scored: Scored) -> Explanation:
+    """`scored` is one line."""
+    scores, tokens = next(token_scores(scored)), scored.text.tokens
+    if not scores:
+        raise SmoothgramError("the sentence holds no words")
+    first = len(tokens) - len(scores)
+    unknown = scorer.table.vocabulary.unknown
+    spelled = ["<s>"] * first + [unknown if score.oov else score.token for score in scores]
+    matched = _matched_log10s(scorer, tokens, scored.lengths)
+    steps = []
+    for end, score in enumerate(scores, first + 1):
+        own, length = float(matched[end - 1]), score.ngram_length
+        missing: tuple[str, ...] | None = None
+        if own == -math.inf:
+            missing = (score.token,)
+        elif score.log10_probability == -math.inf:
+            missing = tuple(spelled[max(0, end - max(length, 1) - 1) : end])
+        paid = 0.0 if own == -math.inf else (own - score.log10_probability) * BITS_PER_LOG10
+        ngram, probability = tuple(spelled[end - length : end]), 10.0**score.log10_probability
+        steps.append(Step(score.token, score.oov, ngram, paid, probability, score.bits, missing))
+    if scorer.recipe.tokenizer == "whitespace":
+        hints.about_oovs([score.token for score in scores if score.oov], scorer.table.vocabulary)
+    ascii_bits = BITS_A_BYTE * len(scored.text.block.data.strip())
+    return Explanation(
+        steps, float(scored.line_log10s()[0]), ascii_bits, gives_probabilities(scorer)
+    )
+
+
+def _matched_log10s(scorer: Scorer, tokens: Array, lengths: Array) -> Array:
+    """What the n-gram that matched at each token scores alone, with no back-off."""
+    sizes = np.maximum(lengths, 1).astype(np.int64)
+    ends = np.cumsum(sizes)
+    alone = tokens[np.arange(ends[-1]) - np.repeat(ends - 1 - np.arange(len(tokens)), sizes)]
+    alone[ends - sizes] |= np.uint32(FRESH)
+    log10s = scorer.score_tokens(alone)[0][ends - 1]
+    fixed = lengths == 0
+    base = scorer.table.fallback.log10_base
+    log10s[fixed] = base.take(tokens[fixed] & np.uint32(WORD_BITS), mode="clip")
+    return log10s

@@ -1,0 +1,45 @@
+"""Find a few rows by binary search, where a `RowIndex` would not repay its building."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from smoothgram.rows.index import ABSENT
+from smoothgram.rows.keys import make_keys
+from smoothgram.runtime.arrays import Array
+from smoothgram.text.framing import FRESH, WORD_BITS
+
+
+def search(keys: Array, wanted: Array) -> Array:
+    """The row of each wanted key, or ABSENT."""
+    rows = np.full(len(wanted), ABSENT)
+    if len(keys):
+        order = np.argsort(wanted)  # ascending searches share their cache lines
+        places = np.minimum(keys.searchsorted(wanted[order]), len(keys) - 1)
+        rows[order] = np.where(keys[places] == wanted[order], places, ABSENT)
+    return rows
+
+
+def rows_ending_at(keys_by_order: Sequence[Array], tokens: Array) -> list[tuple[Array, Array]]:
+    """For each order, the row of each token's context and of its n-gram, or ABSENT."""
+    words = tokens & np.uint32(WORD_BITS)
+    found = [(np.zeros(len(tokens), np.int64), words.astype(np.int64))]
+    for keys in keys_by_order[1:]:
+        contexts = np.where(tokens >= FRESH, ABSENT, np.roll(found[-1][1], 1))
+        found.append((contexts, search(keys, make_keys(contexts, words))))
+    return found
+
+
+def history_lengths(tokens: Array) -> Array:
+    """How many tokens stand before each, back to the last that has no history."""
+    places = np.arange(len(tokens))
+    return places - np.maximum.accumulate(np.where(tokens >= FRESH, places, 0))
+
+
+def follower_rows(keys: Array, contexts: Array) -> tuple[Array, Array]:
+    """The rows that follow each of `contexts` in turn, and for each row, which of them that is."""
+    contexts = contexts.astype(np.int64)
+    starts = keys.searchsorted(contexts << 32)
+    sizes = keys.searchsorted(contexts + 1 << 32) - starts
+    owners = np.repeat(np.arange(len(contexts)), sizes)
+    return np.arange(len(owners)) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes), owners

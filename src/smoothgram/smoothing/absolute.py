@@ -1,0 +1,54 @@
+"""Absolute discounting (Ney, Essen and Kneser 1994), interpolated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from smoothgram.counts.statistics import Totals
+from smoothgram.smoothing.base import (
+    PerOrder,
+    Plan,
+    Range,
+    Rows,
+    Smoother,
+    Split,
+    at_order,
+    check_range,
+)
+
+FIXED_DISCOUNT = 0.75
+
+
+@dataclass(frozen=True)
+class Absolute(Smoother):
+    """p(w|h) = (c(hw) - D + D q p(w|h')) / c(h), where q words were seen after h.
+
+    `discount` is D, for every order or for each. By default it is N1 / (N1 + 2 N2).
+    """
+
+    name = "absolute"
+
+    discount: PerOrder | None = None
+
+    def __post_init__(self) -> None:
+        check_range(self, "discount", 1e-30, 1)
+
+    def plan(self, totals: Totals) -> Plan:
+        warning = None
+        if self.discount is not None:
+            discount = at_order(self.discount, totals.order)
+        elif (frequencies := totals.frequencies())[1] and frequencies[2]:
+            discount = frequencies[1] / (frequencies[1] + 2 * frequencies[2])
+        else:
+            discount = FIXED_DISCOUNT
+            warning = f"no count is 1, or none is 2, so the fixed discount {discount} applies"
+
+        def split(rows: Rows) -> Split:
+            return Split(rows.counts - float(discount), discount * rows.followers)
+
+        return Plan(split, {"discount": discount}, warning)
+
+    def tunable(self, plans: Sequence[Plan]) -> Range | None:
+        if self.discount is not None:
+            return None
+        start = [(plan.parameters or {})["discount"] for plan in plans]
+        return Range(start, [(0.01, 1.0)] * len(plans), Absolute)

@@ -1,0 +1,113 @@
+"""Simple Good-Turing (Gale and Sampson 1995): Good-Turing with a line fitted across the gaps."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from fractions import Fraction
+from statistics import linear_regression
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.counts.statistics import Totals
+from smoothgram.runtime.arrays import Array
+from smoothgram.smoothing.base import (
+    Plan,
+    Rows,
+    Smoother,
+    Split,
+    check_range,
+)
+
+_FEWEST_ROWS = 5
+_TABLE_SIZE = 1 << 10
+_SMALLEST_COUNT = 1e-200  # V^n can pass what a float holds
+
+
+class SmoothedCounts(NamedTuple):
+    """With `unseen` they add up to the sample size."""
+
+    counts: Array  # each count that occurs, ascending
+    smoothed: Array  # its c*
+    unseen: float  # the total count of all that was not seen
+    line: tuple[float, float] | None  # intercept and slope of ln Z against ln c, if it fits
+    switch: int | None = None  # the first count that the line answers for
+
+
+def averaged_frequencies(counts: Array, frequencies: Array) -> Array:
+    """Z: each N_c spread over the gap around it."""
+    before = np.concatenate([[0], counts[:-1]])
+    after = np.concatenate([counts[1:], 2 * counts[-1:] - before[-1:]])
+    return 2 * frequencies / (after - before)
+
+
+def simple_good_turing(frequencies: Counter[int], k: float = 1.96) -> SmoothedCounts:
+    """`frequencies` maps c to N_c. Turing's estimate is used while `k` deviations off the line."""
+    counts, sizes = np.array(sorted(frequencies.items()), float).reshape(-1, 2).T
+    total, singletons = float((counts * sizes).sum()), frequencies[1]
+    line = _fit_line(counts, sizes) if singletons and len(counts) >= _FEWEST_ROWS else None
+    if line is None or line[1] >= -1:
+        # Neither the seen nor the unseen may get nothing.
+        share = (
+            singletons / total if 0 < singletons < total else 0.5 if singletons else 1 / (total + 1)
+        )
+        return SmoothedCounts(counts, counts * (1 - share), share * total, None)
+    estimates = np.array([count * (1 + 1 / count) ** (line[1] + 1) for count in counts.tolist()])
+    count = 1
+    while following := frequencies[count + 1]:
+        ratio = following / frequencies[count]
+        deviation = (count + 1) * math.sqrt(ratio / frequencies[count] * (1 + ratio))
+        if abs((count + 1) * ratio - estimates[count - 1]) <= k * deviation:
+            break
+        estimates[count - 1] = (count + 1) * ratio
+        count += 1
+    estimates *= (total - singletons) / math.fsum(sizes * estimates)
+    return SmoothedCounts(counts, estimates, singletons, line, count)
+
+
+def _fit_line(counts: Array, sizes: Array) -> tuple[float, float]:
+    logs = [list(map(math.log, column)) for column in (counts, averaged_frequencies(counts, sizes))]
+    slope, intercept = linear_regression(*logs)
+    return intercept, slope
+
+
+def unseen_ngrams(totals: Totals) -> int:
+    """N0: the n-grams that the corpus's words could form, less those that they do."""
+    return max(0, totals.seen_words**totals.order - totals.frequencies().total())
+
+
+@dataclass(frozen=True)
+class GoodTuring(Smoother):
+    """p(w|h) is c*(hw) over the sum of c*(hv). An unseen n-gram has c* = N1 / N0.
+
+    Unseen words share N1 / N of the unigrams. Some ports take 1.65 for `k`.
+    """
+
+    name = "good-turing"
+    fixed_fallback = True
+
+    k: float = 1.96
+
+    def __post_init__(self) -> None:
+        check_range(self, "k", 0, 100)
+
+    def plan(self, totals: Totals) -> Plan:
+        fit = simple_good_turing(totals.frequencies(), self.k)
+        common = np.zeros(_TABLE_SIZE)
+        in_table = fit.counts < _TABLE_SIZE
+        common[fit.counts[in_table].astype(int)] = fit.smoothed[in_table]
+        each_unseen = float(Fraction(fit.unseen) / max(unseen_ngrams(totals), 1))
+        each_unseen = max(each_unseen, _SMALLEST_COUNT)
+
+        def split(rows: Rows) -> Split:
+            kept = common.take(rows.counts, mode="clip")
+            large = np.flatnonzero(rows.counts >= _TABLE_SIZE)
+            kept[large] = fit.smoothed[fit.counts.searchsorted(rows.counts[large])]
+            if rows.order == 1:
+                return Split(kept, fit.unseen)
+            return Split(kept, (totals.words - rows.followers) * each_unseen)
+
+        if fit.line is None:
+            warning = "no Good-Turing line fits the counts, so each gives up the same share"
+            return Plan(split, None, warning, interpolated=False)
+        return Plan(split, {"slope": fit.line[1], "switch": fit.switch}, interpolated=False)

@@ -1,0 +1,68 @@
+"""Katz back-off (Katz 1987), with SRILM's rules for the cases where the formula fails."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from smoothgram.counts.statistics import Totals
+from smoothgram.smoothing.base import Plan, Rows, Smoother, Split, check_range
+
+DEFAULT_MAX_COUNT = 7
+_TINY = 3e-6  # SRILM's epsilon
+
+
+@dataclass(frozen=True)
+class Katz(Smoother):
+    """Good-Turing discounts for counts up to `max_count` (7), and back-off for unseen words.
+
+    As in SRILM, unigrams are not discounted. SRILM's default cut-offs are `--prune 0,0,1`.
+    """
+
+    name = "katz"
+
+    max_count: int | None = None
+
+    def __post_init__(self) -> None:
+        check_range(self, "max_count", 0, 1000)
+
+    def plan(self, totals: Totals) -> Plan:
+        ratios = []
+        if totals.order > 1:
+            ratios = discount_ratios(totals.frequencies(), self.max_count or DEFAULT_MAX_COUNT)
+        by_count = np.array([0, *(c * (1 - ratio) for c, ratio in enumerate(ratios, 1)), 0.0])
+
+        def split(rows: Rows) -> Split:
+            taken = by_count.take(rows.counts, mode="clip")
+            passed, total = rows.total(taken), rows.total(rows.counts)
+            # A context that would leave nothing for unseen words gets extra, unassigned counts.
+            shortfall = total * _TINY - passed
+            passed += np.maximum(np.ceil(shortfall), 0)
+            return Split(rows.counts - taken, passed)
+
+        warning = None
+        if totals.order > 1 and not by_count.any():
+            warning = "no Good-Turing discount fits the counts, so each context spares one count"
+        return Plan(split, {"ratios": ratios} if ratios else None, warning, interpolated=False)
+
+    def tunable(self, plans: Sequence[Plan]) -> list[Smoother] | None:
+        return None if self.max_count else [Katz(count) for count in (3, 5, 7, 10, 15, 25)]
+
+
+def discount_ratios(frequencies: Counter[int], max_count: int) -> list[float]:
+    """d_c for c = 1, 2, ...: Good-Turing's, scaled so that small counts give up N1 in all."""
+    while max_count and not frequencies[max_count + 1]:
+        max_count -= 1
+    if not frequencies[1]:
+        return []
+    common = (max_count + 1) * frequencies[max_count + 1] / frequencies[1]
+
+    def ratio(count: int) -> float:
+        if not frequencies[count] or common == 1:
+            return 1.0
+        turing = (count + 1) * frequencies[count + 1] / (count * frequencies[count])
+        scaled = (turing - common) / (1 - common)
+        return scaled if _TINY < scaled < 1 and turing <= 1 else 1.0
+
+    return [ratio(count) for count in range(1, max_count + 1)]

@@ -1,0 +1,144 @@
+"""Evaluate saved models, or a grid of methods and orders trained from one count of a text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from smoothgram.counts.statistics import predicted
+from smoothgram.evaluation.entropy import evaluate, gives_probabilities
+from smoothgram.model import Model
+from smoothgram.rows.keys import check_order
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import prefixed, progress, silenced
+from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing.base import Smoother
+from smoothgram.smoothing.registry import smoothers_from
+from smoothgram.tasks.comparison import Comparison, Entry, rank_entries
+from smoothgram.tasks.named_models import Models, named_models
+from smoothgram.text.sources import Block, Corpus, checked, read_blocks
+from smoothgram.training.counted import Counted, TextOptions, count_text
+from smoothgram.training.pipeline import smooth
+from smoothgram.training.pruning import thresholds_for
+from smoothgram.training.validation import cut_points, valid_text
+
+DEFAULT_METHODS = "laplace,good-turing,katz,witten-bell,absolute,kneser-ney"
+_LOAD_OPTIONS = ("tokenizer", "lowercase", "boundaries", "unk")
+_SAMPLES, _SAMPLE_CHARACTERS = 8, 300
+_CURVE_POINTS = 5
+
+
+def compare(
+    models: Models = (),
+    *,
+    test: Corpus,
+    train: Corpus | None = None,
+    smoothing: str | Iterable[str | Smoother] | None = None,
+    order: str | int | Iterable[int] | None = None,
+    valid: Corpus | None = None,
+    prune: str | Sequence[int] | None = None,
+    learning_curves: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    **options: Any,
+) -> Comparison:
+    """Rank `models`, and each of `smoothing` at each of `order` trained on `train`.
+
+    `options` are `train`'s for text and vocabulary. `learning_curves` also trains each method,
+    at the highest order, on less and less of the text.
+    """
+    if train is None:
+        for_training = {"smoothing": smoothing, "order": order, "valid": valid, "prune": prune}
+        for name, value in (for_training | options).items():
+            if value is not None and name not in _LOAD_OPTIONS:
+                raise SmoothgramError(f"--{name.replace('_', '-')} applies only with --train")
+    threads = thread_count(threads)
+    methods, orders = smoothers_from(smoothing or DEFAULT_METHODS), _orders(order or (2, 3))
+    judge = Judge([checked(block)[0] for block in read_blocks(test, encoding)], threads)
+    loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
+    entries = [
+        judge.entry(name, name, model)
+        for name, model in named_models(models, threads=threads, **loading)
+    ]
+    curves = {}
+    if train is not None:
+        thresholds = thresholds_for(prune, max(orders))
+        grid = Grid(judge, None if valid is None else valid_text(valid, encoding), thresholds)
+        counted = count_text(train, max(orders), TextOptions(encoding=encoding, **options), threads)
+        entries += grid.entries(counted, methods, orders)
+        if learning_curves:
+            curves = grid.learning_curves(counted, methods)
+    if not entries:
+        raise SmoothgramError("there is nothing to compare; name some models, or pass --train")
+    return rank_entries(entries, curves)
+
+
+def _orders(given: str | int | Iterable[int]) -> list[int]:
+    parts = str(given).split(",") if isinstance(given, str | int) else given
+    try:
+        orders = sorted({int(part) for part in parts})
+    except ValueError:
+        raise SmoothgramError(f"--order {quoted(str(given))} is not numbers such as 2,3") from None
+    for order in orders:
+        check_order(order)
+    return orders
+
+
+class Judge:
+    """Holds the test text, which is read once."""
+
+    def __init__(self, test: list[Block], threads: int) -> None:
+        self._test, self.threads = test, threads
+        lines = [line for block in test[:1] for line in block.data.decode().split("\n")]
+        telling = [line for line in lines if 30 <= len(line) <= _SAMPLE_CHARACTERS]
+        telling = telling or [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()]
+        self._samples = list(islice(telling, 0, None, max(1, len(telling) // _SAMPLES)))[:_SAMPLES]
+        if test and test[0].tokenized:
+            self._samples = [line.split() for line in self._samples]  # type: ignore[misc]
+
+    def entry(self, name: str, family: str, model: Model) -> Entry:
+        return Entry(
+            name,
+            family,
+            model.order,
+            model.stored.history.get("smoothing"),
+            model.recipe,
+            evaluate(model.scorer, self._test, self.threads, keep_lines=True),
+            gives_probabilities(model.scorer),
+            list(model.score_tokens_batch(self._samples, threads=1)),
+        )
+
+
+class Grid:
+    def __init__(self, judge: Judge, valid: list[Block] | None, thresholds: list[int]) -> None:
+        self._judge, self._valid, self._thresholds = judge, valid, thresholds
+
+    def entries(
+        self, counted: Counted, methods: list[Smoother], orders: list[int]
+    ) -> Iterator[Entry]:
+        with progress("Comparing", len(methods) * len(orders)) as advance:
+            for method in methods:
+                for order in orders:
+                    name, threads = f"{method} {order}-gram", self._judge.threads
+                    with prefixed(name):
+                        model = smooth(
+                            counted.up_to(order), method, threads, self._valid, self._thresholds
+                        )
+                    yield self._judge.entry(name, str(method), model)
+                    advance(1)
+
+    def learning_curves(
+        self, counted: Counted, methods: list[Smoother]
+    ) -> dict[str, dict[int, float]]:
+        """Every point has the whole text's vocabulary, so that the perplexities are comparable."""
+        tokens, vocabulary = np.asarray(counted.tokens), counted.counts.vocabulary
+        wanted = len(tokens) >> np.arange(_CURVE_POINTS)
+        curves: dict[str, dict[int, float]] = {str(method): {} for method in methods}
+        with silenced():
+            for size in set(cut_points(tokens, vocabulary, wanted[wanted > 1]).tolist()):
+                part = counted.recounted(tokens[:size], self._judge.threads)
+                seen = int(predicted(part.counts.orders[0], 1).counts.sum())
+                for entry in self.entries(part, methods if seen else [], [counted.counts.order]):
+                    curves[entry.family][seen] = entry.measure("perplexity")
+        return {family: dict(sorted(points.items())) for family, points in curves.items()}

@@ -1,0 +1,199 @@
+"""The story of smoothing in one screen, told on any text.
+
+The text is one lower-cased stream of words and punctuation, with no sentence markers.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from smoothgram.evaluation.entropy import perplexity_of
+from smoothgram.evaluation.explanation import Explanation
+from smoothgram.model import Model
+from smoothgram.rows.keys import words_of
+from smoothgram.rows.search import follower_rows, rows_ending_at
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import silenced
+from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing.registry import smoother_from
+from smoothgram.tasks.frequencies import FrequencyTable, frequency_table
+from smoothgram.text.framing import WORD_BITS
+from smoothgram.text.sources import Corpus
+from smoothgram.training.counted import Counted, TextOptions, count_text
+from smoothgram.training.pipeline import smooth
+from smoothgram.training.validation import as_framed, hold_out
+
+LECTURE_SENTENCE = "I spent three years before the mast"
+
+_COLUMNS = {
+    "unigram": ("mle", 1),
+    "bigram": ("mle", 2),
+    "trigram": ("mle", 3),
+    "Kneser-Ney": ("kneser-ney", 3),
+}
+_METHODS = ("laplace", "good-turing", "witten-bell", "katz", "absolute", "kneser-ney")
+_SENTENCE_WORDS = 7
+_FEWEST_TOKENS = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Demo(Report):
+    sentence: str
+    explanations: dict[str, Explanation]  # by column
+    zero: dict[str, Any] | None  # what adding one does to the first unseen trigram
+    good_turing: list[FrequencyTable]  # by order
+    held_out: dict[str, float]  # each method's perplexity
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "tokens": self.good_turing[0].total,
+            "types": self.good_turing[0].frequencies.total(),
+            "sentence": self.sentence,
+            "explanations": {name: own.as_dict() for name, own in self.explanations.items()},
+            "zero": self.zero,
+            "good_turing": [table.as_dict() for table in self.good_turing],
+            "held_out_perplexity": self.held_out,
+        }
+
+    def parts(self) -> list[Sheet | str]:
+        words = self.good_turing[0]
+        opening = (
+            f"{words.total:,} tokens of {words.frequencies.total():,} types. What does "
+            f"{quoted(self.sentence, 200)} cost in bits? The first three models are unsmoothed."
+        )
+        zero = [self._zero_text(self.zero)] if self.zero else []
+        counts = [
+            (
+                f"{table.order}-grams",
+                f"{table.frequencies[1] / table.total:.5f}",
+                "  ".join(
+                    "?" if row.c_star is None else f"{row.c_star:.4f}" for row in table.rows[1:]
+                ),
+            )
+            for table in self.good_turing
+        ]
+        perplexities = [("perplexity", *(figure(value, 1) for value in self.held_out.values()))]
+        return [
+            opening,
+            self._bits_sheet(),
+            *zero,
+            Sheet(counts, ("Good-Turing", "unseen mass", "c* for c = 1 to 4"), "<><"),
+            Sheet(perplexities, ("held-out trigrams", *self.held_out)),
+        ]
+
+    def _bits_sheet(self) -> Sheet:
+        columns = list(self.explanations.values())
+        rows = [
+            (steps[0].token, *(figure(step.bits, 4) for step in steps))
+            for steps in zip(*(column.steps for column in columns), strict=True)
+        ]
+        rows += [
+            (f"total (ASCII: {columns[0].ascii_bits})", *(figure(c.bits, 4) for c in columns)),
+            ("probability", *(f"{column.probability:.3g}" for column in columns)),
+            ("perplexity", *(figure(column.perplexity) for column in columns)),
+        ]
+        return Sheet(rows, ("", *self.explanations))
+
+    @staticmethod
+    def _zero_text(zero: dict[str, Any]) -> str:
+        unseen, seen, context = zero["unseen"], zero["seen"], " ".join(zero["context"])
+        whole = zero["add_one_denominator"]
+        return (
+            f"{quoted(f'{context} {unseen}')} never occurs, so the trigram model calls it "
+            f"impossible. Adding one to every count gives it 1/{whole:,}, but P({seen} | "
+            f"{context}) falls from {zero['mle']:.2g} to {round(zero['add_one'] * whole):,}/"
+            f"{whole:,}. With a single UNK entry it keeps {zero['single_unk']:.2g}, and all "
+            f"unseen words share {zero['single_unk_unseen']:.2g}."
+        )
+
+
+def demo(
+    corpus: Corpus | None = None,
+    sentence: str | None = None,
+    *,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> Demo:
+    """Train, compare and explain. The default text is the topics of Python's own `help`."""
+    if corpus is None:
+        from pydoc_data.topics import topics
+
+        corpus = topics.values()
+    threads = thread_count(threads)
+    options = TextOptions(tokenizer="words", lowercase=True, boundaries=False, encoding=encoding)
+    counted = count_text(corpus, 3, options, threads)
+    tokens = np.asarray(counted.tokens)
+    parts = hold_out(tokens, counted.counts.vocabulary) if len(tokens) > _FEWEST_TOKENS else None
+    if parts is None:
+        raise SmoothgramError(f"the demo needs a text of {_FEWEST_TOKENS} words or more")
+    rest, held = counted.recounted(parts[0], threads), parts[1]
+    if sentence is None:
+        sentence = LECTURE_SENTENCE
+        if np.isinf(_model(counted, "mle", 2).score(sentence)):
+            counted, sentence = rest, _telling_words(rest, held)
+    explanations = {name: _model(counted, *how).explain(sentence) for name, how in _COLUMNS.items()}
+    return Demo(
+        sentence,
+        explanations,
+        _first_zero(counted, explanations["trigram"]),
+        [frequency_table(counted.counts, order, threads, rows=4) for order in (1, 2, 3)],
+        {method: _perplexity(_model(rest, method, 3), rest, held) for method in _METHODS},
+    )
+
+
+def _model(counted: Counted, method: str, order: int) -> Model:
+    with silenced():
+        return smooth(counted.up_to(order), smoother_from(method), 1)
+
+
+def _perplexity(model: Model, counted: Counted, tokens: Array) -> float:
+    """Over the words that training saw."""
+    known = counted.counts.orders[0].counts[tokens & np.uint32(WORD_BITS)] > 0
+    log10s = model.scorer.score_tokens(tokens)[0][known]
+    return perplexity_of(float(log10s.sum(dtype=float)), len(log10s))
+
+
+def _telling_words(counted: Counted, held: Array) -> str:
+    """A few held-out words whose bigrams were all seen, though not every trigram, if any are."""
+    found = rows_ending_at([rows.keys for rows in counted.counts.orders], held)
+    spellings = counted.counts.vocabulary.words
+    words = [spellings[word] for word in found[0][1]]
+
+    def merit(start: int) -> tuple[bool, bool, bool, int]:
+        end = start + _SENTENCE_WORDS
+        bigrams, trigrams = found[1][1][start + 1 : end], found[2][1][start + 2 : end]
+        is_prose = all(word.isalpha() for word in words[start:end])
+        return bigrams.min() >= 0, is_prose, bool(trigrams.min() < 0), words[start - 1] == "."
+
+    start = max(range(min(len(held) - _SENTENCE_WORDS, 20_000)), key=merit)
+    return " ".join(words[start : start + _SENTENCE_WORDS])
+
+
+def _first_zero(counted: Counted, trigram: Explanation) -> dict[str, Any] | None:
+    missing = next((step.missing for step in trigram.steps if len(step.missing or ()) == 3), None)
+    if missing is None:
+        return None
+    counts, context = counted.counts, list(missing[:2])
+    keys = [rows.keys for rows in counts.orders]
+    bigram = rows_ending_at(keys[:2], as_framed(counts.vocabulary.ids(context), counts.vocabulary))
+    rows, _ = follower_rows(keys[2], bigram[1][1][1:])
+    commonest = rows[counts.orders[2].counts[rows].argmax()]
+    seen = counts.vocabulary.words[int(words_of(keys[2][commonest]))]
+    # Adding one to the known words alone is the textbook's sum.
+    known = replace(counts.vocabulary, listed=(False, False, False))
+    closed = replace(counted, counts=replace(counts, vocabulary=known))
+    add_one, single_unk = _model(closed, "laplace", 3), _model(closed, "single-unk", 3)
+    followers = [counts.vocabulary.words[word] for word in words_of(keys[2][rows])]
+    return {
+        "context": context,
+        "unseen": missing[2],
+        "seen": seen,
+        "mle": _model(counted, "mle", 3).prob(seen, context),
+        "add_one": add_one.prob(seen, context),
+        "add_one_denominator": round(1 / add_one.prob(missing[2], context)),
+        "single_unk": single_unk.prob(seen, context),
+        "single_unk_unseen": 1 - sum(single_unk.prob(word, context) for word in followers),
+    }

@@ -1,0 +1,174 @@
+"""The Good-Turing table: frequencies of frequencies, and the counts that they imply."""
+
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from itertools import count
+from typing import Any, NamedTuple
+
+from smoothgram.counts.statistics import totals_of
+from smoothgram.counts.table import Counts
+from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import FileName
+from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing.good_turing import (
+    GoodTuring,
+    SmoothedCounts,
+    simple_good_turing,
+    unseen_ngrams,
+)
+from smoothgram.text.sources import Corpus
+from smoothgram.training.counted import TextOptions, count_text
+
+
+class FrequencyRow(NamedTuple):
+    """None stands for what cannot be known."""
+
+    c: int
+    n_c: int | None  # how many n-grams occur c times
+    p: float  # the unsmoothed probability of one of them
+    p_total: float  # and of them all
+    c_star: float | None  # (c + 1) N_{c+1} / N_c
+    p_star: float | None
+    p_star_total: float
+    c_smoothed: float | None  # Simple Good-Turing's c*, which a model uses
+
+
+@dataclass(frozen=True, repr=False)
+class FrequencyTable(Report):
+    order: int
+    frequencies: Counter[int]  # N_c for each c above 0
+    unseen: int | None  # N0
+    fit: SmoothedCounts
+    shown: int  # the last row that is displayed
+
+    @property
+    def total(self) -> int:
+        """N, the size of the sample."""
+        return sum(c * size for c, size in self.frequencies.items())
+
+    @property
+    def rows(self) -> list[FrequencyRow]:
+        sizes, total = self.frequencies, self.total
+        smoothed = dict(zip(self.fit.counts.tolist(), self.fit.smoothed.tolist(), strict=True))
+        if self.unseen:
+            smoothed[0] = float(Fraction(self.fit.unseen) / self.unseen)
+
+        def row(c: int) -> FrequencyRow:
+            size, moved_down = sizes[c] if c else self.unseen, (c + 1) * sizes[c + 1]
+            c_star = moved_down / size if size else None
+            p_star = None if c_star is None else c_star / total
+            own = c * sizes[c] / total
+            return FrequencyRow(
+                c, size, c / total, own, c_star, p_star, moved_down / total, smoothed.get(c)
+            )
+
+        return [row(c) for c in range(min(self.shown, max(sizes)) + 1)]
+
+    @property
+    def first_gap(self) -> int:
+        """The lowest count that no n-gram has."""
+        return next(c for c in count(1) if not self.frequencies[c])
+
+    def sums(self) -> dict[str, float]:
+        """P* over every row; over the rows that have n-grams; and after smoothing N_c."""
+        sizes, total = self.frequencies, self.total
+        smoothed = sum(sizes[int(c)] * new for c, new in zip(*self.fit[:2], strict=True))
+        return {
+            "all_rows": sum((c + 1) * sizes[c + 1] for c in {c - 1 for c in sizes}) / total,
+            "occupied_rows": sum((c + 1) * sizes[c + 1] for c in [0, *sizes]) / total,
+            "smoothed": float(smoothed + self.fit.unseen) / total,
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        intercept, slope = self.fit.line or (None, None)
+        return {
+            "order": self.order,
+            "n": self.total,
+            "types": self.frequencies.total(),
+            "n0": self.unseen,
+            "unseen_mass": self.frequencies[1] / self.total,
+            "rows": [row._asdict() for row in self.rows],
+            "sums": self.sums(),
+            "first_gap": self.first_gap,
+            "fit": {"intercept": intercept, "slope": slope, "switch": self.fit.switch},
+        }
+
+    def parts(self) -> list[Sheet | str]:
+        header = ("c", "N_c", "P_c", "P_c[total]", "c*", "P*_c", "P*_c[total]", "c* smoothed")
+        rows = [[_cell(value) for value in row] for row in self.rows]
+        sums, unseen_mass = self.sums(), self.frequencies[1] / self.total
+        sum_text = (
+            f"P*_c[total] over every row: {unseen_mass:.5f} for the unseen (N1/N) + "
+            f"{sums['all_rows'] - unseen_mass:.5f} for the seen = {sums['all_rows']:.5f}."
+        )
+        if sums["occupied_rows"] < sums["all_rows"]:
+            sum_text += (
+                f" But no n-gram has some of those counts (the first is c = {self.first_gap}), so "
+                f"only {sums['occupied_rows']:.3f} can be handed out."
+            )
+        if self.fit.line:
+            fit_text = (
+                f"Simple Good-Turing reads N_c off a line of slope {self.fit.line[1]:.3f} "
+                f"from c = {self.fit.switch} on."
+            )
+        else:
+            fit_text = "No Good-Turing line fits, so every count gives up the same share."
+        return [
+            f"{self.order}-grams: N = {self.total:,}, of {self.frequencies.total():,} types.",
+            Sheet(rows, header, ">"),
+            sum_text,
+            f"{fit_text} The smoothed counts and the unseen mass sum to {sums['smoothed']:.5f}.",
+        ]
+
+    def plot(self, path: FileName) -> None:
+        """Draw N_c against c, and the fitted line, in the format that the name implies."""
+        from smoothgram.tasks import charts
+
+        charts.save(charts.frequencies(self.order, self.frequencies, self.fit.line), path)
+
+
+def _cell(value: float | None) -> str:
+    if value is None:
+        return "?"
+    if isinstance(value, int):
+        return f"{value:,}" if value < 10**18 else f"{Decimal(value):.3e}"
+    return (
+        "0"
+        if not value
+        else figure(value, 5 if value < 0.1 else 4)
+        if value >= 1e-3
+        else f"{value:.3e}"
+    )
+
+
+def good_turing(
+    corpus: Corpus,
+    order: int = 1,
+    *,
+    rows: int = 10,
+    k: float = 1.96,
+    threads: int | None = None,
+    **options: Any,
+) -> FrequencyTable:
+    """The table for n-grams of one order. `options` are `train`'s for text and vocabulary."""
+    threads, method = thread_count(threads), GoodTuring(k)
+    counted = count_text(corpus, order, TextOptions(**options), threads)
+    fixed = any(options.get(name) for name in ("vocab", "vocab_size", "closed_vocab"))
+    return frequency_table(counted.counts, order, threads, rows, method.k, fixed)
+
+
+def frequency_table(
+    counts: Counts, order: int, threads: int, rows: int, k: float = 1.96, fixed: bool = False
+) -> FrequencyTable:
+    """`fixed` tells that the vocabulary is known, and with it how many words were not seen."""
+    totals = totals_of(counts, order, threads)
+    if not totals.frequencies():
+        raise SmoothgramError(f"the text is too short to hold any {order}-gram; lower --order")
+    unseen = unseen_ngrams(totals) if order > 1 else None
+    if order == 1 and fixed:
+        unseen = totals.words - totals.seen_words
+    fit = simple_good_turing(totals.frequencies(), k)
+    return FrequencyTable(order, totals.frequencies(), unseen, fit, max(rows, 0))

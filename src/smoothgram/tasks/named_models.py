@@ -1,0 +1,30 @@
+"""Several models, each with a name to report it by."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from smoothgram.model import Model, load
+from smoothgram.runtime.files import FileName
+
+ModelLike = Model | FileName
+Models = ModelLike | Iterable[ModelLike] | Mapping[str, ModelLike]
+
+
+def named_models(models: Models, **load_options: Any) -> Iterator[tuple[str, Model]]:
+    """Files are loaded one at a time. No two names are equal."""
+    if isinstance(models, Model | str | os.PathLike):
+        models = [models]
+    pairs = models.items() if isinstance(models, Mapping) else ((_name(m), m) for m in models)
+    taken: set[str] = set()
+    for name, model in pairs:
+        name = f"{name} ({len(taken) + 1})" if name in taken else name
+        taken.add(name)
+        yield name, model if isinstance(model, Model) else load(model, **load_options)
+
+
+def _name(model: ModelLike) -> str:
+    if isinstance(model, Model):
+        method = str(model.stored.history.get("smoothing", "model")).partition(":")[0]
+        return f"{method} {model.order}-gram"
+    return os.fspath(model)

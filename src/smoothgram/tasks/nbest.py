@@ -1,0 +1,108 @@
+"""A recogniser's n-best lists: JSON Lines, an utterance a line."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import FileName
+from smoothgram.runtime.messages import notice
+from smoothgram.text.sources import checked, file_blocks
+
+NBestSource = FileName | Iterable[Mapping[str, Any]]
+
+_SHAPE = '{"reference": "...", "hypotheses": [{"text": "...", "score": -1.5}, ...]}'
+
+
+@dataclass(frozen=True)
+class NBest:
+    """The hypotheses of all utterances in a row. Utterance i has `starts[i]` to `starts[i + 1]`."""
+
+    references: list[str] | None
+    texts: list[str]
+    scores: Array  # the recogniser's, as natural logs
+    starts: Array
+
+    @cached_property
+    def owners(self) -> Array:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.array([len(text.split()) for text in self.texts])
+
+    @cached_property
+    def reference_words(self) -> int:
+        return sum(len(reference.split()) for reference in self.references or ())
+
+    @cached_property
+    def errors(self) -> Array:
+        """Each hypothesis's substitutions, deletions and insertions."""
+        import jiwer
+
+        assert self.references is not None
+        errors = np.zeros(len(self.texts), np.int64)
+        for at, (owner, text) in enumerate(zip(self.owners.tolist(), self.texts, strict=True)):
+            reference = " ".join(self.references[owner].split())
+            found = jiwer.process_words(reference, " ".join(text.split()))
+            errors[at] = found.substitutions + found.deletions + found.insertions
+        return errors
+
+    def best(self, totals: Array) -> Array:
+        """Each utterance's hypothesis with the highest total. A tie goes to the earlier."""
+        highest = np.maximum.reduceat(totals, self.starts[:-1])[self.owners]
+        places = np.where(totals == highest, np.arange(len(totals)), len(totals))
+        return np.minimum.reduceat(places, self.starts[:-1])
+
+
+def read_nbest(source: NBestSource, encoding: str) -> NBest:
+    references: list[str | None] = []
+    texts, scores, starts = [], [], [0]
+    for place, record in _records(source, encoding):
+        try:
+            own = [(item["text"], float(item["score"])) for item in record["hypotheses"]]
+            reference = record.get("reference")
+        except (TypeError, KeyError, ValueError, OverflowError):
+            raise SmoothgramError(f"{place}: expected {_SHAPE}") from None
+        if not own or not all(
+            isinstance(text, str) and math.isfinite(score) for text, score in own
+        ):
+            raise SmoothgramError(f"{place}: needs hypotheses, each with a text and a finite score")
+        if not isinstance(reference, str | None):
+            raise SmoothgramError(f"{place}: the reference is not a string")
+        if references and (reference is None) != (references[0] is None):
+            raise SmoothgramError(f"{place}: give every utterance a reference, or none")
+        references.append(reference)
+        texts += [text for text, _ in own]
+        scores += [score for _, score in own]
+        starts.append(len(texts))
+    if not texts:
+        raise SmoothgramError("the n-best lists hold no utterance")
+    known = None if references[0] is None else [str(reference) for reference in references]
+    lists = NBest(known, texts, np.array(scores), np.array(starts))
+    if (lists.best(lists.scores) != lists.starts[:-1]).mean() > 0.5:
+        notice(
+            "most lists do not start with their highest score; scores must be log-probabilities, "
+            "not costs, and the first hypothesis is taken as the recogniser's choice"
+        )
+    return lists
+
+
+def _records(source: NBestSource, encoding: str) -> Iterator[tuple[str, Any]]:
+    if not isinstance(source, str | os.PathLike):
+        yield from ((f"utterance {at}", record) for at, record in enumerate(source, 1))
+        return
+    for block in file_blocks(source, encoding):
+        for at, line in enumerate(checked(block)[0].data.split(b"\n")):
+            if line.strip():
+                try:
+                    yield block.place(at), json.loads(line)
+                except (ValueError, RecursionError):
+                    raise SmoothgramError(f"{block.place(at)}: not JSON such as {_SHAPE}") from None

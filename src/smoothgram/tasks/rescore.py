@@ -1,0 +1,205 @@
+"""Extrinsic evaluation: rerank a recogniser's hypotheses, and count the word errors.
+
+The choice is the highest `score + alpha ln P(text) + beta words`.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from smoothgram.backoff.logarithm import NATS_PER_LOG10
+from smoothgram.evaluation import significance
+from smoothgram.evaluation.entropy import gives_probabilities
+from smoothgram.model import Model
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import FileName, open_output
+from smoothgram.runtime.messages import notice
+from smoothgram.tasks.named_models import Models, named_models
+from smoothgram.tasks.nbest import NBest, NBestSource, read_nbest
+
+ALPHAS = [step / 10 for step in range(21)]
+BETAS = [step / 2 for step in range(-8, 13)]
+DEFAULT_ALPHA, DEFAULT_BETA = 0.5, 0.0
+
+
+@dataclass
+class Choice:
+    """One way of choosing a hypothesis from each list, and how it did."""
+
+    name: str
+    texts: list[str]
+    utterance_errors: Array | None  # on the test lists, if they have references
+    wer: float | None
+    dev_wer: float | None
+    alpha: float | None = None
+    beta: float | None = None
+    perplexity: float | None = None  # of the test references
+    perplexity_known: float | None = None
+    p_value: float | None = None  # against the first hypotheses
+    p_value_against_best: float | None = None  # among the models
+
+    @property
+    def errors(self) -> int | None:
+        return None if self.utterance_errors is None else int(self.utterance_errors.sum())
+
+    def as_dict(self) -> dict[str, Any]:
+        hidden = ("texts", "utterance_errors")
+        return {k: v for k, v in vars(self).items() if k not in hidden} | {"errors": self.errors}
+
+
+@dataclass(frozen=True, repr=False)
+class Rescoring(Report):
+    before: Choice
+    oracle: Choice | None
+    models: list[Choice]
+    words: int  # in the test references
+    notes: list[str]
+
+    @property
+    def chosen(self) -> Choice:
+        """The model that did best on the dev lists, or else the first."""
+        return min(self.models, key=lambda choice: choice.dev_wer or 0)
+
+    def save_text(self, path: FileName) -> None:
+        """Write `chosen`'s text, a line for each utterance."""
+        with open_output(path) as stream:
+            for text in self.chosen.texts:
+                stream.write(" ".join(text.split()).encode() + b"\n")
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "utterances": len(self.before.texts),
+            "words": self.words,
+            "before": self.before.as_dict(),
+            "oracle": self.oracle and self.oracle.as_dict(),
+            "models": [choice.as_dict() for choice in self.models],
+            "notes": self.notes,
+        }
+
+    def parts(self) -> list[Sheet | str]:
+        def cell(value: float | None, spec: str) -> str:
+            return "" if value is None else format(value, spec)
+
+        header = ("", "alpha", "beta", "dev WER", "test WER", "errors", "p", "perplexity", "known")
+        rows = [
+            (
+                choice.name,
+                *(cell(weight, "g") for weight in (choice.alpha, choice.beta)),
+                *(cell(rate, ".2%") for rate in (choice.dev_wer, choice.wer)),
+                cell(choice.errors, ","),
+                "" if choice.p_value is None else significance.format_p(choice.p_value),
+                *(
+                    "" if p is None else figure(p)
+                    for p in (choice.perplexity, choice.perplexity_known)
+                ),
+            )
+            for choice in (self.before, *self.models, self.oracle)
+            if choice
+        ]
+        return [Sheet(rows, header), *self.notes]
+
+
+def rescore(
+    models: Models,
+    *,
+    test: NBestSource,
+    dev: NBestSource | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    **load_options: Any,
+) -> Rescoring:
+    """Rerank `test` with each model. `dev` tunes whichever of `alpha` and `beta` is not given."""
+    if not (0 <= (alpha or 0) < math.inf and math.isfinite(beta or 0)):
+        raise SmoothgramError("--alpha must be a number from 0 up, and --beta a finite number")
+    lists = _Lists(read_nbest(test, encoding), None if dev is None else read_nbest(dev, encoding))
+    if lists.dev is None and alpha is None:
+        notice(f"with no --dev to tune on, alpha is {DEFAULT_ALPHA}; --alpha and --beta set others")
+    alphas = [alpha] if alpha is not None else ALPHAS if lists.dev else [DEFAULT_ALPHA]
+    betas = [beta] if beta is not None else BETAS if lists.dev else [DEFAULT_BETA]
+    choices = [
+        lists.rescored(name, model, list(product(alphas, betas)), threads)
+        for name, model in named_models(models, threads=threads, **load_options)
+    ]
+    if not choices:
+        raise SmoothgramError("there is no model to rescore with")
+    before = lists.choice("first hypothesis", lambda own: own.starts[:-1])
+    if before.errors is None:
+        return Rescoring(
+            before, None, choices, 0, ["The test lists have no references to judge by."]
+        )
+    oracle = lists.choice("best possible", lambda own: own.best(-own.errors))
+    return Rescoring(before, oracle, choices, lists.test.reference_words, _judge(before, choices))
+
+
+@dataclass(frozen=True)
+class _Lists:
+    test: NBest
+    dev: NBest | None
+
+    def __post_init__(self) -> None:
+        if self.dev and not self.dev.reference_words:
+            raise SmoothgramError("the --dev lists need references to tune on")
+
+    def choice(self, name: str, pick: Callable[[NBest], Array]) -> Choice:
+        test, dev, picked = self.test, self.dev, pick(self.test)
+        errors = test.errors[picked] if test.reference_words else None
+        return Choice(
+            name,
+            [test.texts[at] for at in picked],
+            errors,
+            None if errors is None else int(errors.sum()) / test.reference_words,
+            None if dev is None else int(dev.errors[pick(dev)].sum()) / dev.reference_words,
+        )
+
+    def rescored(
+        self, name: str, model: Model, weights: list[tuple[float, float]], threads: int | None
+    ) -> Choice:
+        nats = {
+            id(own): model.score_batch(iter(own.texts), threads=threads) * NATS_PER_LOG10
+            for own in (self.test, self.dev)
+            if own
+        }
+
+        def pick(own: NBest, alpha: float, beta: float) -> Array:
+            return own.best(own.scores + (alpha and alpha * nats[id(own)]) + beta * own.lengths)
+
+        best = weights[0]
+        if dev := self.dev:
+            best = min(weights, key=lambda pair: dev.errors[pick(dev, *pair)].sum())
+        choice = self.choice(name, lambda own: pick(own, *best))
+        choice.alpha, choice.beta = best
+        if self.test.reference_words and gives_probabilities(model.scorer):
+            result = model.evaluate(iter(self.test.references or ()), threads=threads)
+            choice.perplexity, choice.perplexity_known = result.perplexity, result.perplexity_known
+        return choice
+
+
+def _judge(before: Choice, choices: list[Choice]) -> list[str]:
+    """Set the p-values, and say which differences could be chance."""
+    best = min(choices, key=lambda choice: choice.errors or 0)
+    notes = ["p is the chance of so large a change from the first hypothesis if it were luck."]
+
+    def test(one: Choice, other: Choice) -> float | None:
+        errors = np.asarray(one.utterance_errors), np.asarray(other.utterance_errors)
+        p_value = significance.paired_p_value(*errors)
+        if (p_value or 0) >= significance.SIGNIFICANT:
+            gap = abs(int((errors[0] - errors[1]).sum()))
+            notes.append(
+                f"{one.name} and {other.name} differ by {gap} error{'s' * (gap != 1)}, too few "
+                f"to mean anything (p = {p_value:.2f})."
+            )
+        return p_value
+
+    for choice in choices:
+        choice.p_value = test(choice, before)
+        if choice is not best:
+            choice.p_value_against_best = test(choice, best)
+    return notes

@@ -1,0 +1,71 @@
+"""Held-out text as tokens: from `--valid`, or set aside from the training text."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from smoothgram.backoff.encoder import Encoder
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.text.framing import FRESH
+from smoothgram.text.sources import Block, Corpus, checked, read_blocks
+from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.word_index import BEGIN
+
+MOST_VALID_TOKENS = 1 << 20  # more tells no more about a handful of parameters
+MOST_HELD_OUT_TOKENS = 100_000
+_RUNS = 20
+
+
+def valid_text(corpus: Corpus, encoding: str) -> list[Block]:
+    """Enough of the text, read before training so that a fault in it shows at once."""
+    blocks, size = [], 0
+    for block in read_blocks(corpus, encoding):
+        blocks.append(checked(block)[0])
+        size += len(block.data)
+        if size > 16 * MOST_VALID_TOKENS:
+            break
+    return blocks
+
+
+def read_valid(encoder: Encoder, blocks: Iterable[Block]) -> Array:
+    """The text's tokens, up to the limit, as `text/framing.py` makes them."""
+    pieces, size = [np.zeros(0, np.uint32)], 0
+    for text, _ in encoder.corpus(blocks, 1):
+        pieces.append(text.tokens)
+        size += len(text.tokens)
+        if size >= MOST_VALID_TOKENS:
+            break
+    if not size:
+        raise SmoothgramError("the --valid text holds no words")
+    return np.concatenate(pieces)[:MOST_VALID_TOKENS]
+
+
+def cut_points(tokens: Array, vocabulary: Vocabulary, wanted: Array) -> Array:
+    """Each wanted place in a `TrainingText`, moved on to the start of a sentence if it has any."""
+    if not vocabulary.has_markers:
+        return wanted
+    starts = np.append(np.flatnonzero(tokens == BEGIN), len(tokens))
+    return starts[starts.searchsorted(wanted)]
+
+
+def as_framed(tokens: Array, vocabulary: Vocabulary) -> Array:
+    """A run of a `TrainingText`, as `text/framing.py` would make it."""
+    is_gap = tokens == vocabulary.size
+    fresh = np.concatenate([[True], is_gap])[:-1] | (tokens == BEGIN)
+    return np.where(fresh, tokens | np.uint32(FRESH), tokens)[~is_gap]
+
+
+def hold_out(tokens: Array, vocabulary: Vocabulary) -> tuple[Array, Array] | None:
+    """Set aside a tenth, in runs spread over the text. Gives the rest, and the framed tenth."""
+    size = min(len(tokens) // 10, MOST_HELD_OUT_TOKENS)
+    runs = max(1, min(_RUNS, size // 100))
+    ends = np.arange(1, runs + 1) * len(tokens) // runs
+    cuts = cut_points(tokens, vocabulary, np.column_stack([ends - size // runs, ends]).ravel())
+    rest, held = tokens.copy(), []
+    for start, end in list(pairwise(cuts.tolist()))[::2]:
+        held.append(as_framed(tokens[start:end], vocabulary))
+        rest[start:end] = vocabulary.size
+    framed = np.concatenate(held)
+    return (rest, framed) if len(framed) and (rest != vocabulary.size).any() else None
