@@ -30,12 +30,19 @@ def format_header(sizes: list[int], recipe: Recipe, vocabulary: Vocabulary) -> b
         "tokenizer": recipe.tokenizer != "whitespace" and recipe.tokenizer,
         "lowercase": recipe.lowercase and "yes",
         "boundaries": not recipe.boundaries and "no",
-        "unk": vocabulary.unknown not in USUAL_UNKNOWNS and vocabulary.unknown,
+        "unk": _unknown_needs_naming(vocabulary) and vocabulary.unknown,
         "vocab-size": vocabulary.padding and vocabulary.padded_size,
     }
     lines = [f"# smoothgram {name}: {value}" for name, value in settings.items() if value]
     lines += ["\\data\\", *(f"ngram {order}={size}" for order, size in enumerate(sizes, 1)), ""]
     return "\n".join(lines).encode()
+
+
+def _unknown_needs_naming(vocabulary: Vocabulary) -> bool:
+    """Without a setting, the reader takes the first usual spelling that the file lists."""
+    if vocabulary.is_open and vocabulary.unknown == USUAL_UNKNOWNS[0]:
+        return False
+    return vocabulary.unknown not in USUAL_UNKNOWNS or bool(vocabulary.ids(USUAL_UNKNOWNS).any())
 
 
 def parse_header(block: Block) -> tuple[Header, Block]:

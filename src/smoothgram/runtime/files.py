@@ -7,8 +7,9 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from smoothgram.runtime.errors import SmoothgramError
 
@@ -42,7 +43,10 @@ def open_input(path: FileName) -> Iterator[IO[bytes]]:
         # xopen would open a name twice, and lose the start of a pipe.
         raw = nullcontext(sys.stdin.buffer) if os.fspath(path) == "-" else Path(path).open("rb")  # noqa: SIM115
         with raw as file:
-            yield xopen(file, "rb", threads=0, format=COMPRESSIONS.get(Path(path).suffix))
+            compression = COMPRESSIONS.get(Path(path).suffix)
+            if compression and not cast(BufferedReader, file).peek(1):
+                raise EOFError("it has no bytes")  # which gzip would read as an empty text
+            yield xopen(file, "rb", threads=0, format=compression)
     except Exception as error:
         if not _is_archive_fault(error):
             raise

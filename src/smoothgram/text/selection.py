@@ -11,7 +11,7 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.sources import checked, file_blocks, item_blocks
+from smoothgram.text.sources import checked, item_blocks, text_blocks
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange, spelling
 from smoothgram.text.word_index import LINE_END, SPECIAL_WORDS
@@ -53,7 +53,7 @@ class VocabularyOptions:
         if self.vocab is None:
             return None
         if isinstance(self.vocab, str | os.PathLike):
-            blocks = file_blocks(self.vocab, encoding)
+            blocks = text_blocks(self.vocab, encoding)
         else:
             blocks = item_blocks([word] for word in self.vocab)
         parts = [np.empty(0, np.uint32)]

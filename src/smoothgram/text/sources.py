@@ -21,9 +21,9 @@ BLOCK_BYTES = 1 << 19
 _MOST_ITEMS_A_BLOCK = 1 << 15
 MAX_LINE_BYTES = 1 << 30
 
-_MODEL_START = re.compile(
-    rb'\A(?s:.{8})\{"__metadata__"|\Ammap lm http|(?:\A(?:\xef\xbb\xbf)?|\n)\\data\\\s+ngram\s'
-)
+# A native file starts with eight bytes, which another encoding may have made longer.
+_BINARY_MODEL = re.compile(rb'(?s:.{8,24})\{"__metadata__":\{"format"|mmap lm http')
+_ARPA_MODEL = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|\n)\\data\\\s+ngram\s")
 _SEPARATOR = re.compile(r"[\0\t-\r ]")
 
 # An undecodable byte becomes invalid UTF-8, so one later check finds its line in any encoding.
@@ -87,9 +87,11 @@ def _size(corpus: Iterable[object]) -> int | None:
     return total
 
 
-def _text_blocks(path: FileName, encoding: str) -> Iterator[Block]:
+def text_blocks(path: FileName, encoding: str) -> Iterator[Block]:
+    """`file_blocks` for a file that must not be a model."""
     for block in file_blocks(path, encoding):
-        if block.starts_source and _MODEL_START.search(block.data[: 1 << 13]):
+        start = block.data[: 1 << 13] if block.starts_source else b""
+        if _BINARY_MODEL.match(start) or _ARPA_MODEL.search(start):
             raise SmoothgramError(
                 f"{block.source} is a model, where text is expected; check the order of the "
                 "arguments, or combine models with `smoothgram mix`"
@@ -150,6 +152,8 @@ def _utf8_runs(stream: IO[bytes], encoding: str, head: bytes) -> Iterator[bytes]
 
 def _check_start(data: bytes, name: str) -> None:
     """Refuse what would otherwise be misread without any invalid byte."""
+    if _BINARY_MODEL.match(data):  # its NULs are no sign of UTF-16
+        return
     sample = data[: 1 << 12]
     line_ends = sample.count(b"\n")
     beside_nul = max(sample.count(b"\n\0"), sample.count(b"\0\n"))
@@ -179,7 +183,7 @@ def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block
         for kind, run in _runs(batch):
             if kind == "files":
                 for path in run:
-                    yield from _text_blocks(path, encoding)
+                    yield from text_blocks(path, encoding)
                 line = 1
                 continue
             data, is_checked = _as_lines(run if kind == "strings" else list(map(_join_tokens, run)))

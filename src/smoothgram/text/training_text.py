@@ -19,7 +19,7 @@ from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Block, Corpus, checked, read_blocks
 from smoothgram.text.splitting import split
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import BEGIN, UNKNOWN
+from smoothgram.text.word_index import END, UNKNOWN
 
 MAX_TOKENS_IN_MEMORY = (1 << 31) - 2
 
@@ -120,7 +120,7 @@ def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> Trai
     vocabulary, ids = reader.finish()
     tokens = np.empty(size, np.uint32)
     run_all(lambda placed: renumber(placed[1], ids, tokens[placed[0] :]), pieces, threads)
-    if not vocabulary.is_open and not ((tokens > BEGIN) & (tokens < vocabulary.size)).any():
+    if not vocabulary.is_open and not ((tokens > END) & (tokens < vocabulary.size)).any():
         raise SmoothgramError("there is no text to train on: no word is in the closed vocabulary")
     return TrainingText(tokens, vocabulary, reader.sentences, reader.words)
 

@@ -37,13 +37,18 @@ class Vocabulary:
     @cached_property
     def spans(self) -> Spans:
         spans = line_spans(self.spellings)
-        if len(spans.ends) != self.size:
-            raise SmoothgramError("the model's words are damaged; copy or train it again")
+        self._check_size(len(spans.ends))
         return spans
 
     @cached_property
     def words(self) -> list[str]:
-        return self.spellings.tobytes().decode(errors="replace").split("\n")[:-1]
+        words = self.spellings.tobytes().decode(errors="replace").split("\n")[:-1]
+        self._check_size(len(words))
+        return words
+
+    def _check_size(self, found: int) -> None:
+        if found != self.size:
+            raise SmoothgramError("the model's words are damaged; copy or train it again")
 
     @cached_property
     def unknown(self) -> str:
