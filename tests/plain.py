@@ -163,7 +163,7 @@ def kneser_ney_discounts(counts, length):
 def read_arpa(text):
     """The model in well-formed ARPA text."""
     model, length = Model(0, {}, {}), 0
-    for line in text.partition("\\data\\")[2].split("\n"):
+    for line in text.rpartition("\\data\\\n")[2].split("\n"):
         fields = [field for field in line.strip(" \t\r").replace("\t", " ").split(" ") if field]
         if line.startswith("\\") and "-grams:" in line:
             length = model.order = length + 1

@@ -1,0 +1,164 @@
+"""Feed damaged files to the library. Each must give a result or a SmoothgramError.
+
+    NUMBA_BOUNDSCHECK=1 python tests/fuzz.py FORMAT ROUNDS [SEED]
+
+The file that fails stays in the working directory. To cover another format, add it to FORMATS.
+"""
+
+import io
+import json
+import logging
+import random
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import plain
+
+import smoothgram
+from smoothgram import SmoothgramError
+from smoothgram.formats import tensor_file
+
+LINES = [*plain.random_lines(1, 25, words=12), "caf\xe9 <unk> a-word-of-many-bytes"]
+ODD_BYTES = [
+    *b"<s> </s> <unk> <UNK> \\ \\end\\ \\2-grams: -99 -inf inf nan 1e999 -1e99 - . e".split(),
+    *[b"\n", b"\r", b"\t", b" ", b"\0", b"\x0b", b"\xff", b"\xf0\x9f", b"\xef\xbb\xbf"],
+    *[b"\xcc\x81", b"9" * 30, b"x" * 300],
+]
+ODD_NUMBERS = [0, 1, -1, 2, 3, 10, 255, 2**31 - 2, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**63 - 1]
+ODD_VALUES = [*ODD_NUMBERS, None, True, 0.5, float("inf"), 10**400, "", "\ud800", [], [[1]], {}]
+
+
+def damage_bytes(data, chance):
+    for _ in range(chance.randint(1, 3)):
+        at = chance.randrange(len(data) + 1)
+        end = at + chance.choice([0, 0, 1, 1, 4, 40])
+        elsewhere = data[chance.randrange(len(data) + 1) :][:20]
+        new = chance.choice([chance.choice(ODD_BYTES), chance.randbytes(end - at), b"", elsewhere])
+        data = data[:at] + new + data[end:]
+    return data[: chance.randrange(len(data) + 1)] if chance.random() < 0.1 else data
+
+
+def damage_fields(data, chance):
+    """Keep the shape of the lines, so that the damage gets past the parser."""
+    lines = [line.split() for line in data.split(b"\n")]
+    for _ in range(chance.randint(1, 3)):
+        line, other = chance.choices([line for line in lines if line], k=2)
+        line[chance.randrange(len(line))] = chance.choice([*other * 9, *ODD_BYTES])
+    return b"\n".join(map(b" ".join, lines))
+
+
+def damage_json(value, chance):
+    if not value or not isinstance(value, dict | list) or chance.random() < 0.15:
+        return chance.choice(ODD_VALUES)
+    key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    value[key] = damage_json(value[key], chance)
+    return value
+
+
+def damage_under_checksums(data, chance):
+    """Damage a native file and write it anew, so that its checksums hold."""
+    file = tensor_file.TensorFile(data, "sample")
+    metadata, tensors = file.metadata, {name: t.copy() for name, t in file.tensors.items()}
+    name = chance.choice([*tensors, "cells", "cells", "model", "model"])
+    if name == "model":
+        metadata[name] = json.dumps(damage_json(json.loads(metadata[name]), chance))
+    elif chance.random() < 0.2 or not tensors[name].size:
+        length = chance.choice([0, 1, 2, len(tensors[name]) // 2, len(tensors[name]) + 2])
+        tensors[name] = np.resize(tensors[name], (length, *tensors[name].shape[1:]))
+    else:
+        flat = tensors[name].reshape(-1)
+        for _ in range(chance.choice([1, 1, 3, len(flat)])):
+            number = chance.choice(
+                [*ODD_NUMBERS, chance.getrandbits(63), *chance.choices(flat, k=4)]
+            )
+            number = int(number) << chance.choice([0, 0, 32]) & 2**63 - 1 if number != -1 else -1
+            flat[chance.randrange(len(flat))] = np.array(number).astype(flat.dtype)
+    stream = io.BytesIO()
+    tensor_file.write(stream, metadata, {n: tensor_file.Tensor.of(t) for n, t in tensors.items()})
+    return stream.getvalue()
+
+
+def saved(name):
+    """Samples of a format that models are saved in."""
+
+    def samples():
+        for options in ({"order": 3}, {"order": 1}, {"order": 4, "boundaries": False}):
+            smoothgram.train(LINES, **options).save(name)
+            yield Path(name).read_bytes()
+
+    return samples
+
+
+def use_text(path, chance):
+    options = {
+        "tokenizer": chance.choice(["whitespace", "words", "chars"]),
+        "lowercase": chance.random() < 0.3,
+        "boundaries": chance.random() < 0.7,
+        "bad_lines": chance.choice(["error", "skip", "skip"]),
+        "encoding": chance.choice(["utf-8"] * 5 + ["latin-1", "utf-16-le", "shift-jis"]),
+        **chance.choice([{}, {"vocab": path}, {"min_count": 2, "closed_vocab": True}]),
+    }
+    model = smoothgram.train(path, chance.randint(1, 5), **options)
+    model.save("trained.arpa")
+    try:
+        assert smoothgram.load("trained.arpa").ngrams == model.ngrams
+    except SmoothgramError as error:
+        raise AssertionError("a model that we wrote cannot be read") from error
+    list(model.score_tokens_batch(path))
+    model.evaluate(path)
+
+
+def use_model(path, chance):
+    model = smoothgram.load(path)
+    for use in (
+        lambda: (str(model.info()), list(model.vocabulary), len(model.vocabulary)),
+        lambda: (model.score(LINES[-1]), model.log10_prob("w0", ["<s>", "w1"])),
+        lambda: list(model.score_tokens_batch(LINES)),
+        lambda: str(model.evaluate([*LINES, "W0 owl"])),
+        lambda: model.save("copy.arpa"),
+        lambda: model.save("copy.sgram"),
+    ):
+        with suppress(SmoothgramError):
+            use()
+
+
+class Format(NamedTuple):
+    samples: Callable
+    damages: list[Callable]
+    use: Callable
+
+
+FORMATS = {
+    "txt": Format(lambda: ["\n".join(LINES).encode(), b"a b"], [damage_bytes], use_text),
+    "arpa": Format(saved("sample.arpa"), [damage_bytes, damage_fields], use_model),
+    "sgram": Format(
+        saved("sample.sgram"), [damage_bytes, *[damage_under_checksums] * 5], use_model
+    ),
+}
+
+
+def fuzz(name, rounds, seed=0):
+    """How many files gave a result, and how many were refused."""
+    format, path, outcomes = FORMATS[name], Path(f"damaged.{name}"), Counter()
+    samples, chance = list(format.samples()), random.Random(seed)
+    for _ in range(rounds):
+        path.unlink(missing_ok=True)  # the last one may still be mapped
+        path.write_bytes(chance.choice(format.damages)(chance.choice(samples), chance))
+        try:
+            format.use(path, chance)
+            outcomes["results"] += 1
+        except SmoothgramError:
+            outcomes["refusals"] += 1
+    return outcomes
+
+
+if __name__ == "__main__":
+    logging.disable()
+    warnings.simplefilter("error", RuntimeWarning)
+    print(json.dumps(fuzz(sys.argv[1], *map(int, sys.argv[2:]))))

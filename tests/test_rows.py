@@ -1,0 +1,101 @@
+"""Sorting, finding and merging rows, and row numbers too large to reach by training."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from smoothgram.backoff.packing import Assembly
+from smoothgram.backoff.trie import FOLLOWERS, LOW_BITS, SLOT_WIDTH, TOP_SLOT_WIDTH, Trie
+from smoothgram.rows.index import ABSENT, RowIndex
+from smoothgram.rows.insertion import add_ngrams, union
+from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
+from smoothgram.rows.sorting import sort_rows
+from smoothgram.runtime.jit import kernel
+
+seeds = st.integers(0, 1000)
+limits = st.sampled_from([1, 3, 1000, 1 << 20, 1 << 30])
+threads = st.integers(1, 3)
+
+
+def random_keys(seed, size, contexts, words):
+    chance = np.random.default_rng(seed)
+    return make_keys(chance.integers(contexts, size=size), chance.integers(words, size=size))
+
+
+def assert_finds(keys, wanted, words, threads):
+    places = keys.searchsorted(wanted)
+    expected = np.where(np.append(keys, -1)[places] == wanted, places, ABSENT)
+    found = RowIndex(keys, words, threads).find(wanted >> 32, wanted & LOW_BITS)
+    assert np.array_equal(found, expected)
+
+
+@given(seeds, st.sampled_from([0, 1, 50, 40_000]), limits | st.just(MAX_ROWS), limits, threads)
+def test_sorting_keeps_each_value_with_its_key(seed, size, contexts, words, threads):
+    keys = random_keys(seed, size, contexts, words)
+    pieces = [(piece, ~piece) for piece in np.array_split(keys, 4)]
+    found, values = sort_rows(pieces, contexts, threads)
+    assert np.array_equal(found, np.sort(keys)) and np.array_equal(values, ~found)
+
+
+@given(seeds, st.sampled_from([0, 1, 50, 3000]), limits | st.just(MAX_ROWS), limits, threads)
+def test_an_index_finds_its_rows_and_no_others(seed, size, contexts, words, threads):
+    keys = np.unique(random_keys(seed, size, contexts, words))
+    wanted = np.concatenate([keys, random_keys(seed + 1, 100, contexts, words)])
+    assert_finds(keys, wanted, words, threads)
+
+
+@pytest.mark.parametrize(("size", "words"), [(3000, 1 << 30), (300_000, 1 << 22)])
+def test_keys_that_differ_only_in_bits_that_a_slot_does_not_store(size, words):
+    keys = np.unique(random_keys(0, size, MAX_ROWS, words))
+    twins = [keys ^ 1 << bit for bit in range(54, 63)]
+    assert_finds(keys, np.concatenate([keys, *twins]), words, threads=3)
+
+
+def test_an_absent_prefix_has_no_followers():
+    index = RowIndex(np.arange(5), 5, 1)
+    assert index.find(np.array([ABSENT, 0]), np.array([2, 2])).tolist() == [ABSENT, 2]
+
+
+@given(st.sets(st.integers(0, 40)), st.sets(st.integers(0, 40)))
+def test_a_union_tells_where_each_key_went(one, other):
+    left, right = (np.array(sorted(side), np.int64) for side in (one, other))
+    merged, left_rows, right_rows = union(left, right)
+    assert merged.tolist() == sorted(one | other)
+    assert np.array_equal(merged[left_rows], left) and np.array_equal(merged[right_rows], right)
+
+
+@given(st.lists(st.lists(st.tuples(*[st.integers(0, 3)] * 3), min_size=1), min_size=1, max_size=3))
+def test_added_ngrams_bring_their_prefixes(batches):
+    keys = [np.arange(4), np.zeros(0, np.int64), np.zeros(0, np.int64)]
+    for batch in batches:
+        keys = add_ngrams(keys, [np.array(batch, np.uint32).T]).keys
+    for order in (2, 3):
+        listed = spell_out(keys[: order - 1], keys[order - 1]).T.tolist()
+        assert list(map(tuple, listed)) == sorted({n[:order] for batch in batches for n in batch})
+
+
+@kernel
+def _ranges(trie, limit, ranges):
+    unigrams = trie.at_order(1)
+    for node in range(len(ranges)):
+        ranges[node, 0], ranges[node, 1] = unigrams.followers(node, limit)
+
+
+@given(
+    st.lists(st.sampled_from([0, 1, 1 << 30, 1 << 31, LOW_BITS]), min_size=1, max_size=30),
+    st.integers(1, 6),
+)
+def test_followers_are_found_past_four_billion_slots(sizes, pieces):
+    """Only the first order is real. The second is a number of slots, which are never read."""
+    edges = np.cumsum([0, *sizes])
+    slots = np.zeros((len(sizes), SLOT_WIDTH), np.uint32)
+    slots[:, FOLLOWERS] = edges[:-1] & LOW_BITS
+    parts = [(1, part) for part in np.array_split(slots, pieces)]
+    assembly = Assembly([len(sizes), int(edges[-1])])
+    cells = list(assembly.cells(iter([*parts, (2, np.zeros((0, TOP_SLOT_WIDTH), np.uint32))])))
+    assert len(assembly.wraps) == assembly.wrap_count == edges[-1] >> 32
+    trie = Trie(np.concatenate(cells), assembly.orders, np.array(assembly.wraps, np.int64))
+    ranges = np.zeros((len(sizes), 2), np.int64)
+    _ranges(trie, edges[-1], ranges)
+    assert np.array_equal(ranges, np.column_stack([edges[:-1], edges[1:]]))
