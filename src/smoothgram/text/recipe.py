@@ -22,6 +22,8 @@ class Recipe:
     boundaries: bool = True
 
     def __post_init__(self) -> None:
+        for flag in ("lowercase", "boundaries"):  # a file or a caller may give any truth value
+            object.__setattr__(self, flag, bool(getattr(self, flag)))
         if self.tokenizer not in TOKENIZERS:
             raise SmoothgramError(
                 f"--tokenizer {quoted(str(self.tokenizer))} is not one of {', '.join(TOKENIZERS)}"
