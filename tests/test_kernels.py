@@ -1,6 +1,7 @@
 """The cache of compiled kernels, and the threads that run them."""
 
 import os
+import pwd
 import subprocess
 import threading
 
@@ -66,6 +67,13 @@ def test_kernels_run_where_the_cache_cannot_be_written(call, write, caplog):
     write("cache", "a file in the folder's place, which stops even root")
     assert [call(), call()] == [(20, True), (20, True)]
     assert "set NUMBA_CACHE_DIR" in caplog.text
+
+
+def test_kernels_run_for_a_user_with_no_home(call, monkeypatch):
+    for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    assert call() == (20, True)
 
 
 def test_a_warm_run_does_not_import_numba(run, corpus):

@@ -34,22 +34,27 @@ def load(description: str, build: Callable[[str], bytes]) -> int:
     with _lock:
         symbol = "kernel_" + xxhash.xxh3_128_hexdigest((_platform() + description).encode())
         if symbol not in _addresses:
-            path = cache_folder() / symbol
-            code = _read(path)
+            folder = cache_folder()
+            code = _read(folder / symbol) if folder else None
             if code is None:
                 _announce_compiling()
                 code = build(symbol)
-                _write(path, code)
+                if folder:
+                    _write(folder / symbol, code)
             _addresses[symbol] = _link(code, symbol)
         return _addresses[symbol]
 
 
-def cache_folder() -> Path:
+def cache_folder() -> Path | None:
+    """None for a user who has no home, as in some containers."""
     if folder := os.environ.get("NUMBA_CACHE_DIR"):
         return Path(folder, "smoothgram")
     from platformdirs import user_cache_path
 
-    return user_cache_path("smoothgram")
+    try:
+        return user_cache_path("smoothgram")
+    except RuntimeError:
+        return None
 
 
 def checks_bounds() -> bool:
@@ -125,12 +130,13 @@ def _write(path: Path, code: bytes) -> None:
 @cache
 def _announce_compiling() -> None:
     folder = cache_folder()
-    with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):
+    if folder:
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder and os.access(folder, os.W_OK):
         notice("compiling for this machine: some seconds, on the first use of a feature only")
     else:
         notice(
-            f"compiling for this machine, as every run will while {folder} cannot be written; "
-            "set NUMBA_CACHE_DIR to a folder that can"
+            f"compiling for this machine, as every run will while {folder or 'a cache'} cannot be "
+            "written; set NUMBA_CACHE_DIR to a folder that can"
         )
