@@ -9,10 +9,13 @@ from smoothgram.runtime.messages import progress
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Range, Smoother
 from smoothgram.smoothing.held_out import HeldOut
+from smoothgram.text.framing import WORD_BITS
 from smoothgram.text.recipe import Recipe
+from smoothgram.text.word_index import UNKNOWN
 
 _DIGITS = 3  # more would be noise, and would differ from one machine to the next
 _MOST_STEPS = 60
+_SCALE = 100  # L-BFGS-B's first step is the gradient, and too short a step looks like the end
 
 
 def tune(
@@ -22,8 +25,13 @@ def tune(
     choice = smoother.tunable(driver.plans_for(counts, smoother, threads))
     if choice is None:
         return None
+    if keep[0] is not None:  # a pruned word is unknown to the model
+        words = tokens & np.uint32(WORD_BITS)
+        tokens = _respelled(tokens, np.where(keep[0][words], words, UNKNOWN))
     if isinstance(choice, Range):
         return _optimise(choice, HeldOut(counts, keep, tokens, threads))
+    if keep[0] is not None:  # and the model numbers the others afresh
+        tokens = _respelled(tokens, (np.cumsum(keep[0]) - 1)[tokens & np.uint32(WORD_BITS)])
 
     def cost(candidate: Smoother) -> float:
         plans = driver.plans_for(counts, candidate, threads)
@@ -32,6 +40,10 @@ def tune(
         return -log10s[np.isfinite(log10s)].sum(dtype=float)
 
     return min(choice, key=cost)
+
+
+def _respelled(tokens: Array, words: Array) -> Array:
+    return tokens & ~np.uint32(WORD_BITS) | words.astype(np.uint32)
 
 
 def _optimise(choice: Range, held_out: HeldOut) -> Smoother:
@@ -44,7 +56,7 @@ def _optimise(choice: Range, held_out: HeldOut) -> Smoother:
 
     with progress("Tuning", _MOST_STEPS) as advance:
         best = minimize(
-            lambda logs: held_out.nats_per_token(choice.build(tuple(values(logs)))),
+            lambda logs: _SCALE * held_out.nats_per_token(choice.build(tuple(values(logs)))),
             np.log(np.clip(choice.start, low, high)),
             method="L-BFGS-B",
             bounds=np.log(choice.bounds),

@@ -1,0 +1,182 @@
+"""Every method equals its dictionary version, sums to 1, and exports exactly or not at all."""
+
+import math
+
+import plain
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from plain_methods import METHODS
+from pytest import approx
+
+import smoothgram
+from smoothgram import SmoothgramError
+
+LINES, UNSEEN = plain.random_lines(1, 300, 60), plain.random_lines(2, 40, 70)
+LISTED = ["w0", "w1", "w3", "w8", "never"]
+OPTIONS = [
+    {},
+    {"prune": (0, 0, 1)},
+    {"prune": (0, 1)},
+    {"prune": (6, 6, 7)},
+    {"min_count": 8},
+    {"vocab": LISTED},
+    {"vocab": LISTED, "prune": (0, 2)},
+    {"vocab_size": 200},
+    {"vocab_size": 200, "prune": (0, 1)},
+    {"boundaries": False},
+    {"boundaries": False, "prune": (0, 1), "min_count": 8},
+    {"closed_vocab": True},
+    {"closed_vocab": True, "max_vocab": 10},
+    {"closed_vocab": True, "max_vocab": 10, "boundaries": False},
+]
+NORMALISED = [*list(METHODS)[:-1], "mle", "kneser-ney", "jelinek-mercer"]
+FIXED = ("laplace", "lidstone", "single-unk", "good-turing")
+
+sentences = st.lists(st.sampled_from([*"abcde", "<unk>"]), min_size=1, max_size=7).map(" ".join)
+corpora = st.lists(sentences, min_size=1, max_size=25)
+
+
+def assert_same(model, expected, lines):
+    for line, scores in zip(lines, model.score_tokens_batch(lines), strict=True):
+        found = [10**score.log10_probability for score in scores]
+        assert found == approx(expected.probabilities(line), rel=2e-5, abs=0), line
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("method", METHODS)
+def test_equals_the_plain_version(method, options):
+    model = smoothgram.train(LINES, 3, method, **options)
+    assert_same(model, METHODS[method](LINES, 3, **options), LINES[:20] + UNSEEN)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@settings(max_examples=30)
+@given(corpora, corpora, st.integers(1, 5), st.booleans(), st.booleans(), st.integers(0, 2))
+def test_equals_the_plain_version_on_any_corpus(method, lines, unseen, order, marked, closed, cut):
+    options = {"boundaries": marked, "closed_vocab": closed, "prune": (0, cut)[:order]}
+    lines = [*lines, "a"]  # a closed vocabulary needs a word
+    model = smoothgram.train(lines, order, method, **options)
+    assert_same(model, METHODS[method](lines, order, **options), lines + unseen)
+
+
+@pytest.mark.parametrize("method", NORMALISED)
+@settings(max_examples=30)
+@example(["a"], 1, False, 0, 0)
+@example(["a"], 3, False, 0, 0)
+@example(["a"], 3, True, 1, 0)
+@example(["<unk>"], 2, False, 0, 0)
+@given(corpora, st.integers(1, 5), st.booleans(), st.integers(0, 2), st.sampled_from([0, 12]))
+def test_every_context_sums_to_one(method, lines, order, marked, cut, size):
+    if size:  # padding is as likely as an <unk> that was never seen
+        lines = [line.replace("<unk>", "f") for line in lines]
+    options = {"boundaries": marked, "prune": (0, cut)[:order], "vocab_size": size or None}
+    model = smoothgram.train(lines, order, method, **options)
+    words = [word for word in model.vocabulary if word != "<s>"]
+    words += ["<unk>"] * (size - len(words))
+    seen = plain.count(lines, order, boundaries=marked).raw
+    for context in [(), ("?",), ("e", "?", "a"), *(n for n in seen if len(n) < order)]:
+        shares = [model.prob(word, context) for word in words]
+        assert sum(shares) == approx(1, abs=1e-5), context
+        assert min(shares) > 0 or method == "mle"
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("method", list(METHODS)[:-1])
+def test_arpa_is_exact_or_refused(method, options, folder):
+    model = smoothgram.train(LINES, 4, method, **options)
+    if method.startswith(FIXED) and options.get("boundaries") is False:
+        with pytest.raises(SmoothgramError, match="never backs off to them; keep it as"):
+            model.save("model.arpa")
+        assert not list(folder.iterdir())
+        return
+    model.save("model.arpa")
+    lines, reader = LINES[:10] + UNSEEN, plain.read_arpa((folder / "model.arpa").read_text())
+    reader.boundaries = model.recipe.boundaries
+    expected = approx(model.score_batch(lines).tolist(), abs=1e-4)
+    assert [reader.score(line) for line in lines] == expected
+    assert smoothgram.load("model.arpa").score_batch(lines).tolist() == expected
+
+
+def test_stupid_backoff_is_refused_as_arpa(run, corpus, folder):
+    run("train", corpus, "--smoothing", "stupid-backoff", "-o", "m.arpa", fails="not probabilities")
+    assert not (folder / "m.arpa").exists()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_native_file_keeps_every_method(method, folder):
+    model = smoothgram.train(LINES, 3, method, boundaries=False)
+    model.save("model.sgram")
+    assert smoothgram.load("model.sgram").score_batch(UNSEEN).tolist() == [
+        *model.score_batch(UNSEEN)
+    ]
+
+
+@pytest.mark.parametrize("method", ["laplace", "good-turing", "katz"])
+def test_high_orders_stay_finite(method):
+    """V to the 20th is far past what an int64 holds."""
+    assert math.isfinite(smoothgram.train(LINES, 20, method).evaluate(UNSEEN).perplexity)
+
+
+def unigrams(text, method):
+    return smoothgram.train([text], 1, method, boundaries=False)
+
+
+def test_good_turing_on_singletons_falls_back_and_says_so(caplog):
+    model = unigrams("red fox hen", "good-turing")
+    assert [model.prob(word) for word in ("red", "owl")] == approx([1 / 6, 1 / 2])
+    assert "no Good-Turing line fits" in caplog.text
+
+
+def test_good_turing_zeroes_nothing_at_a_gap():
+    model = unigrams("a b c c d d d d d", "good-turing")
+    assert model.prob("owl") == approx(2 / 9)
+    assert [model.prob(word) for word in "abcd"] == approx([c * 7 / 81 for c in (1, 1, 2, 5)])
+
+
+def test_witten_bell_on_three_words():
+    model = unigrams("red red fox", "witten-bell")
+    assert [model.prob(word) for word in ("red", "fox", "owl")] == approx([0.4, 0.2, 0.4])
+
+
+@pytest.mark.parametrize(("order", "published"), [(3, 165.2), (5, 162.3)])
+def test_katz_on_penn_treebank(shared, order, published):
+    model = smoothgram.train(shared("corpora/ptb/train.txt.xz"), order, "katz", prune="0,0,1")
+    found = model.evaluate(shared("corpora/ptb/test.txt.xz")).perplexity
+    assert found == approx(published, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("text", "method"),
+    [
+        ("lidstone:alpha=0.01", smoothgram.Lidstone(0.01)),
+        ("absolute:discount=0.5/0.9", smoothgram.Absolute((0.5, 0.9))),
+        ("jelinek-mercer:lambda=0.7", smoothgram.JelinekMercer(0.7)),
+        ("katz:max-count=2", smoothgram.Katz(2)),
+        ("good-turing:k=0.1", smoothgram.GoodTuring(0.1)),
+        ("stupid-backoff:alpha=0.1", smoothgram.StupidBackoff(0.1)),
+    ],
+)
+def test_parameters_from_text_and_from_python(text, method):
+    from_text, from_python, default = (
+        smoothgram.train(LINES, 3, given).score_batch(UNSEEN).tolist()
+        for given in (text, method, method.name)
+    )
+    assert from_text == from_python != default
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lidstone:alpha=0", "alpha must be above"),
+        ("lidstone:alpha=nan", "alpha must be above"),
+        ("lidstone:gamma=1", "it has alpha"),
+        ("absolute:discount=1.5", "at most 1"),
+        ("jelinek-mercer:weight=0.5/2", "at most 1"),
+        ("katz:max_count=2.5", "not a value"),
+        ("single-unk:share=odd", "even or frequency"),
+        ("kats", "not one of"),
+    ],
+)
+def test_bad_parameters(run, corpus, text, message):
+    run("train", corpus, "-o", "m.sgram", "--smoothing", text, fails=message)
