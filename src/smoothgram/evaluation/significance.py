@@ -6,8 +6,8 @@ from smoothgram.runtime.arrays import Array
 
 RESAMPLES = 2000
 SIGNIFICANT = 0.05
+FEWEST_UNITS = 5
 _MOST_UNITS = 1000
-_FEWEST_UNITS = 5
 
 
 def in_units(values: Array) -> Array:
@@ -19,7 +19,7 @@ def in_units(values: Array) -> Array:
 
 def ratio_interval(numerators: Array, denominators: Array) -> tuple[float, float] | None:
     """The 95% bootstrap interval of one sum over another; None if it would mean nothing."""
-    if len(numerators) < _FEWEST_UNITS or not np.isfinite(numerators).all():
+    if len(numerators) < FEWEST_UNITS or not np.isfinite(numerators).all():
         return None
     drawn = np.random.default_rng(0).integers(len(numerators), size=(RESAMPLES, len(numerators)))
     ratios = numerators[drawn].sum(axis=1) / np.maximum(denominators[drawn].sum(axis=1), 1)

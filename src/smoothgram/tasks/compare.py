@@ -1,6 +1,9 @@
 """Evaluate saved models, or a grid of methods and orders trained from one count of a text."""
 
+import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -11,7 +14,7 @@ from smoothgram.evaluation.entropy import evaluate, gives_probabilities
 from smoothgram.model import Model
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.errors import SmoothgramError, quoted
-from smoothgram.runtime.messages import prefixed, progress, silenced
+from smoothgram.runtime.messages import logger, prefixed, progress, silenced
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.registry import smoothers_from
@@ -54,7 +57,8 @@ def compare(
             if value is not None and name not in _LOAD_OPTIONS:
                 raise SmoothgramError(f"--{name.replace('_', '-')} applies only with --train")
     threads = thread_count(threads)
-    methods, orders = smoothers_from(smoothing or DEFAULT_METHODS), _orders(order or (2, 3))
+    by_name = {str(method): method for method in smoothers_from(smoothing or DEFAULT_METHODS)}
+    methods, orders = list(by_name.values()), _orders((2, 3) if order is None else order)
     judge = Judge([checked(block)[0] for block in read_blocks(test, encoding)], threads)
     loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
     entries = [
@@ -66,7 +70,8 @@ def compare(
         thresholds = thresholds_for(prune, max(orders))
         grid = Grid(judge, None if valid is None else valid_text(valid, encoding), thresholds)
         counted = count_text(train, max(orders), TextOptions(encoding=encoding, **options), threads)
-        entries += grid.entries(counted, methods, orders)
+        with _each_notice_once():
+            entries += grid.entries(counted, methods, orders)
         if learning_curves:
             curves = grid.learning_curves(counted, methods)
     if not entries:
@@ -79,10 +84,32 @@ def _orders(given: str | int | Iterable[int]) -> list[int]:
     try:
         orders = sorted({int(part) for part in parts})
     except ValueError:
-        raise SmoothgramError(f"--order {quoted(str(given))} is not numbers such as 2,3") from None
+        orders = []
+    if not orders:
+        raise SmoothgramError(f"--order {quoted(str(given))} is not numbers such as 2,3")
     for order in orders:
         check_order(order)
     return orders
+
+
+@contextmanager
+def _each_notice_once() -> Iterator[None]:
+    """A method has much the same to say at every order, and a test text for every model."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        # "katz 3-gram: katz needs ..." names its method already.
+        text = re.sub(r"^(\S+) \d+-gram: (?=\1 )", "", record.getMessage())
+        record.msg, record.args = text, ()
+        gist, before = re.sub(r" \d+-gram: at orders? [\d, ]+", " ", text), len(said)
+        said.add(gist)
+        return len(said) > before
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 class Judge:
@@ -106,7 +133,7 @@ class Judge:
             model.recipe,
             evaluate(model.scorer, self._test, self.threads, keep_lines=True),
             gives_probabilities(model.scorer),
-            list(model.score_tokens_batch(self._samples, threads=1)),
+            list(model.score_tokens_batch(iter(self._samples), threads=1)),
         )
 
 
@@ -119,19 +146,25 @@ class Grid:
     ) -> Iterator[Entry]:
         with progress("Comparing", len(methods) * len(orders)) as advance:
             for method in methods:
-                for order in orders:
-                    name, threads = f"{method} {order}-gram", self._judge.threads
-                    with prefixed(name):
-                        model = smooth(
-                            counted.up_to(order), method, threads, self._valid, self._thresholds
-                        )
-                    yield self._judge.entry(name, str(method), model)
+                found = []
+                for order in reversed(orders):  # the highest one's notices name every order
+                    found.append(self._entry(counted.up_to(order), method))
                     advance(1)
+                yield from reversed(found)
+
+    def _entry(self, counted: Counted, method: Smoother) -> Entry:
+        name = f"{method} {counted.counts.order}-gram"
+        with prefixed(name):
+            model = smooth(counted, method, self._judge.threads, self._valid, self._thresholds)
+        return self._judge.entry(name, str(method), model)
 
     def learning_curves(
         self, counted: Counted, methods: list[Smoother]
     ) -> dict[str, dict[int, float]]:
-        """Every point has the whole text's vocabulary, so that the perplexities are comparable."""
+        """Perplexity without OOVs. Every point has the whole text's vocabulary, to be comparable.
+
+        With OOVs, a curve would jump at its end, where `<unk>` stops sharing with unseen words.
+        """
         tokens, vocabulary = np.asarray(counted.tokens), counted.counts.vocabulary
         wanted = len(tokens) >> np.arange(_CURVE_POINTS)
         curves: dict[str, dict[int, float]] = {str(method): {} for method in methods}
@@ -140,5 +173,5 @@ class Grid:
                 part = counted.recounted(tokens[:size], self._judge.threads)
                 seen = int(predicted(part.counts.orders[0], 1).counts.sum())
                 for entry in self.entries(part, methods if seen else [], [counted.counts.order]):
-                    curves[entry.family][seen] = entry.measure("perplexity")
+                    curves[entry.family][seen] = entry.measure("perplexity_known")
         return {family: dict(sorted(points.items())) for family, points in curves.items()}

@@ -1,6 +1,7 @@
 """Rank models on one text, and only as far as their figures are comparable."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,7 +55,7 @@ class Comparison(Report):
     models: list[Entry]  # best first
     ranked_by: str  # "perplexity" or "bits_per_byte"
     notes: list[str]
-    # For each family, its perplexity after each number of training tokens.
+    # For each family, its perplexity without OOVs after each number of training tokens.
     learning_curves: dict[str, dict[int, float]] = field(default_factory=dict)
 
     @property
@@ -70,24 +71,14 @@ class Comparison(Report):
         }
 
     def sheet(self) -> Sheet:
-        header = (
-            "#",
-            "model",
-            "n",
-            "perplexity",
-            "95% interval",
-            "p",
-            "known",
-            "OOVs",
-            "bits/byte",
-        )
+        header = ("#", "model", "n", "perplexity", "95% interval", "p", "known", "OOVs")
         rows = [
             (
                 str(entry.rank or "-"),
                 entry.family,
                 str(entry.order),
                 figure(entry.measure("perplexity")),
-                "-".join(figure(end, 1) for end in entry.interval) if entry.interval else "-",
+                _range(*entry.interval) if entry.interval else "-",
                 "best" if entry.rank == 1 else significance.format_p(entry.p_value),
                 figure(entry.measure("perplexity_known")),
                 f"{entry.evaluation.oov_rate:.2%}",
@@ -96,7 +87,7 @@ class Comparison(Report):
             )
             for entry in self.models
         ]
-        return Sheet(rows, (*header, "% hits by order"), "><>>>>>>><")
+        return Sheet(rows, (*header, "bits/byte", "% hits by order"), "><>>>>>>><")
 
     def parts(self) -> list[Sheet | str]:
         return [self.sheet(), *self.notes]
@@ -108,18 +99,25 @@ class Comparison(Report):
         comparison_page.write(self, path)
 
 
+def _range(low: float, high: float) -> str:
+    return "-".join(figure(end, 2 if low < 100 else 1) for end in (low, high))
+
+
 def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> Comparison:
     rated = [entry for entry in entries if entry.is_probability]
     alike = len({entry.evaluation.signature for entry in rated}) <= 1
     measure = "perplexity" if alike else "bits_per_byte"
-    groups: dict[tuple[bool, bool], list[Entry]] = {}
-    for entry in sorted(rated, key=lambda entry: entry.measure(measure)):
-        groups.setdefault((entry.recipe.lowercase, entry.recipe.boundaries), []).append(entry)
-    for group in groups.values():
+    rated.sort(key=lambda entry: (entry.measure(measure), entry.measure("perplexity_known")))
+    by_losses: dict[tuple[bool, bool], list[Entry]] = {}
+    for entry in rated:
+        losses = entry.recipe.lowercase, not entry.recipe.boundaries
+        by_losses.setdefault(losses, []).append(entry)
+    groups = [group for _, group in sorted(by_losses.items())]
+    for group in groups:
         _test_group(group, with_spelling=not alike)
-    ordered = [entry for _, group in sorted(groups.items()) for entry in group]
+    ordered = [entry for group in groups for entry in group]
     ordered += [entry for entry in entries if not entry.is_probability]
-    return Comparison(ordered, measure, _notes(ordered, alike, len(groups)), curves)
+    return Comparison(ordered, measure, _notes(ordered, alike, groups), curves)
 
 
 def _test_group(group: list[Entry], with_spelling: bool) -> None:
@@ -143,21 +141,29 @@ def _test_group(group: list[Entry], with_spelling: bool) -> None:
             entry.p_value = significance.paired_p_value(*costs)
 
 
-def _notes(entries: list[Entry], alike: bool, groups: int) -> list[str]:
+def _notes(entries: list[Entry], alike: bool, groups: list[list[Entry]]) -> list[str]:
     notes = [
-        "p is the chance of so large a gap from the best model if the two were equally good. "
-        '"known" is the perplexity without OOVs.'
+        "Lower is better. p is the chance of so large a gap from the best model if the two were "
+        'equally good. "known" is the perplexity without OOVs. Hits are the tokens whose longest '
+        "match was a 1-gram, a 2-gram, and so on."
     ]
+    if alike and groups:
+        notes += _won_on_oovs(groups[0])
     if not alike:
         notes.append(
             "The vocabularies or recipes differ, so the perplexities are not comparable: a model "
             "could win by knowing fewer words. Ranks and p are by bits per byte, where unknown "
             "words pay for their spelling."
         )
-    if groups > 1:
+    if len(groups) > 1:
         notes.append(
             "Models that drop case or sentence ends predict less of the text, so each is ranked "
-            "only among its like."
+            "only among its like. The ranks start again at "
+            f"{' and at '.join(group[0].name for group in groups[1:])}."
+        )
+    if entries[0].evaluation.sentences < significance.FEWEST_UNITS:
+        notes.append(
+            "Intervals and p come from resampling lines, and the test text has too few for that."
         )
     reasons = {
         "Too close to the best to call on this text": lambda entry: (
@@ -171,6 +177,26 @@ def _notes(entries: list[Entry], alike: bool, groups: int) -> list[str]:
         ),
     }
     for reason, applies in reasons.items():
-        if names := [entry.name for entry in entries if applies(entry)]:
+        if names := _names(entries, applies):
             notes.append(f"{reason}: {'; '.join(names)}.")
     return notes
+
+
+def _won_on_oovs(ranked: list[Entry]) -> list[str]:
+    """Methods guess very different shares for a `<unk>` that training never saw."""
+    best = ranked[0]
+    on_known = min(ranked, key=lambda entry: entry.measure("perplexity_known"))
+    if not (best.rank and on_known.rank and on_known is not best):
+        return []
+    return [
+        f"{best.name} leads only because it spares more for unknown words: on known words, "
+        f"{on_known.name} is best. Training with --min-count 2 shows every method how often "
+        "unknown words come."
+    ]
+
+
+def _names(entries: list[Entry], applies: Callable[[Entry], object]) -> list[str]:
+    """A family's name stands for all its orders."""
+    in_part = {entry.family for entry in entries if not applies(entry)}
+    names = (e.name if e.family in in_part else e.family for e in entries if applies(e))
+    return list(dict.fromkeys(names))

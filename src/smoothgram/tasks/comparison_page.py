@@ -12,6 +12,7 @@ from smoothgram.tasks import charts
 from smoothgram.tasks.comparison import Comparison
 
 _DARKEST_BITS = 20
+_CLOSE = 2  # a leader is within this factor of the best
 
 
 def check_installed() -> Any:
@@ -34,11 +35,24 @@ def write(comparison: Comparison, path: FileName) -> None:
         table=comparison.sheet().html(),
         measure=label,
         by_order=_svg(by_order, names, "order", label, log_x=False),
-        curves=_svg(curves, names, "training tokens", "perplexity", log_x=True),
+        leaders=_svg(_leaders(by_order), names, "order", label, log_x=False),
+        curves=_svg(curves, names, "training tokens", "perplexity without OOVs", log_x=True),
         scale=range(0, _DARKEST_BITS + 1, 4),
     )
     with open_output(path) as stream:
         stream.write(page.encode())
+
+
+def _leaders(series: dict[str, dict[int, float]]) -> dict[str, dict[int, float]]:
+    """The points near the best, if poor methods would squeeze them into one line."""
+    values = [v for points in series.values() for v in points.values() if 0 < v < math.inf]
+    if not values or max(values) < 3 * _CLOSE * min(values):
+        return {}
+    close = {
+        name: {at: value for at, value in points.items() if value <= _CLOSE * min(values)}
+        for name, points in series.items()
+    }
+    return close if sum(map(bool, close.values())) > 1 else {}
 
 
 def _svg(
@@ -51,7 +65,7 @@ def _svg(
     finite = {name: points for name, points in finite.items() if points}
     if not finite:
         return None
-    drawn = charts.render(charts.lines(finite, names, x, f"{y} (lower is better)", log_x), "svg")
+    drawn = charts.render(charts.lines(finite, names, x, y, log_x), "svg")
     return drawn[drawn.index(b"<svg") :].decode()
 
 
