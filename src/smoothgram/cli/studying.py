@@ -9,6 +9,11 @@ from smoothgram.cli import options
 from smoothgram.cli.options import given, paths, show
 
 
+def _check_one_output(path: str | None, as_json: bool, what: str) -> None:
+    if as_json and path == "-":
+        raise click.UsageError(f"--json and {what} cannot both go to standard output.")
+
+
 @click.command()
 @click.argument("text", required=False)
 @click.option("--sentence", help="The sentence to explain.")
@@ -76,6 +81,7 @@ def compare(
     **rest: Any,
 ) -> None:
     """Rank saved models, or a grid of methods and orders."""
+    _check_one_output(html, as_json, "the page")
     if html:
         from smoothgram.tasks.comparison_page import check_installed
 
@@ -107,11 +113,17 @@ def compare(
 @options.running
 def rescore(models: list[str], output: str | None, as_json: bool, **rest: Any) -> None:
     """Rerank a recogniser's hypotheses: word error rate before and after."""
+    from smoothgram.runtime.messages import notice
+
+    _check_one_output(output, as_json, "the chosen text")
     if output:
         options.check_output(output, *models, rest["test"], rest["dev"])
     result = smoothgram.rescore(models, **given(rest))
     if output:
         result.save_text(output)
+        if len(models) > 1:
+            reason = "did best on --dev" if rest["dev"] else "was named first"
+            notice(f"wrote the choices of {result.chosen.name}, which {reason}")
     if output != "-":
         show(result, as_json)
 

@@ -46,8 +46,8 @@ class Explanation(Report):
 
     @property
     def entropy(self) -> float:
-        """Bits per token."""
-        return self.bits / len(self.steps)
+        """Bits per token; NaN for a model whose scores are not probabilities."""
+        return self.bits / len(self.steps) if self.is_probability else math.nan
 
     @property
     def perplexity(self) -> float:
@@ -72,23 +72,33 @@ class Explanation(Report):
             )
             for step in self.steps
         ]
+        header = ("word", "n-gram matched", "back-off bits", noun, "bits")
+        notes = [self._zeros_text(noun)] if any(step.missing for step in self.steps) else []
+        if not self.is_probability:
+            notes.append(
+                "These scores are not probabilities, so their bits are no code length, and there "
+                "is no perplexity."
+            )
+        return [Sheet(rows, header, "<<>"), Sheet(self._totals(noun)), *notes]
+
+    def _totals(self, noun: str) -> list[tuple[str, str]]:
         each = "token" if self.steps[-1].token == "</s>" else "word"
         totals = [
             (noun, f"{self.probability:.3g}" if self.probability else self._tiny_probability()),
             ("total bits", figure(self.bits, 4)),
             (f"bits a {each}", figure(self.entropy, 4)),
-            ("perplexity", figure(self.perplexity) if self.is_probability else "none"),
+            ("perplexity", figure(self.perplexity)),
             ("bits in ASCII", f"{self.ascii_bits:,}"),
             (f"bits a {each} in ASCII", figure(self.ascii_bits / len(self.steps))),
         ]
-        zeros = [
-            f"The model lacks {quoted(' '.join(step.missing), 200)} and spares nothing for it, "
-            f"so {quoted(step.token)} has {noun} 0 and infinite cost."
-            for step in self.steps
-            if step.missing
-        ]
-        header = ("word", "n-gram matched", "back-off bits", noun, "bits")
-        return [Sheet(rows, header, "<<>"), Sheet(totals), *zeros]
+        return totals if self.is_probability else totals[:2]
+
+    def _zeros_text(self, noun: str) -> str:
+        missing = {quoted(" ".join(s.missing), 200): None for s in self.steps if s.missing}
+        return (
+            f"The model lacks {', '.join(missing)} and spares nothing for "
+            f"{'them' if len(missing) > 1 else 'it'}, so the {noun} is 0 and the cost infinite."
+        )
 
     def _tiny_probability(self) -> str:
         return "0" if math.isinf(self.log10_probability) else f"10^{self.log10_probability:.1f}"

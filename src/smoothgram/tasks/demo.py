@@ -22,6 +22,7 @@ from smoothgram.smoothing.registry import smoother_from
 from smoothgram.tasks.frequencies import FrequencyTable, frequency_table
 from smoothgram.text.framing import WORD_BITS
 from smoothgram.text.sources import Corpus
+from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.counted import Counted, TextOptions, count_text
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.validation import as_framed, hold_out
@@ -41,7 +42,9 @@ _FEWEST_TOKENS = 100
 
 @dataclass(frozen=True, repr=False)
 class Demo(Report):
+    source: str  # what the text is
     sentence: str
+    is_held_out: bool  # the sentence is from the tenth that the models did not see
     explanations: dict[str, Explanation]  # by column
     zero: dict[str, Any] | None  # what adding one does to the first unseen trigram
     good_turing: list[FrequencyTable]  # by order
@@ -52,6 +55,7 @@ class Demo(Report):
             "tokens": self.good_turing[0].total,
             "types": self.good_turing[0].frequencies.total(),
             "sentence": self.sentence,
+            "sentence_is_held_out": self.is_held_out,
             "explanations": {name: own.as_dict() for name, own in self.explanations.items()},
             "zero": self.zero,
             "good_turing": [table.as_dict() for table in self.good_turing],
@@ -60,9 +64,11 @@ class Demo(Report):
 
     def parts(self) -> list[Sheet | str]:
         words = self.good_turing[0]
+        origin = ", from a tenth that training skipped," * self.is_held_out
         opening = (
-            f"{words.total:,} tokens of {words.frequencies.total():,} types. What does "
-            f"{quoted(self.sentence, 200)} cost in bits? The first three models are unsmoothed."
+            f"{self.source} has {words.total:,} tokens of {words.frequencies.total():,} types. "
+            f"What does {quoted(self.sentence, 200)}{origin} cost in bits? Three unsmoothed "
+            "models answer, then a smoothed trigram."
         )
         zero = [self._zero_text(self.zero)] if self.zero else []
         counts = [
@@ -81,7 +87,10 @@ class Demo(Report):
             self._bits_sheet(),
             *zero,
             Sheet(counts, ("Good-Turing", "unseen mass", "c* for c = 1 to 4"), "<><"),
-            Sheet(perplexities, ("held-out trigrams", *self.held_out)),
+            "Trigram models of nine tenths of the text, tested on the known words of the rest. "
+            "Lower is better. The first two treat all unseen trigrams alike; the others consult "
+            "shorter n-grams.",
+            Sheet(perplexities, ("", *self.held_out)),
         ]
 
     def _bits_sheet(self) -> Sheet:
@@ -118,30 +127,43 @@ def demo(
     threads: int | None = None,
 ) -> Demo:
     """Train, compare and explain. The default text is the topics of Python's own `help`."""
+    source = "The text"
     if corpus is None:
-        from pydoc_data.topics import topics
-
-        corpus = topics.values()
+        source, corpus = "Python's built-in help", _built_in_text()
     threads = thread_count(threads)
     options = TextOptions(tokenizer="words", lowercase=True, boundaries=False, encoding=encoding)
-    counted = count_text(corpus, 3, options, threads)
-    tokens = np.asarray(counted.tokens)
-    parts = hold_out(tokens, counted.counts.vocabulary) if len(tokens) > _FEWEST_TOKENS else None
-    if parts is None:
+    counted = whole = count_text(corpus, 3, options, threads)
+    tokens, is_enough = np.asarray(whole.tokens), whole.history["words"] >= _FEWEST_TOKENS
+    parts = hold_out(tokens, whole.counts.vocabulary) if is_enough else None
+    if parts is None or len(parts[1]) <= _SENTENCE_WORDS:
         raise SmoothgramError(f"the demo needs a text of {_FEWEST_TOKENS} words or more")
-    rest, held = counted.recounted(parts[0], threads), parts[1]
+    rest, held = whole.recounted(parts[0], threads), parts[1]
     if sentence is None:
         sentence = LECTURE_SENTENCE
-        if np.isinf(_model(counted, "mle", 2).score(sentence)):
+        if np.isinf(_model(whole, "mle", 2).score(sentence)) or not _knows(whole, sentence):
             counted, sentence = rest, _telling_words(rest, held)
     explanations = {name: _model(counted, *how).explain(sentence) for name, how in _COLUMNS.items()}
     return Demo(
+        source,
         sentence,
+        counted is rest,
         explanations,
         _first_zero(counted, explanations["trigram"]),
-        [frequency_table(counted.counts, order, threads, rows=4) for order in (1, 2, 3)],
+        [frequency_table(whole.counts, order, threads, rows=4) for order in (1, 2, 3)],
         {method: _perplexity(_model(rest, method, 3), rest, held) for method in _METHODS},
     )
+
+
+def _built_in_text() -> list[str]:
+    """Each paragraph of prose once. Topics quote each other, which would leak into the test."""
+    from pydoc_data.topics import topics
+
+    paragraphs = (" ".join(p.split()) for topic in topics.values() for p in topic.split("\n\n"))
+    return [p for p in dict.fromkeys(paragraphs) if p.endswith(".") and ">>>" not in p]
+
+
+def _knows(counted: Counted, sentence: str) -> bool:
+    return not any(score.oov for score in _model(counted, "mle", 1).score_tokens(sentence))
 
 
 def _model(counted: Counted, method: str, order: int) -> Model:
@@ -183,7 +205,9 @@ def _first_zero(counted: Counted, trigram: Explanation) -> dict[str, Any] | None
     commonest = rows[counts.orders[2].counts[rows].argmax()]
     seen = counts.vocabulary.words[int(words_of(keys[2][commonest]))]
     # Adding one to the known words alone is the textbook's sum.
-    known = replace(counts.vocabulary, listed=(False, False, False))
+    known = replace(
+        counts.vocabulary, listed=(bool(counts.orders[0].counts[UNKNOWN]), False, False)
+    )
     closed = replace(counted, counts=replace(counts, vocabulary=known))
     add_one, single_unk = _model(closed, "laplace", 3), _model(closed, "single-unk", 3)
     followers = [counts.vocabulary.words[word] for word in words_of(keys[2][rows])]

@@ -106,8 +106,9 @@ class FrequencyTable(Report):
         )
         if sums["occupied_rows"] < sums["all_rows"]:
             sum_text += (
-                f" But no n-gram has some of those counts (the first is c = {self.first_gap}), so "
-                f"only {sums['occupied_rows']:.3f} can be handed out."
+                f" But some rows are empty (the first is c = {self.first_gap}), and what moves "
+                f"down into them is lost: a model of the raw c* would sum to "
+                f"{sums['occupied_rows']:.3f}."
             )
         if self.fit.line:
             fit_text = (
@@ -117,7 +118,8 @@ class FrequencyTable(Report):
         else:
             fit_text = "No Good-Turing line fits, so every count gives up the same share."
         return [
-            f"{self.order}-grams: N = {self.total:,}, of {self.frequencies.total():,} types.",
+            f"{self.order}-grams: N = {self.total:,}, of {self.frequencies.total():,} types. N_c "
+            "of them occur c times, P_c = c/N, c* = (c+1) N_{c+1}/N_c and P*_c = c*/N.",
             Sheet(rows, header, ">"),
             sum_text,
             f"{fit_text} The smoothed counts and the unseen mass sum to {sums['smoothed']:.5f}.",
@@ -135,13 +137,9 @@ def _cell(value: float | None) -> str:
         return "?"
     if isinstance(value, int):
         return f"{value:,}" if value < 10**18 else f"{Decimal(value):.3e}"
-    return (
-        "0"
-        if not value
-        else figure(value, 5 if value < 0.1 else 4)
-        if value >= 1e-3
-        else f"{value:.3e}"
-    )
+    if value >= 1e-3:
+        return figure(value, 5 if value < 0.1 else 4)
+    return f"{value:.3e}" if value else "0"
 
 
 def good_turing(

@@ -12,7 +12,7 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.files import FileName
+from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.messages import notice
 from smoothgram.text.sources import checked, file_blocks
 
@@ -66,17 +66,7 @@ def read_nbest(source: NBestSource, encoding: str) -> NBest:
     references: list[str | None] = []
     texts, scores, starts = [], [], [0]
     for place, record in _records(source, encoding):
-        try:
-            own = [(item["text"], float(item["score"])) for item in record["hypotheses"]]
-            reference = record.get("reference")
-        except (TypeError, KeyError, ValueError, OverflowError):
-            raise SmoothgramError(f"{place}: expected {_SHAPE}") from None
-        if not own or not all(
-            isinstance(text, str) and math.isfinite(score) for text, score in own
-        ):
-            raise SmoothgramError(f"{place}: needs hypotheses, each with a text and a finite score")
-        if not isinstance(reference, str | None):
-            raise SmoothgramError(f"{place}: the reference is not a string")
+        reference, own = _utterance(place, record)
         if references and (reference is None) != (references[0] is None):
             raise SmoothgramError(f"{place}: give every utterance a reference, or none")
         references.append(reference)
@@ -84,7 +74,8 @@ def read_nbest(source: NBestSource, encoding: str) -> NBest:
         scores += [score for _, score in own]
         starts.append(len(texts))
     if not texts:
-        raise SmoothgramError("the n-best lists hold no utterance")
+        name = display_name(source) if isinstance(source, str | os.PathLike) else "the input"
+        raise SmoothgramError(f"{name} holds no utterance; each line is like {_SHAPE}")
     known = None if references[0] is None else [str(reference) for reference in references]
     lists = NBest(known, texts, np.array(scores), np.array(starts))
     if (lists.best(lists.scores) != lists.starts[:-1]).mean() > 0.5:
@@ -93,6 +84,26 @@ def read_nbest(source: NBestSource, encoding: str) -> NBest:
             "not costs, and the first hypothesis is taken as the recogniser's choice"
         )
     return lists
+
+
+def _utterance(place: str, record: Any) -> tuple[str | None, list[tuple[str, float]]]:
+    """The reference, and each hypothesis with its score."""
+    try:
+        own = [(item["text"], float(item["score"])) for item in record["hypotheses"]]
+        reference = record.get("reference")
+    except KeyError as error:
+        raise SmoothgramError(f"{place}: {error} is missing; expected {_SHAPE}") from None
+    except (TypeError, ValueError, OverflowError):
+        raise SmoothgramError(f"{place}: expected {_SHAPE}") from None
+    if not own or not all(isinstance(text, str) and math.isfinite(score) for text, score in own):
+        raise SmoothgramError(f"{place}: needs hypotheses, each with a text and a finite score")
+    if not isinstance(reference, str | None):
+        raise SmoothgramError(f"{place}: the reference is not a string")
+    try:
+        "".join([reference or "", *(text for text, _ in own)]).encode()
+    except UnicodeEncodeError:
+        raise SmoothgramError(f"{place}: a text holds half a surrogate pair; remove it") from None
+    return reference, own
 
 
 def _records(source: NBestSource, encoding: str) -> Iterator[tuple[str, Any]]:
@@ -105,4 +116,7 @@ def _records(source: NBestSource, encoding: str) -> Iterator[tuple[str, Any]]:
                 try:
                     yield block.place(at), json.loads(line)
                 except (ValueError, RecursionError):
-                    raise SmoothgramError(f"{block.place(at)}: not JSON such as {_SHAPE}") from None
+                    raise SmoothgramError(
+                        f"{block.place(at)}: not JSON Lines; each utterance is one whole line, "
+                        f"such as {_SHAPE}"
+                    ) from None

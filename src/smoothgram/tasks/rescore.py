@@ -102,7 +102,9 @@ class Rescoring(Report):
             for choice in (self.before, *self.models, self.oracle)
             if choice
         ]
-        return [Sheet(rows, header), *self.notes]
+        filled = [at for at in range(len(header)) if any(row[at] for row in rows)]
+        names, *cells = ([row[at] for at in filled] for row in (header, *rows))
+        return [Sheet(cells, names), *self.notes]
 
 
 def rescore(
@@ -176,6 +178,15 @@ class _Lists:
             best = min(weights, key=lambda pair: dev.errors[pick(dev, *pair)].sum())
         choice = self.choice(name, lambda own: pick(own, *best))
         choice.alpha, choice.beta = best
+        alphas, betas = ({pair[side] for pair in weights} for side in (0, 1))
+        if (len(alphas) > 1 and best[0] == ALPHAS[-1]) or (len(betas) > 1 and best[1] == BETAS[-1]):
+            notice(f"{name}: tuning ended at the top of its range; try a higher --alpha or --beta")
+        hopeless = np.isinf(np.maximum.reduceat(nats[id(self.test)], self.test.starts[:-1])).sum()
+        if hopeless and choice.alpha:
+            notice(
+                f"{name} gives zero to every hypothesis of {hopeless:,} of the test lists, so "
+                "those keep their first; `explain` shows why"
+            )
         if self.test.reference_words and gives_probabilities(model.scorer):
             result = model.evaluate(iter(self.test.references or ()), threads=threads)
             choice.perplexity, choice.perplexity_known = result.perplexity, result.perplexity_known
@@ -186,15 +197,19 @@ def _judge(before: Choice, choices: list[Choice]) -> list[str]:
     """Set the p-values, and say which differences could be chance."""
     best = min(choices, key=lambda choice: choice.errors or 0)
     notes = ["p is the chance of so large a change from the first hypothesis if it were luck."]
+    if any(choice.perplexity is not None for choice in choices):
+        notes[0] += ' Perplexity is of the test references, and "known" leaves out their OOVs.'
 
     def test(one: Choice, other: Choice) -> float | None:
         errors = np.asarray(one.utterance_errors), np.asarray(other.utterance_errors)
         p_value = significance.paired_p_value(*errors)
         if (p_value or 0) >= significance.SIGNIFICANT:
             gap = abs(int((errors[0] - errors[1]).sum()))
+            verdict = f"differ by {gap} error{'s' * (gap != 1)}, too few to mean anything"
             notes.append(
-                f"{one.name} and {other.name} differ by {gap} error{'s' * (gap != 1)}, too few "
-                f"to mean anything (p = {p_value:.2f})."
+                f"{one.name} and {other.name} {verdict} (p = {p_value:.2f})."
+                if gap
+                else f"{one.name} and {other.name} make equally many errors."
             )
         return p_value
 
