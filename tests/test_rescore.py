@@ -28,7 +28,7 @@ def test_alpha_weighs_natural_logs(tiny, alpha, text, wer):
 
 def test_dev_tunes_what_is_not_given_and_ties_go_to_the_smaller(tiny):
     chosen = smoothgram.rescore(tiny, test=iter([SWAPPED]), dev=iter([SWAPPED])).chosen
-    assert (chosen.alpha, chosen.beta, chosen.dev_wer) == (0.3, -4, 0)
+    assert (chosen.alpha, chosen.beta, chosen.dev_wer) == (0.3, 0, 0)
     short = [utterance("red fox", ("red", -1), ("red fox", -2.2), ("", -9))]
     chosen = smoothgram.rescore(tiny, test=short, dev=short, alpha=0).chosen
     assert (chosen.alpha, chosen.beta, chosen.errors) == (0, 1.5, 0)
@@ -37,7 +37,7 @@ def test_dev_tunes_what_is_not_given_and_ties_go_to_the_smaller(tiny):
 def test_notices(tiny, caplog):
     far = [utterance("red fox", ("fox red", 0), ("red fox", -9.5))]
     smoothgram.rescore(tiny, test=far, dev=far)
-    assert "top of its range" in caplog.text
+    assert "edge of its range" in caplog.text
     smoothgram.rescore(tiny, test=[utterance("red", ("red", 1), ("fox", 2))])
     assert "no --dev" in caplog.text and "not costs" in caplog.text
 

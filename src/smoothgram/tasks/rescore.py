@@ -24,7 +24,7 @@ from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.tasks.nbest import NBest, NBestSource, read_nbest
 
 ALPHAS = [step / 10 for step in range(21)]
-BETAS = [step / 2 for step in range(-8, 13)]
+BETAS = sorted((step / 2 for step in range(-8, 13)), key=abs)  # a tie goes to the first
 DEFAULT_ALPHA, DEFAULT_BETA = 0.5, 0.0
 
 
@@ -179,8 +179,10 @@ class _Lists:
         choice = self.choice(name, lambda own: pick(own, *best))
         choice.alpha, choice.beta = best
         alphas, betas = ({pair[side] for pair in weights} for side in (0, 1))
-        if (len(alphas) > 1 and best[0] == ALPHAS[-1]) or (len(betas) > 1 and best[1] == BETAS[-1]):
-            notice(f"{name}: tuning ended at the top of its range; try a higher --alpha or --beta")
+        if (len(alphas) > 1 and best[0] == max(alphas)) or (
+            len(betas) > 1 and best[1] in (min(betas), max(betas))
+        ):
+            notice(f"{name}: tuning ended at the edge of its range; --alpha and --beta go past it")
         hopeless = np.isinf(np.maximum.reduceat(nats[id(self.test)], self.test.starts[:-1])).sum()
         if hopeless and choice.alpha:
             notice(
