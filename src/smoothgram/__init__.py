@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.jelinek_mercer import JelinekMercer as JelinekMercer
     from smoothgram.smoothing.katz import Katz as Katz
     from smoothgram.smoothing.kneser_ney import KneserNey as KneserNey
+    from smoothgram.smoothing.learned.method import Learned as Learned
     from smoothgram.smoothing.lidstone import Laplace as Laplace
     from smoothgram.smoothing.lidstone import Lidstone as Lidstone
     from smoothgram.smoothing.mle import MLE as MLE
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from smoothgram.tasks.compare import compare as compare
     from smoothgram.tasks.demo import demo as demo
     from smoothgram.tasks.frequencies import good_turing as good_turing
+    from smoothgram.tasks.mix import mix as mix
     from smoothgram.tasks.rescore import rescore as rescore
+    from smoothgram.training.counted import count as count
     from smoothgram.training.pipeline import train as train
 
 # Each is imported on first use, so that the command line's help needs no NumPy.
@@ -38,6 +41,7 @@ _HOMES = {
     "JelinekMercer": "smoothing.jelinek_mercer",
     "Katz": "smoothing.katz",
     "KneserNey": "smoothing.kneser_ney",
+    "Learned": "smoothing.learned.method",
     "Laplace": "smoothing.lidstone",
     "Lidstone": "smoothing.lidstone",
     "MLE": "smoothing.mle",
@@ -47,7 +51,9 @@ _HOMES = {
     "compare": "tasks.compare",
     "demo": "tasks.demo",
     "good_turing": "tasks.frequencies",
+    "mix": "tasks.mix",
     "rescore": "tasks.rescore",
+    "count": "training.counted",
     "train": "training.pipeline",
 }
 __all__ = [*_HOMES]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,10 @@ from smoothgram.text.framing import Framing
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Corpus, Sentence, item_blocks, read_blocks
 from smoothgram.text.vocabulary import Words
+
+if TYPE_CHECKING:
+    from smoothgram.editing.checking import Findings
+    from smoothgram.sampling import Prediction, Sampler
 
 
 class Model:
@@ -107,7 +111,7 @@ class Model:
 
     def prob(self, word: str, context: Sequence[str] = ()) -> float:
         """p(word | context). The context is tokens, and may start with `<s>`."""
-        return 10.0 ** self.log10_prob(word, context)
+        return 10.0 ** min(self.log10_prob(word, context), 308)
 
     def log10_prob(self, word: str, context: Sequence[str] = ()) -> float:
         if isinstance(context, str):
@@ -132,6 +136,45 @@ class Model:
     def explain(self, sentence: Sentence) -> Explanation:
         """Where each bit of a sentence's cost comes from."""
         return next(self._scored([sentence], partial(explain, self.scorer)))
+
+    def predict(self, context: Sentence = "", k: int | None = None) -> "Prediction":
+        """Each next word's probability, likeliest first; or the top `k`.
+
+        A string is the start of a sentence. A token list is the bare context, as in `prob`.
+        """
+        return self._sampler.predict(context, k)
+
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        seed: "int | np.random.Generator | None" = None,
+        max_words: int = 100,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+    ) -> str:
+        """The prompt and words drawn after it, up to a sentence's end. `<unk>` is never drawn."""
+        return self._sampler.generate(prompt, seed, max_words, temperature, top_k)
+
+    def prune(
+        self, *, size: int | None = None, threshold: float | None = None, threads: int | None = None
+    ) -> "Model":
+        """A model with at most `size` n-grams, or without those whose loss is below `threshold`."""
+        from smoothgram.editing.pruning import prune
+
+        return Model(prune(self.stored, size, threshold, thread_count(threads)))
+
+    def check(self, *, threads: int | None = None) -> "Findings":
+        """Whether each context sums to 1, and which decoders would refuse the model."""
+        from smoothgram.editing.checking import check
+
+        return check(self.stored, thread_count(threads))
+
+    @cached_property
+    def _sampler(self) -> "Sampler":
+        from smoothgram.sampling import Sampler
+
+        return Sampler(self.scorer)
 
     @cached_property
     def _framing(self) -> Framing:

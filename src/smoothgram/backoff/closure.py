@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.listing import Level, Listing
-from smoothgram.rows.index import ABSENT, link_all_suffixes
-from smoothgram.rows.insertion import add_ngrams
-from smoothgram.rows.keys import prefixes_of, spell_out
+from smoothgram.rows.completion import complete_rows
+from smoothgram.rows.keys import prefixes_of
 from smoothgram.runtime.arrays import Array
 
 
@@ -22,41 +21,17 @@ class Orphans(NamedTuple):
 
 def complete(levels: list[Level], orphans: Sequence[Orphans], threads: int) -> Listing:
     """Each added n-gram gets the score that backing off gave it, and a back-off weight of 1."""
-    levels, rows = _with_rows_for([orphan.words for orphan in orphans], levels)
-    for orphan, own_rows in zip(orphans, rows, strict=True):
-        level = levels[len(orphan.words) - 1]
-        level.log10s[own_rows] = orphan.log10s
-        if level.backoffs is not None:
-            level.backoffs[own_rows] = orphan.backoffs
-    keys = [level.keys for level in levels]
-    endings = []
-    for below, suffixes in enumerate(link_all_suffixes(keys, threads)):
-        words = spell_out(keys[:below], keys[below][suffixes == ABSENT])
-        endings += [words[first:] for first in range(1, below)]
-    levels, _ = _with_rows_for(endings, levels)
-    links = link_all_suffixes([level.keys for level in levels], threads)
-    for lower, level, suffixes in zip(levels, levels[1:], links[1:], strict=False):
-        added = np.flatnonzero(np.isnan(level.log10s))
-        assert lower.backoffs is not None
-        paid = lower.backoffs[prefixes_of(level.keys[added])]
-        level.log10s[added] = lower.log10s[suffixes[added]] + paid
-    return Listing(levels)
-
-
-def _with_rows_for(groups: Sequence[Array], levels: list[Level]) -> tuple[list[Level], list[Array]]:
-    """New rows have NaN for a score."""
-    grown = add_ngrams([level.keys for level in levels], groups)
-
-    def moved(column: Array, order: int, filler: float) -> Array:
-        larger = np.full(len(grown.keys[order]), filler, np.float32)
-        larger[grown.old_rows[order]] = column
-        return larger
-
-    return [
-        Level(
-            grown.keys[at],
-            moved(level.log10s, at, np.nan),
-            None if level.backoffs is None else moved(level.backoffs, at, 0),
-        )
-        for at, level in enumerate(levels)
-    ], grown.added_rows
+    rows = complete_rows([level.keys for level in levels], [own.words for own in orphans], threads)
+    completed: list[Level] = []
+    for at, level in enumerate(levels):
+        own = [orphan for orphan in orphans if len(orphan.words) == at + 1]
+        log10s = rows.column(at, level.log10s, [orphan.log10s for orphan in own], np.nan)
+        if len(added := np.flatnonzero(np.isnan(log10s))):
+            _, lower_log10s, lower_backoffs = completed[-1]
+            paid = np.asarray(lower_backoffs)[prefixes_of(rows.keys[at][added])]
+            log10s[added] = lower_log10s[rows.suffixes[at][added]] + paid
+        backoffs = level.backoffs
+        if backoffs is not None:
+            backoffs = rows.column(at, backoffs, [orphan.backoffs for orphan in own], 0)
+        completed.append(Level(rows.keys[at], log10s, backoffs))
+    return Listing(completed)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.rows.keys import WORD_MASK, new_positions
+from smoothgram.backoff.logarithm import powers_of_ten, store_log10
+from smoothgram.rows.keys import WORD_MASK, new_positions, words_of
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.threads import run_all
+from smoothgram.text.word_index import UNKNOWN
 
 
 class Level(NamedTuple):
@@ -39,6 +41,17 @@ class Listing:
     @property
     def sizes(self) -> list[int]:
         return [len(level.keys) for level in self.levels]
+
+    def with_padding(self, padding: int) -> "Listing":
+        """Share the probability of `<unk>` with `padding` more words, each then as likely as it."""
+        if not padding:
+            return self
+        levels = []
+        for level in self.levels:
+            log10s, unknown = level.log10s.copy(), words_of(level.keys) == UNKNOWN
+            log10s[unknown] = store_log10(powers_of_ten(log10s[unknown]) / (1 + padding))
+            levels.append(level._replace(log10s=log10s))
+        return Listing(levels)
 
     def select(self, keep: Sequence[Array | None], threads: int) -> "Listing":
         """The rows of a mask for each order. Dropping unigrams renumbers the words."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.intrinsics import choose, reinterpret
 from smoothgram.runtime.jit import inline, kernel
 
@@ -15,6 +15,7 @@ DECIMALS = 7  # as many as ARPA files get, so a model and its ARPA file are equa
 _SCALE = 10.0**DECIMALS
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _NATS_PER_BIT = math.log(2)
+_EXPONENTIAL_SERIES = np.array([1 / math.factorial(power) for power in range(9, -1, -1)])
 
 
 def store_log10(values: Array, stored: Array | None = None) -> Array:
@@ -22,6 +23,19 @@ def store_log10(values: Array, stored: Array | None = None) -> Array:
     stored = np.empty(len(values), np.float32) if stored is None else stored
     _store_log10(values, stored)
     return stored
+
+
+def natural_logs(values: Array) -> Array:
+    logs = np.empty(len(values))
+    _natural_logs(values, logs)
+    return logs
+
+
+def powers_of_ten(log10s: Array) -> Array:
+    """Float64, and the same on every machine. Below 1e-300 is zero."""
+    powers = np.empty(len(log10s))
+    _powers_of_ten(log10s, powers)
+    return powers
 
 
 @inline
@@ -35,6 +49,29 @@ def natural_log(value: float) -> float:
     series = 1 / 7 + square * (1 / 9 + square * (1 / 11 + square * (1 / 13)))
     series = 1 + square * (1 / 3 + square * (1 / 5 + square * series))
     return np.int32(exponent) * _NATS_PER_BIT + 2 * ratio * series
+
+
+@inline
+def exponential(value: float) -> float:
+    """For values within 700 of zero, to 1e-11, and the same on every machine."""
+    twos = np.rint(value * (1 / _NATS_PER_BIT))
+    rest, series = value - twos * _NATS_PER_BIT, 0.0
+    for inverse_factorial in _EXPONENTIAL_SERIES:
+        series = series * rest + inverse_factorial
+    return series * reinterpret(signed(twos) + 1023 << 52, np.float64)
+
+
+@kernel
+def _natural_logs(values: Array, logs: Array) -> None:
+    for at in range(len(values)):
+        logs[at] = natural_log(values[at])
+
+
+@kernel
+def _powers_of_ten(log10s: Array, powers: Array) -> None:
+    for at in range(len(log10s)):
+        log10 = choose(log10s[at] > -300, min(log10s[at], 300.0), -300.0)
+        powers[at] = choose(log10 > -300, exponential(log10 * NATS_PER_LOG10), 0.0)
 
 
 @kernel

@@ -10,22 +10,29 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text.word_index import BEGIN
 
 
+def why_not_plain(table: Table) -> str | None:
+    if table.fallback.rule == FIXED_PENALTY:
+        return "stupid-backoff's scores are not probabilities, and it pays for unseen contexts too"
+    if (
+        table.fallback.rule != SHORTER_CONTEXT
+        and table.order > 1
+        and not table.vocabulary.has_markers
+    ):
+        return (
+            "with --no-boundaries this method uses its lower orders at the start of a text, "
+            "but never backs off to them"
+        )
+    return None
+
+
 def plain_listing(table: Table, threads: int, purpose: str) -> Listing:
     """`purpose` completes "cannot be ...", as in "written as ARPA"."""
-    rule = table.fallback.rule
-    if rule == FIXED_PENALTY:
+    if reason := why_not_plain(table):
         raise SmoothgramError(
-            f"a stupid-backoff model cannot be {purpose}: its scores are not probabilities, and "
-            "it pays for unseen contexts too; keep it as .sgram, or choose another method"
+            f"this model cannot be {purpose}: {reason}; keep it as .sgram, or choose another method"
         )
-    if rule == SHORTER_CONTEXT or table.order == 1:
+    if table.fallback.rule == SHORTER_CONTEXT or table.order == 1:
         return table.listing(threads)
-    if not table.vocabulary.has_markers:
-        raise SmoothgramError(
-            f"this model cannot be {purpose}: with --no-boundaries it uses its lower orders at "
-            "the start of a text but never backs off to them; keep it as .sgram, or train it "
-            "with sentence markers"
-        )
     return _with_transparent_lower_orders(table, table.listing(threads))
 
 

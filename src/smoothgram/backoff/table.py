@@ -8,6 +8,7 @@ from smoothgram.backoff import packing
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.trie import Trie
+from smoothgram.runtime.arrays import frozen
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import SPECIAL_WORDS
@@ -29,7 +30,7 @@ class Table:
     ) -> None:
         """A layout needs `rows`, its size at each order. `verify` checks the file behind it."""
         self.vocabulary = vocabulary
-        self.content = content
+        self.content = content if isinstance(content, Listing) else Trie(*map(frozen, content))
         self.fallback = fallback or Fallback()
         self.rows = tuple(content.sizes if isinstance(content, Listing) else rows)
         self._verify = verify
@@ -51,6 +52,10 @@ class Table:
                 if isinstance(self.content, Listing):
                     self.content = packing.pack(self.content, thread_count(threads))
         return self.content
+
+    def trie(self) -> Trie:
+        """The one layout that can list a context's followers."""
+        return self.layout()
 
     def listing(self, threads: int | None = None) -> Listing:
         content = self.content

@@ -1,4 +1,4 @@
-"""Commands that write a model."""
+"""Commands that write a model, or counts."""
 
 from typing import Any
 
@@ -28,10 +28,10 @@ def save(model: Any, output: str, format: str | None, threads: int | None, as_js
         notice(f"wrote {output}: order {model.order}, {sum(model.ngrams):,} n-grams")
 
 
-@click.command()
-@options.texts()
+@click.command(cls=options.TakesCounts)
+@options.texts(required=False)
 @options.model_output
-@options.order(5)
+@options.counts
 @click.option(
     "--smoothing",
     metavar="METHOD",
@@ -41,14 +41,21 @@ def save(model: Any, output: str, format: str | None, threads: int | None, as_js
 )
 @options.valid
 @options.prune
+@options.size
 @options.reading
 @options.vocabulary
 @options.as_json
 @options.running
 def train(texts: list[str], output: str, format: str | None, as_json: bool, **rest: Any) -> None:
     """Count text and smooth the counts into a model."""
-    check_model_output(output, format, *texts, rest["vocab"], rest["valid"])
-    save(smoothgram.train(paths(texts), **given(rest)), output, format, rest["threads"], as_json)
+    check_model_output(output, format, *texts, *rest["counts"], rest["vocab"], rest["valid"])
+    save(
+        smoothgram.train(paths(texts) or None, **given(rest)),
+        output,
+        format,
+        rest["threads"],
+        as_json,
+    )
 
 
 @click.command()
@@ -65,4 +72,56 @@ def convert(model: str, output: str, format: str | None, as_json: bool, **rest: 
     save(loaded, output, format, rest["threads"], as_json)
 
 
-COMMANDS = [train, convert]
+@click.command(cls=options.TakesCounts)
+@options.texts(required=False)
+@click.option("-o", "--output", required=True, metavar="COUNTS", help="In SRILM's text format.")
+@options.counts
+@options.reading
+@options.vocabulary
+@options.as_json
+@options.running
+def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
+    """Count n-grams, to merge them or to train later."""
+    from smoothgram.runtime.display import to_json
+    from smoothgram.runtime.messages import notice
+
+    options.check_output(output, *texts, rest["vocab"])
+    counted = smoothgram.count(paths(texts) or None, **given(rest))
+    counted.save(output, threads=rest["threads"])
+    if as_json and output != "-":
+        print(to_json({"order": counted.order, "ngrams": counted.ngrams, **counted.history}, 2))
+    if counted.recipe.changes_text:
+        notice(f"a count file holds no recipe, so pass `{counted.recipe}` to `train --counts` too")
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@options.model_output
+@click.option("--weights", metavar="0.7,0.3", help="One for each model.  [default: equal]")
+@click.option("--valid", metavar="TEXT", help="Held-out text, to tune the weights on.")
+@options.loading
+@options.encoding
+@options.as_json
+@options.running
+def mix(models: list[str], output: str, format: str | None, as_json: bool, **rest: Any) -> None:
+    """Interpolate models into one."""
+    check_model_output(output, format, *models, rest["valid"])
+    save(smoothgram.mix(models, **given(rest)), output, format, rest["threads"], as_json)
+
+
+@click.command()
+@options.model
+@options.model_output
+@options.size
+@click.option("--threshold", type=float, metavar="T", help="The least relative gain, as 1e-7.")
+@options.unknown
+@options.as_json
+@options.running
+def prune(model: str, output: str, format: str | None, as_json: bool, **rest: Any) -> None:
+    """Shrink any model by relative entropy. With the text, `train --size` does better."""
+    check_model_output(output, format, model)
+    pruned = options.load_model(model, rest).prune(**given(rest, "size", "threshold", "threads"))
+    save(pruned, output, format, rest["threads"], as_json)
+
+
+COMMANDS = [train, count, convert, mix, prune]

@@ -66,6 +66,17 @@ def texts(required: bool = True) -> Callable[[Command], Command]:
     return click.argument("texts", nargs=-1, required=required, metavar=metavar)
 
 
+class TakesCounts(click.Command):
+    """`--counts` takes every name up to the next option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        for argument in args:
+            is_name = argument == "-" or not argument.startswith("-")
+            spelled += ["--counts"] * (is_name and spelled[-2:-1] == ["--counts"]) + [argument]
+        return super().parse_args(ctx, spelled)
+
+
 def order(default: int) -> Callable[[Command], Command]:
     return click.option("-n", "--order", default=default, show_default=True, help="N-gram length.")
 
@@ -73,6 +84,11 @@ def order(default: int) -> Callable[[Command], Command]:
 model = click.argument("model")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 encoding = click.option("--encoding", metavar="NAME", help="Of the text.  [default: utf-8]")
+counts = together(
+    click.option("--counts", multiple=True, metavar="COUNTS...", help="Count files to add."),
+    click.option("-n", "--order", type=int, help="N-gram length.  [default: 5, or the counts']"),
+)
+size = click.option("--size", type=int, metavar="NGRAMS", help="Keep at most this many n-grams.")
 valid = click.option("--valid", metavar="TEXT", help="Held-out text, to tune parameters on.")
 prune = click.option(
     "--prune", metavar="0,0,1", help="Drop n-grams seen at most this often, by order."

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.counts.table import BURST_GAPS, Counts, OrderCounts
 from smoothgram.rows.keys import WORD_MASK
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose, prefetch
@@ -36,12 +36,14 @@ class _Rows(NamedTuple):
     firsts: Array
 
 
-def count_ngrams(tokens: Array, vocabulary: Vocabulary, order: int, threads: int) -> Counts:
+def count_ngrams(
+    tokens: Array, vocabulary: Vocabulary, order: int, threads: int, bursts: bool = False
+) -> Counts:
     """Count a `TrainingText`'s tokens."""
     counter = NgramCounter(tokens, vocabulary.size, threads)
     with progress("Counting", order) as advance:
         orders = []
-        for counts in counter.orders(order):
+        for counts in counter.orders(order, bursts):
             orders.append(counts)
             advance(1)
     return Counts(vocabulary, orders)
@@ -59,12 +61,23 @@ class NgramCounter:
         shares = max(1, min(threads, len(tokens) // (4 * words), len(tokens) >> 16))
         self._tallies = np.empty((shares, words + 1, _TALLY_WIDTH), np.uint32)
 
-    def orders(self, top: int) -> Iterator[OrderCounts]:
+    def orders(self, top: int, with_bursts: bool) -> Iterator[OrderCounts]:
         rows = self.count_words()
-        for _ in range(1, top):
-            counts, rows = self.extend(rows)
-            yield counts
-        yield OrderCounts(rows.keys, rows.suffixes, rows.counts, rows.counts)
+        for order in range(1, top + 1):
+            lower, adjusted = rows, rows.counts
+            bursts = self._bursts(len(rows.keys)) if with_bursts else None
+            if order < top:
+                adjusted, rows = self.extend(lower)
+            yield OrderCounts(lower.keys, lower.suffixes, lower.counts, adjusted, bursts)
+
+    def _bursts(self, rows: int) -> Array:
+        bursts = np.zeros((len(BURST_GAPS), rows), np.uint32)
+        run_all(
+            lambda at: _count_bursts(self.occurrences, BURST_GAPS[at], bursts[at]),
+            range(len(BURST_GAPS)),
+            self._threads,
+        )
+        return bursts
 
     def count_words(self) -> _Rows:
         run_all(
@@ -84,8 +97,8 @@ class NgramCounter:
         counts = np.diff(starts).astype(np.uint32)
         return _Rows(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
 
-    def extend(self, lower: _Rows) -> tuple[OrderCounts, _Rows]:
-        """Count the next order, which also completes the counts of `lower`."""
+    def extend(self, lower: _Rows) -> tuple[Array, _Rows]:
+        """Count the next order, which also gives the adjusted counts of `lower`."""
         shares = len(self._tallies)
         adjusted = np.zeros(len(lower.keys), np.uint32)
         cuts = np.arange(shares + 1) * len(self.occurrences) // shares
@@ -105,7 +118,7 @@ class NgramCounter:
             _link_prefixes(lower, run.start, run.stop, rows)
 
         run_all(collect, self._word_runs(starts), self._threads)
-        return OrderCounts(lower.keys, lower.suffixes, lower.counts, adjusted), rows
+        return adjusted, rows
 
     def _row_starts(self, rows: Array) -> Array:
         return self.occurrences.searchsorted(rows << 32)
@@ -236,3 +249,13 @@ def _link_prefixes(lower: _Rows, first_word: int, end_word: int, rows: _Rows) ->
             while lower.suffixes[unsigned(prefix)] < middle:
                 prefix += 1
             keys[at] = prefix << 32 | keys[at] & WORD_MASK
+
+
+@kernel
+def _count_bursts(occurrences: Array, gap: int, bursts: Array) -> None:
+    """A row's occurrences are in order of position, since every pass is stable."""
+    before = -1 << 32
+    for occurrence in occurrences:
+        is_new = occurrence - before > gap
+        bursts[unsigned(occurrence >> 32)] += is_new
+        before = choose(is_new, occurrence, before)

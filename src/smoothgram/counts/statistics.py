@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -47,7 +47,7 @@ def predicted(rows: OrderCounts, order: int) -> OrderCounts:
         return rows
     counts, adjusted = rows.counts.copy(), rows.adjusted.copy()
     counts[BEGIN] = adjusted[BEGIN] = 0
-    return OrderCounts(rows.keys, rows.suffixes, counts, adjusted)
+    return replace(rows, counts=counts, adjusted=adjusted)
 
 
 def frequencies_of(counts: Array, threads: int) -> Counter[int]:

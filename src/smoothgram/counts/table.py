@@ -1,9 +1,11 @@
 """Counts, whatever they came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.vocabulary import Vocabulary
+
+BURST_GAPS = (200, 3000, 40000)
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,9 @@ class OrderCounts:
     # Kneser-Ney's counts: how many distinct words come before it, the start of a stream being
     # one. At the top order, and for n-grams that begin with <s>, the raw count.
     adjusted: Array
+    # Optional, since it needs positions: uint32, a row for each of BURST_GAPS. How many
+    # stretches of that many tokens it takes to cover the n-gram's occurrences.
+    bursts: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -32,5 +37,5 @@ class Counts:
     def up_to(self, order: int) -> "Counts":
         """What counting to a lower order would have given."""
         top = self.orders[order - 1]
-        new_top = OrderCounts(top.keys, top.suffixes, top.counts, top.counts)
+        new_top = replace(top, adjusted=top.counts)
         return Counts(self.vocabulary, [*self.orders[: order - 1], new_top])

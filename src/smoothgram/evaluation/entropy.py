@@ -142,7 +142,7 @@ def evaluate(
         if keep_lines:
             kept.append(block.lines)
         if len(oov_sample) < _OOV_SAMPLE and block.lines[OOVS].any():
-            oov_sample += _some_oovs(block.text)
+            oov_sample += some_oovs(block.text)
     if not sentences:
         raise SmoothgramError("there is no text to evaluate: the input holds no words")
     _explain_oovs(scorer, oov_sample, int(totals[OOVS]))
@@ -206,7 +206,7 @@ def _bytes_as_given(scorer: Scorer, text: Encoded, framing: Framing) -> Array:
     return frame(spans, ids, framing).lines[:, BYTES]
 
 
-def _some_oovs(text: Encoded) -> list[str]:
+def some_oovs(text: Encoded) -> list[str]:
     places = np.flatnonzero(text.ids == MISSING)[:_OOV_SAMPLE].tolist()
     return [spelling(text.spans, place).decode() for place in places]
 

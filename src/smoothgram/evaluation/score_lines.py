@@ -5,8 +5,10 @@ import math
 from collections.abc import Iterator
 
 from smoothgram.backoff.scorer import Scored, Scorer
+from smoothgram.evaluation.entropy import some_oovs
 from smoothgram.evaluation.tokens import TokenScore, token_scores
 from smoothgram.runtime.threads import thread_count
+from smoothgram.text import hints
 from smoothgram.text.framing import Framing
 from smoothgram.text.sources import Corpus, read_blocks
 
@@ -18,7 +20,14 @@ def format_scores(
     work = {"plain": _plain, "json": _json, "tokens": _tokens}[style]
     framing = Framing.of_each_line(scorer.recipe.boundaries)
     blocks = read_blocks(corpus, encoding, "Scoring")
-    return scorer.map(lambda scored: work(scored).encode(), blocks, framing, thread_count(threads))
+    explained = scorer.recipe.tokenizer != "whitespace"
+    for text, lines in scorer.map(
+        lambda scored: (scored.text, work(scored).encode()), blocks, framing, thread_count(threads)
+    ):
+        if not explained and (oovs := some_oovs(text)):
+            hints.about_oovs(oovs, scorer.table.vocabulary)
+            explained = True
+        yield lines
 
 
 def _plain(scored: Scored) -> str:

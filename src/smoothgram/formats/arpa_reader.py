@@ -15,6 +15,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.formats.arpa_header import USUAL_UNKNOWNS, Header, after, not_a_model, parse_header
 from smoothgram.formats.arpa_lines import Lines, parse_lines
 from smoothgram.formats.arpa_writer import LOG10_ZERO
+from smoothgram.formats.quirks import Quirk, layout_quirks
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.index import ABSENT, RowIndex, find_ngrams, link_suffixes
 from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
@@ -50,11 +51,19 @@ def read(
         builder.add_order(sections.read(order, builder.resolve, threads))
     sections.finish()
     listing = builder.finish()
-    history = {}
-    if added := sum(listing.sizes[1:]) - sum(header.sizes[1:]):
-        history["missing_ngrams"] = added
+    quirks = layout_quirks(first.data) | sections.quirks | builder.quirks
+    if (
+        Quirk.MISSING_PREFIX not in quirks
+        and any(
+            rows >= max(size + 1, size * 3 // 2)  # KenLM's tables have no more room
+            for rows, size in zip(listing.sizes[1:], header.sizes[1:], strict=True)
+        )
+    ):
+        quirks.add(Quirk.MANY_MISSING)
+    if header.recipe.boundaries and not (vocabulary.listed[BEGIN] and vocabulary.listed[END]):
+        quirks.add(Quirk.NO_MARKERS)
     recipe = replace(header.recipe, boundaries=header.recipe.boundaries and vocabulary.has_markers)
-    return StoredModel(Table(vocabulary, listing), recipe, history, "arpa")
+    return StoredModel(Table(vocabulary, listing), recipe, {}, "arpa", quirks=frozenset(quirks))
 
 
 class _Sections:
@@ -66,6 +75,7 @@ class _Sections:
         self._waiting, self._blocks = deque([first]), blocks
         self._name, self._sizes, self._log10_zero = first.source, sizes, log10_zero
         self._clamped = 0
+        self.quirks: set[Quirk] = set()
 
     def read(self, order: int, work: Callable[[Lines], Result], threads: int) -> list[Result]:
         expected = self._sizes[order - 1]
@@ -108,6 +118,7 @@ class _Sections:
         for _ in self._blocks:  # an archive's checksum comes last
             pass
         if self._clamped:
+            self.quirks.add(Quirk.POSITIVE)
             notice(
                 f"{self._name}: log-probabilities just above 0 were read as 0: {self._clamped:,}"
             )
@@ -186,7 +197,7 @@ class _Builder:
         self._indexes: list[RowIndex] = []
         self._orphans: list[Orphans] = []
         self._suffixes: Array | None = None
-        self._is_complete = True
+        self.quirks: set[Quirk] = set()
         self._append(np.arange(vocabulary.size), unigrams)
 
     def resolve(self, lines: Lines) -> tuple[Array, Array, Orphans | None]:
@@ -223,6 +234,7 @@ class _Builder:
                     self._name, self._vocabulary, distinct[:, times.argmax()].tolist()
                 )
             self._orphans.append(joined)
+            self.quirks.add(Quirk.MISSING_PREFIX)
         contexts = len(self._levels[-1].keys)
         keys, values = sort_rows([piece[:2] for piece in pieces], contexts, self._threads)
         pieces.clear()
@@ -233,17 +245,23 @@ class _Builder:
         if self._is_complete:
             lower = self._indexes[-1] if self._indexes else None
             self._suffixes = link_suffixes(keys, self._suffixes, lower, self._threads)
-            self._is_complete = not self._orphans and self._suffixes.min(initial=0) != ABSENT
+            if self._suffixes.min(initial=0) == ABSENT:
+                self.quirks.add(Quirk.MISSING_SUFFIX)
         if len(self._levels) < self._top:
             self._indexes.append(RowIndex(keys, self._vocabulary.size, self._threads))
 
     def _append(self, keys: Array, values: Array) -> None:
         is_top = len(self._levels) + 1 == self._top
         if is_top and values[:, 1].any():
+            self.quirks.add(Quirk.TOP_BACKOFF)
             notice(f"{self._name}: back-off weights on the top order have no use, and are ignored")
         self._levels.append(
             Level(keys, values[:, 0].copy(), None if is_top else values[:, 1].copy())
         )
+
+    @property
+    def _is_complete(self) -> bool:
+        return not self.quirks & {Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX}
 
     def finish(self) -> Listing:
         self._indexes.clear()

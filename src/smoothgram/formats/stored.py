@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from smoothgram.backoff.table import Table
+from smoothgram.formats.quirks import Quirk
 from smoothgram.text.recipe import Recipe
 
 
@@ -14,3 +15,4 @@ class StoredModel:
     history: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON values
     format: str | None = None  # of the file that it was read from
     fingerprint: str | None = None  # of that file's content, if the file is mapped
+    quirks: frozenset[Quirk] = frozenset()  # of that file, if it is ARPA

@@ -43,6 +43,11 @@ def _wide_pointer(context: Any, builder: Any, signature: Any, values: Any, kind:
     return builder.bitcast(builder.gep(array.data, [values[1]]), kind.as_pointer())
 
 
+def _repeated(builder: Any, value: Any, vector: Any) -> Any:
+    single = builder.insert_element(vector(None), value, INT32(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(INT32, vector.count)(None))
+
+
 def _on_words(count: int, emit: Callable[..., Any]) -> Typed:
     signature = types.int64(*[types.int64] * count)
     return signature, lambda context, builder, _, values: emit(builder, *values)
@@ -76,13 +81,9 @@ def mask_between(typing: Any, array: Any, offset: Any, low: Any, high: Any) -> T
     vector = ir.VectorType(INT8, 64)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def repeated(byte: Any) -> Any:
-            single = builder.insert_element(vector(None), byte, INT32(0))
-            return builder.shuffle_vector(single, single, ir.VectorType(INT32, 64)(None))
-
         data = builder.load(_wide_pointer(context, builder, signature, values, vector), align=1)
-        above_low = builder.sub(data, repeated(values[2]))
-        width = repeated(builder.sub(values[3], values[2]))
+        above_low = builder.sub(data, _repeated(builder, values[2], vector))
+        width = _repeated(builder, builder.sub(values[3], values[2]), vector)
         return builder.bitcast(builder.icmp_unsigned("<=", above_low, width), INT64)
 
     return types.int64(array, types.int64, types.uint8, types.uint8), emit
@@ -132,6 +133,39 @@ def reinterpret(typing: Any, value: Any, dtype: Any) -> Typed:
         return builder.bitcast(values[0], context.get_value_type(dtype.dtype))
 
     return dtype.dtype(value, dtype), emit
+
+
+def add_product(
+    typing: Any, out: Any, left: Any, across: Any, down: Any, right: Any, terms: Any
+) -> Typed:
+    row = ir.VectorType(ir.FloatType(), 32)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        outs, lefts, rights = (
+            context.make_array(signature.args[at])(context, builder, values[at]).data
+            for at in (0, 1, 4)
+        )
+
+        def row_at(data: Any, index: Any) -> Any:
+            return builder.gep(builder.bitcast(data, row.as_pointer()), [index])
+
+        places = [row_at(outs, INT64(index)) for index in range(4)]
+        sums = [cgutils.alloca_once_value(builder, builder.load(at, align=4)) for at in places]
+        with cgutils.for_range(builder, values[5]) as loop:
+            factors = builder.load(row_at(rights, loop.index), align=4)
+            for index, total in enumerate(sums):
+                offset = builder.add(
+                    builder.mul(values[2], INT64(index)), builder.mul(values[3], loop.index)
+                )
+                scale = _repeated(builder, builder.load(builder.gep(lefts, [offset])), row)
+                builder.store(
+                    call(builder, "llvm.fma.v32f32", row, scale, factors, builder.load(total)),
+                    total,
+                )
+        for total, place in zip(sums, places, strict=True):
+            builder.store(builder.load(total), place, align=4)
+
+    return types.none(out, left, types.int64, types.int64, right, types.int64), emit
 
 
 def stack_array(typing: Any, length: Any, dtype: Any) -> Typed | None:

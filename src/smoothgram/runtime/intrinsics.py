@@ -70,6 +70,15 @@ def reinterpret(value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def add_product(out: Array, left: Array, across: int, down: int, right: Array, terms: int) -> None:
+    """A tile of a float32 matrix product, in registers, with the same rounding on every machine.
+
+    For 4 rows r and 32 columns c, `out[32 r + c]` gains `left[across r + down t] right[32 t + c]`
+    for each of the `terms` t in turn.
+    """
+
+
+@intrinsic
 def stack_array(length: int, dtype: Any) -> Array:
     """An uninitialised array of constant length, which lives until the kernel returns."""
 

@@ -31,6 +31,7 @@ class Rows:
     adjusted: Array  # Kneser-Ney's counts: see `OrderCounts`
     keys: Array
     contexts: slice
+    first_row: int = 0
     weights: Array | None = None  # in tuning, how many like n-grams each row stands for
 
     def total(self, values: Array) -> Array:

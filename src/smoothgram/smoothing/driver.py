@@ -1,7 +1,7 @@
 """Apply a smoothing method to counts, one order at a time, in runs that fit the cache."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,9 +14,10 @@ from smoothgram.backoff.table import Table
 from smoothgram.counts.statistics import predicted, totals_of
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import context_runs
+from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import choose, prefetch
+from smoothgram.runtime.intrinsics import choose
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import run_all
@@ -57,15 +58,17 @@ def report_warnings(plans: Sequence[Plan]) -> list[str]:
 
 
 def estimate(
-    counts: Counts, smoother: Smoother, plans: Sequence[Plan], keep: Keep | None, threads: int
+    counts: Counts, smoother: Smoother, plans: Iterable[Plan], keep: Keep | None, threads: int
 ) -> Table:
+    """Each plan is drawn when its order's turn comes."""
+    plans = iter(plans)
     keep = keep or [None] * counts.order
     base = base_distribution(smoother, counts.vocabulary, counts.orders[0].counts, keep[0])
-    lower = estimate_unigrams(counts.orders[0], smoother, plans[0], base, keep[0])
+    lower = estimate_unigrams(counts.orders[0], smoother, next(plans), base, keep[0])
     log10s, backoffs = [store_log10(lower)], []
     with progress("Smoothing", sum(len(rows.keys) for rows in counts.orders[1:])) as advance:
         for order, rows in enumerate(counts.orders[1:], 2):
-            step = Step(order, rows, smoother, plans[order - 1], keep[order - 1])
+            step = Step(order, rows, smoother, next(plans), keep[order - 1])
             below = base if smoother.fixed_fallback else lower
             lower, stored = step.run(below, len(log10s[-1]), order < counts.order, threads)
             log10s.append(stored.probabilities)
@@ -78,19 +81,20 @@ def estimate(
     vocabulary = counts.vocabulary
     if keep[0] is not None:
         vocabulary, base = vocabulary.subset(keep[0]), base[keep[0]]
-    return Table(vocabulary, listing, smoother.fallback(base))
+    base[UNKNOWN] /= 1 + vocabulary.padding
+    return Table(vocabulary, listing.with_padding(vocabulary.padding), smoother.fallback(base))
 
 
 def base_distribution(
     smoother: Smoother, vocabulary: Vocabulary, counts: Array, keep: Array | None
 ) -> Array:
-    """What lies below the unigrams. Each word of the padding is as likely as `<unk>`."""
+    """What lies below the unigrams. Until the end, `<unk>` stands for the padding too."""
     possible = vocabulary.predictable_mask()
     if keep is not None:
         possible &= keep
     weights = smoother.base_weights(np.where(possible, counts, 0)) * possible
-    padding = max(0, vocabulary.padded_size - int(possible.sum()))
-    total = weights.sum() + padding * weights[UNKNOWN]
+    weights[UNKNOWN] *= 1 + max(0, vocabulary.padded_size - int(possible.sum()))
+    total = weights.sum()
     if total == 0:
         raise SmoothgramError(f"{smoother} needs <unk>; drop --closed-vocab")
     return weights / total
@@ -139,10 +143,10 @@ class Step:
     def estimate(self, below: Array, contexts: slice, run: slice) -> Estimate:
         """`below` is the lower order's probabilities by row, or a fixed distribution by word."""
         keys = self.rows.keys[run]
-        rows = Rows(self.order, self.rows.counts[run], self.rows.adjusted[run], keys, contexts)
+        counts, adjusted = self.rows.counts[run], self.rows.adjusted[run]
+        rows = Rows(self.order, counts, adjusted, keys, contexts, run.start)
         links = keys.astype(np.uint32) if self.smoother.fixed_fallback else self.rows.suffixes[run]
-        lower = np.empty(len(keys))
-        _gather(below, links, lower)
+        lower = gather(below, links)
         keep = None if self.keep is None else self.keep[run]
         return combine(rows, self.plan.split(rows), lower, self.plan.interpolated, keep)
 
@@ -168,13 +172,6 @@ def combine(
     probabilities = np.empty(len(lower))
     _interpolate(rows.keys, rows.contexts.start, kept, scales, passed, lower, probabilities)
     return Estimate(probabilities, passed)
-
-
-@kernel
-def _gather(values: Array, links: Array, gathered: Array) -> None:
-    for row in range(len(links)):
-        prefetch(values, links[unsigned(min(row + 48, len(links) - 1))])
-        gathered[row] = values[links[row]]
 
 
 @kernel

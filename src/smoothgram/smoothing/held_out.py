@@ -108,5 +108,5 @@ def _reduce(
     )
     weights = np.concatenate([np.zeros(len(hits)), weights, np.ones((~small).sum())])
     keys = make_keys(owners, np.zeros_like(owners))
-    reduced = Rows(order, raw, adjusted, keys, slice(0, len(met)), weights)
+    reduced = Rows(order, raw, adjusted, keys, slice(0, len(met)), weights=weights)
     return _Order(reduced, None if keep is None else kept > 0, tokens, contexts, hits)

@@ -12,6 +12,7 @@ from smoothgram.smoothing.good_turing import GoodTuring
 from smoothgram.smoothing.jelinek_mercer import JelinekMercer
 from smoothgram.smoothing.katz import Katz
 from smoothgram.smoothing.kneser_ney import KneserNey
+from smoothgram.smoothing.learned.method import Learned
 from smoothgram.smoothing.lidstone import Laplace, Lidstone
 from smoothgram.smoothing.mle import MLE
 from smoothgram.smoothing.single_unk import SingleUnk
@@ -32,6 +33,7 @@ METHODS: dict[str, type[Smoother]] = {
         JelinekMercer,
         KneserNey,
         StupidBackoff,
+        Learned,
     )
 }
 

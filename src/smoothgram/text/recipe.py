@@ -71,6 +71,12 @@ class Recipe:
             return data
         return tokenizers.tokenize(rules_for(self.tokenizer, unknown), data)
 
+    def continued(self, text: str, tokens: list[str]) -> str:
+        """`text` with more tokens after it."""
+        if self.tokenizer == "chars":
+            return text.rstrip() + "".join(tokens).replace(tokenizers.WORD_GAP, " ")
+        return " ".join([*text.split(), *tokens])
+
     def __str__(self) -> str:
         """As command-line options."""
         flags = ["--lowercase"] * self.lowercase + ["--no-boundaries"] * (not self.boundaries)

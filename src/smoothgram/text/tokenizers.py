@@ -12,10 +12,11 @@ import numpy as np
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.jit import inline, kernel
 
+WORD_GAP = "\u2581"
 GROWTH = 4  # tokenized text is at most this many times as long
 
 _UNSEEN, _WANTED, _SPACE, _LINE_END, _WORD, _OTHER, _MARK, _WHOLE = range(8)
-_WORD_GAP = np.frombuffer(" \u2581".encode(), np.uint8)
+_WORD_GAP = np.frombuffer(f" {WORD_GAP}".encode(), np.uint8)
 _MARKERS = np.frombuffer(b"<s> </s> ", np.uint8)
 _LESS_THAN = ord("<")
 

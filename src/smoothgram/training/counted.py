@@ -1,18 +1,27 @@
 """The first half of training: from a corpus to its counts."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from smoothgram.counts.counting import count_ngrams
 from smoothgram.counts.table import Counts
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.files import FileName
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import FileName, open_output
+from smoothgram.runtime.threads import thread_count
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import TextReader, read_training_text
+from smoothgram.text.word_index import BEGIN, END
+
+DEFAULT_ORDER = 5
 
 
 @dataclass(frozen=True)
@@ -25,31 +34,120 @@ class TextOptions(VocabularyOptions):
     encoding: str = "utf-8"
     bad_lines: str = "error"
 
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe(os.fspath(self.tokenizer), self.lowercase, self.boundaries)
+
     def reader(self) -> TextReader:
-        recipe = Recipe(os.fspath(self.tokenizer), self.lowercase, self.boundaries)
-        return TextReader(recipe, self, self.encoding, self.bad_lines)
+        return TextReader(self.recipe, self, self.encoding, self.bad_lines)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Counted:
+    """The n-grams of some text. `train(counts=...)` takes it."""
+
     counts: Counts
     recipe: Recipe
     tokens: Array | None  # as in `TrainingText`, if the counts came from text
     history: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def order(self) -> int:
+        return self.counts.order
+
+    @property
+    def ngrams(self) -> tuple[int, ...]:
+        """How many distinct n-grams each order has."""
+        return tuple(int(np.count_nonzero(rows.counts)) for rows in self.counts.orders)
+
+    def save(self, path: FileName, *, threads: int | None = None) -> None:
+        """Write SRILM's text format."""
+        from smoothgram.formats import count_files
+
+        with open_output(path) as stream:
+            count_files.write(stream, self.counts, thread_count(threads))
 
     def up_to(self, order: int) -> "Counted":
         return replace(self, counts=self.counts.up_to(order))
 
     def recounted(self, tokens: Array, threads: int) -> "Counted":
         """Other tokens, over the same vocabulary."""
-        counts = count_ngrams(tokens, self.counts.vocabulary, self.counts.order, threads)
+        bursts = self.counts.orders[0].bursts is not None
+        counts = count_ngrams(tokens, self.counts.vocabulary, self.counts.order, threads, bursts)
         return Counted(counts, self.recipe, tokens)
 
 
-def count_text(corpus: Corpus, order: int, options: TextOptions, threads: int) -> Counted:
+CountSources = FileName | Counted | Iterable[FileName | Counted]
+
+
+def count(
+    corpus: Corpus | None = None,
+    order: int | None = None,
+    *,
+    counts: CountSources = (),
+    threads: int | None = None,
+    **options: Any,
+) -> Counted:
+    """Count a corpus, and add any `counts`. `options` are `train`'s for text and vocabulary."""
+    return count_all(corpus, counts, order, TextOptions(**options), thread_count(threads))
+
+
+def count_all(
+    corpus: Corpus | None,
+    counts: CountSources,
+    order: int | None,
+    options: TextOptions,
+    threads: int,
+    bursts: bool = False,
+) -> Counted:
+    sources = [counts] if isinstance(counts, str | os.PathLike | Counted) else list(counts)
+    if not sources:
+        if corpus is None:
+            raise SmoothgramError("there is nothing to count; name some text, or pass --counts")
+        return count_text(
+            corpus, DEFAULT_ORDER if order is None else order, options, threads, bursts
+        )
+    from smoothgram.counts.merging import CountMerger
+    from smoothgram.formats import count_files
+
+    if order is not None:
+        check_order(order)
+    recipes = {source.recipe for source in sources if isinstance(source, Counted)}
+    recipes |= {options.recipe} - {Recipe()}
+    if len(recipes) > 1:
+        raise SmoothgramError(
+            "these counts and options have different recipes, so they cannot add up"
+        )
+    recipe = recipes.pop() if recipes else options.recipe
+    merger = CountMerger(options, recipe, options.encoding, order)
+    for source in sources:
+        if isinstance(source, Counted):
+            merger.add_counts(source.counts, "the counts")
+        else:
+            count_files.read(source, merger, options.encoding, threads)
+    recipe = replace(recipe, boundaries=merger.has_markers)
+    if corpus is not None:
+        every_word = VocabularyOptions(unk=options.unk)
+        reader = TextReader(recipe, every_word, options.encoding, options.bad_lines)
+        text = read_training_text(corpus, reader, threads)
+        merger.add_counts(
+            count_ngrams(text.tokens, text.vocabulary, merger.order, threads), "the text"
+        )
+    merged = merger.finish(threads)
+    unigrams = merged.orders[0].counts
+    history = {
+        "sentences": int(unigrams[END]),
+        "words": int(unigrams.sum() - unigrams[[BEGIN, END]].sum()),
+    }
+    return Counted(merged, recipe, None, history)
+
+
+def count_text(
+    corpus: Corpus, order: int, options: TextOptions, threads: int, bursts: bool = False
+) -> Counted:
     check_order(order)
     reader = options.reader()
     text = read_training_text(corpus, reader, threads)
-    counts = count_ngrams(text.tokens, text.vocabulary, order, threads)
+    counts = count_ngrams(text.tokens, text.vocabulary, order, threads, bursts)
     history = {"sentences": text.sentences, "words": text.words}
     return Counted(counts, reader.recipe, text.tokens, history)

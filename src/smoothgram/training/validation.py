@@ -57,15 +57,22 @@ def as_framed(tokens: Array, vocabulary: Vocabulary) -> Array:
     return np.where(fresh, tokens | np.uint32(FRESH), tokens)[~is_gap]
 
 
+def set_aside(tokens: Array, vocabulary: Vocabulary, runs: Array) -> tuple[Array, Array] | None:
+    """The text with a gap for each (start, end) of `runs`, and those runs framed.
+
+    None if either would be empty.
+    """
+    edges = [0, *cut_points(tokens, vocabulary, runs.ravel()).tolist(), len(tokens)]
+    pieces = [tokens[start:end] for start, end in pairwise(edges)]
+    gap = np.array([vocabulary.size], np.uint32)
+    rest = np.concatenate([part for piece in pieces[::2] for part in (gap, piece)])
+    held = np.concatenate([tokens[:0], *(as_framed(piece, vocabulary) for piece in pieces[1::2])])
+    return (rest, held) if len(held) and (rest != vocabulary.size).any() else None
+
+
 def hold_out(tokens: Array, vocabulary: Vocabulary) -> tuple[Array, Array] | None:
     """Set aside a tenth, in runs spread over the text. Gives the rest, and the framed tenth."""
     size = min(len(tokens) // 10, MOST_HELD_OUT_TOKENS)
     runs = max(1, min(_RUNS, size // 100))
     ends = np.arange(1, runs + 1) * len(tokens) // runs
-    cuts = cut_points(tokens, vocabulary, np.column_stack([ends - size // runs, ends]).ravel())
-    rest, held = tokens.copy(), []
-    for start, end in list(pairwise(cuts.tolist()))[::2]:
-        held.append(as_framed(tokens[start:end], vocabulary))
-        rest[start:end] = vocabulary.size
-    framed = np.concatenate(held)
-    return (rest, framed) if len(framed) and (rest != vocabulary.size).any() else None
+    return set_aside(tokens, vocabulary, np.column_stack([ends - size // runs, ends]))

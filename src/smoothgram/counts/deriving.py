@@ -1,0 +1,53 @@
+"""Work out from raw counts and suffix links alone what counting text would have given."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.rows.keys import first_follower
+from smoothgram.rows.sums import sum_into
+from smoothgram.runtime.arrays import Array
+from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.word_index import BEGIN
+
+
+def from_raw(
+    vocabulary: Vocabulary, keys: Sequence[Array], suffixes: Sequence[Array], raw: Sequence[Array]
+) -> Counts:
+    dtype = np.uint32 if max(own.max(initial=0) for own in raw) < 1 << 32 else np.int64
+    orders, initial = [], slice(BEGIN, BEGIN + 1)
+    for at, own in enumerate(raw):
+        adjusted = own
+        if at + 1 < len(raw):
+            extended = sum_into(suffixes[at + 1], raw[at + 1], len(own))
+            adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(own)) + (own > extended)
+            adjusted[initial] = own[initial]
+            initial = slice(
+                *(first_follower(keys[at + 1], row) for row in (initial.start, initial.stop))
+            )
+        links = suffixes[at].view(np.uint32)
+        orders.append(OrderCounts(keys[at], links, own.astype(dtype), adjusted.astype(dtype)))
+    return Counts(vocabulary, orders)
+
+
+def thin(counts: Counts, share: float, random: np.random.Generator) -> tuple[Counts, list[Array]]:
+    """Take out each token with probability `share`. Rows stay, even with no count.
+
+    Also gives, for each order, the rows of the tokens taken whose whole history that n-gram is.
+    """
+    raw, taken = [], []
+    longer = longer_taken = np.zeros(len(counts.orders[-1].keys))
+    for at in range(counts.order - 1, -1, -1):
+        rows = counts.orders[at]
+        whole = np.maximum(rows.counts - longer, 0).astype(np.int64)
+        if at == 0:
+            whole[BEGIN] = 0
+        drawn = random.binomial(whole, share)
+        taken.append(np.repeat(np.arange(len(drawn)), drawn))
+        raw.append(rows.counts - drawn - longer_taken.astype(np.int64))
+        size = len(counts.orders[at - 1].keys)
+        longer = sum_into(rows.suffixes, rows.counts, size)
+        longer_taken = sum_into(rows.suffixes, drawn + longer_taken, size)
+    keys, suffixes = zip(*((rows.keys, rows.suffixes) for rows in counts.orders), strict=True)
+    return from_raw(counts.vocabulary, keys, suffixes, raw[::-1]), taken[::-1]

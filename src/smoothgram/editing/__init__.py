@@ -1,0 +1,1 @@
+"""Make a model from models, and check one."""

@@ -1,0 +1,101 @@
+"""Find a model's faults."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.logarithm import powers_of_ten
+from smoothgram.backoff.table import Table
+from smoothgram.editing.decoders import refusals
+from smoothgram.editing.linked import backoff_weights, link
+from smoothgram.formats.quirks import Quirk
+from smoothgram.formats.stored import StoredModel
+from smoothgram.rows.keys import spell_out
+from smoothgram.rows.sums import gather
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.display import Report, Sheet
+from smoothgram.runtime.errors import quoted
+from smoothgram.text.vocabulary import spelling
+from smoothgram.text.word_index import END, UNKNOWN
+
+TOLERANCE = 1e-3  # files with four decimals are off by a tenth of this
+
+_FAULTS = (Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX, Quirk.POSITIVE)
+
+
+@dataclass(frozen=True, repr=False)
+class Findings(Report):
+    faults: list[str]
+    contexts: int  # how many were summed
+    largest_error: float  # of any of their sums
+    decoders: dict[str, list[str]]  # why each would refuse the model; empty if it would not
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **vars(self)}
+
+    def parts(self) -> list[Sheet | str]:
+        verdict = [f"Fault: {fault}." for fault in self.faults] or [
+            f"No faults: all {self.contexts:,} contexts sum to 1 within {self.largest_error:.1e}, "
+            "and every prefix and suffix is there."
+        ]
+        rows = [
+            (name * (at == 0), reason)
+            for name, reasons in self.decoders.items()
+            for at, reason in enumerate([f"refuses: {own}" for own in reasons] or ["loads it"])
+        ]
+        return [*verdict, Sheet(rows, align="<")]
+
+
+def check(model: StoredModel, threads: int) -> Findings:
+    table, listing = model.table, model.table.listing(threads)
+    faults = [quirk.value for quirk in _FAULTS if quirk in model.quirks]
+    contexts, largest = 0, 0.0
+    if table.fallback.rule == FIXED_PENALTY:
+        faults.append("stupid-backoff's scores are not probabilities, so no context sums to 1")
+    else:
+        for length, sums in enumerate(context_sums(table, listing, threads)):
+            errors = np.nan_to_num(abs(sums - 1), nan=np.inf)
+            contexts, largest = contexts + len(sums), max(largest, errors.max(initial=0))
+            if wrong := int((errors > TOLERANCE).sum()):
+                faults.append(_describe(table, listing, length, wrong, int(errors.argmax()), sums))
+    return Findings(faults, contexts, float(largest), refusals(model))
+
+
+def context_sums(table: Table, listing: Listing, threads: int) -> Iterator[Array]:
+    """For each length of context from 0, the total probability after each. After `</s>` it is 1."""
+    orders = link(listing, table.vocabulary.padding, threads)
+    sums = np.array([orders[0].probabilities.sum()])
+    yield sums
+    is_fixed = table.fallback.rule == FIXED_DISTRIBUTION
+    base = powers_of_ten(table.fallback.log10_base)
+    base[: UNKNOWN + 1] *= 1 + table.vocabulary.padding
+    for lower, order, backoffs in zip(orders, orders[1:], backoff_weights(listing), strict=False):
+        if is_fixed:
+            room = 1 - order.by_context(gather(base, order.words))
+        else:
+            room = gather(sums, lower.suffixes)
+            room -= order.by_context(gather(lower.probabilities, order.suffixes))
+        with np.errstate(all="ignore"):
+            sums = order.by_context(order.probabilities) + backoffs * room
+        yield np.where(lower.words == END, 1, sums)
+
+
+def _describe(
+    table: Table, listing: Listing, length: int, wrong: int, row: int, sums: Array
+) -> str:
+    if not length:
+        return f"the unigrams sum to {sums[0]:.6g}"
+    words = spell_out(listing.keys[: length - 1], listing.keys[length - 1][row : row + 1])
+    context = b" ".join(spelling(table.vocabulary.spans, word) for word in words[:, 0])
+    return (
+        f"{wrong:,} of the {length}-word contexts do not sum to 1; "
+        f"the worst, {quoted(context)}, sums to {sums[row]:.6g}"
+    )

@@ -1,0 +1,93 @@
+"""Shrink a model to the n-grams that matter most, and fit those to the whole model's behaviour.
+
+The small model is the one that best predicts the large one's own text (Suresh, Roark, Riley and
+Schogol, "Approximating probabilistic models as weighted finite automata", 2021). So its lower
+orders take over the traffic of the n-grams that were cut.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from smoothgram.backoff.logarithm import natural_logs
+from smoothgram.editing.linked import NO_ROOM, Order, select
+from smoothgram.editing.pruning import keep_best
+from smoothgram.editing.traffic import Traffic
+from smoothgram.rows.sums import gather
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.messages import progress
+
+_TINY = 1e-300
+_FAR_SHRINK, _NEAR_SHRINK = 0.3, 0.7  # the share of rows that a round keeps
+_STEPS, _LAST_STEPS = 1, 8
+
+
+def distil(orders: list[Order], traffic: Traffic, trust: list[Array], size: int) -> list[Order]:
+    """At most `size` rows above order 1. `trust` scales each row's gain in choosing them."""
+    with progress("Choosing n-grams") as advance:
+        while (rows := sum(len(order.words) for order in orders[1:])) > size:
+            shrink = _FAR_SHRINK if rows > 8 * size else _NEAR_SHRINK
+            gains = [a * b for a, b in zip(_gains(orders, traffic), trust[1:], strict=True)]
+            keep = keep_best(orders, gains, max(size, int(rows * shrink)))
+            traffic = traffic.select(keep)
+            trust = [own[mask] for own, mask in zip(trust, keep, strict=True)]
+            orders = _refit(select(orders, keep), traffic, _STEPS)
+            advance(1)
+    return _refit(orders, traffic, _LAST_STEPS)
+
+
+def _backed_off(order: Order, at: int, traffic: Traffic) -> Array:
+    """For each context, how often the next word is none of its followers."""
+    histories = traffic.histories[at - 1] if at else traffic.histories[0].sum()
+    return np.maximum(histories - order.by_context(traffic.ngrams[at]), NO_ROOM * histories)
+
+
+def _gains(orders: Sequence[Order], traffic: Traffic) -> list[Array]:
+    """For each row above order 1, the nats a token that cutting it alone would lose."""
+    gains = []
+    for at, order in enumerate(orders[1:], 1):
+        own, others = traffic.ngrams[at], gather(_backed_off(order, at, traffic), order.prefixes)
+        if at + 1 < len(orders):
+            own = np.maximum(own - orders[at + 1].by_suffix(traffic.ngrams[at + 1]), 0)
+        lower = gather(orders[at - 1].probabilities, order.suffixes)
+        room = gather(np.maximum(1 - order.by_context(lower), NO_ROOM), order.prefixes)
+        scale = (room + lower) / (own + others + _TINY)
+        gains.append(
+            own * natural_logs((own * scale + _TINY) / (lower + _TINY))
+            + others * natural_logs((others * scale + _TINY) / room)
+        )
+    return gains
+
+
+def _refit(orders: list[Order], traffic: Traffic, steps: int) -> list[Order]:
+    """Each probability is how often its row is used, over how often it could have been.
+
+    A longer context that backs off cannot use the rows that it has itself, and makes the others
+    likelier by its room. That depends on the probabilities, hence the steps.
+    """
+    refitted = []
+    for at, order in enumerate(orders):
+        backed_off = _backed_off(order, at, traffic)
+        uses, probabilities = traffic.ngrams[at], order.probabilities
+        if at + 1 == len(orders):
+            totals = order.by_context(uses) + backed_off
+            refitted.append(
+                order._replace(probabilities=uses / gather(totals + _TINY, order.prefixes))
+            )
+            continue
+        upper = orders[at + 1]
+        uses = np.maximum(uses - upper.by_suffix(traffic.ngrams[at + 1]), NO_ROOM * uses)
+        from_above = _backed_off(upper, at + 1, traffic)
+        arrivals = order.by_context(uses) + backed_off
+        direct = np.maximum(arrivals - order.by_suffix(from_above), 0)
+        for _ in range(steps):
+            room = 1 - upper.by_context(gather(probabilities, upper.suffixes))
+            chances = from_above / np.maximum(room, NO_ROOM)
+            everyone = direct + order.by_suffix(chances) + _TINY
+            each = gather(everyone, order.prefixes)
+            barred = upper.by_suffix(gather(chances, upper.prefixes))
+            probabilities = uses / np.maximum(each - barred, 1e-9 * each)
+            totals = order.by_context(probabilities) + backed_off / everyone
+            probabilities /= gather(totals + _TINY, order.prefixes)
+        refitted.append(order._replace(probabilities=probabilities))
+    return refitted

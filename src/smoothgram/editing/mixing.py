@@ -1,0 +1,123 @@
+"""Interpolate models into one back-off model.
+
+Every n-gram of any model gets the weighted sum of all their probabilities for it, and the back-off
+weights are then worked out afresh. A model gives probability zero to a word that only the others
+know, so the mixture sums to 1.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.logarithm import powers_of_ten
+from smoothgram.backoff.packing import damaged_table
+from smoothgram.backoff.plain import plain_listing
+from smoothgram.backoff.table import Table
+from smoothgram.editing.linked import Order, normalised_listing
+from smoothgram.rows.index import ABSENT, link_all_suffixes
+from smoothgram.rows.insertion import union
+from smoothgram.rows.keys import make_keys, prefixes_of, words_of
+from smoothgram.rows.sums import gather
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.threads import run_all
+from smoothgram.text.collector import WordCollector
+from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange
+from smoothgram.text.word_index import BEGIN, SPECIAL_WORDS, UNKNOWN
+
+_MOST_STEPS = 500
+_SETTLED = 1e-7
+
+
+def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) -> Table:
+    listings = [plain_listing(table, threads, "mixed") for table in tables]
+    vocabulary, ids = _joint_vocabulary([table.vocabulary for table in tables])
+    keys, rows = _joint_rows(listings, ids, vocabulary.size)
+    links = link_all_suffixes(keys, threads)
+    if any(own.min(initial=0) == ABSENT for own in links):
+        raise damaged_table()
+    orders = [
+        Order(
+            own.astype(np.uint32),
+            prefixes_of(own).astype(np.uint32),
+            links[at].view(np.uint32),
+            len(keys[at - 1]) if at else 1,
+            np.zeros(len(own)),
+        )
+        for at, own in enumerate(keys)
+    ]
+    for table, listing, own_rows, weight in zip(tables, listings, rows, weights, strict=True):
+        log10s = _log10s_at_every_row(listing, own_rows, orders)
+        for order, own in zip(orders, run_all(powers_of_ten, log10s, threads), strict=True):
+            own[order.words == BEGIN] = 0
+            if table.vocabulary.padding:  # the mixture has no padding, so <unk> takes its mass
+                own[order.words == UNKNOWN] *= 1 + table.vocabulary.padding
+            order.probabilities[:] += weight * own
+    orders[0].probabilities[:] /= max(orders[0].probabilities.sum(), 1e-300)
+    return Table(vocabulary, normalised_listing(orders, threads))
+
+
+def _joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Array]]:
+    """Also each vocabulary's ids in it, which ascend, since all order their words alike."""
+    unknown = next((own.unknown for own in vocabularies if own.is_open), DEFAULT_UNKNOWN)
+    collector = WordCollector(unknown, [own.unknown for own in vocabularies])
+    arrivals = [collector.ids(own.spans) for own in vocabularies]
+    joint, ids = arrange(collector.words())
+    each = [ids[own] for own in arrivals]
+    if any((np.diff(own.astype(np.int64)) <= 0).any() for own in each):
+        raise SmoothgramError(
+            "one model's unknown word is an ordinary word of another; load them with the same --unk"
+        )
+    listed = tuple(any(own.listed[at] for own in vocabularies) for at in range(SPECIAL_WORDS))
+    return replace(joint, listed=listed), each  # type: ignore[arg-type]
+
+
+def _joint_rows(
+    listings: Sequence[Listing], ids: Sequence[Array], words: int
+) -> tuple[list[Array], list[list[Array]]]:
+    """The keys of every model's n-grams, and for each model and order, where its rows are."""
+    keys, rows = [np.arange(words)], [[own] for own in ids]
+    for at in range(1, max(len(listing.levels) for listing in listings)):
+        joint, placed = np.zeros(0, np.int64), list[list[Array]]()
+        for listing, own_ids, own_rows in zip(listings, ids, rows, strict=True):
+            if at < len(listing.levels):
+                own = listing.levels[at].keys
+                moved = make_keys(own_rows[-1].take(prefixes_of(own)), own_ids.take(words_of(own)))
+                joint, earlier, added = union(joint, moved)
+                for other in placed:
+                    other[-1] = earlier.take(other[-1])
+                own_rows.append(added)
+                placed.append(own_rows)
+        keys.append(joint)
+    return keys, rows
+
+
+def _log10s_at_every_row(listing: Listing, rows: list[Array], orders: list[Order]) -> list[Array]:
+    log10s = [np.full(len(orders[0].words), -np.inf, np.float32)]
+    log10s[0][rows[0]] = listing.levels[0].log10s
+    for at, order in enumerate(orders[1:], 1):
+        own = gather(log10s[-1], order.suffixes)
+        if at < len(listing.levels):
+            backoffs = np.zeros(order.contexts, np.float32)
+            backoffs[rows[at - 1]] = listing.levels[at - 1].backoffs
+            own += gather(backoffs, order.prefixes)
+            own[rows[at]] = listing.levels[at].log10s
+        log10s.append(own)
+    return log10s
+
+
+def best_weights(probabilities: Array) -> list[float]:
+    """By expectation-maximisation. `probabilities` has a model a row, and a token a column."""
+    probabilities = probabilities[:, probabilities.any(axis=0)]
+    if not probabilities.size:
+        raise SmoothgramError("every token of the --valid text has probability zero")
+    weights = np.full(len(probabilities), 1 / len(probabilities))
+    for _ in range(_MOST_STEPS):
+        shares = weights[:, None] * probabilities
+        before, weights = weights, (shares / shares.sum(axis=0)).mean(axis=1)
+        if abs(weights - before).max() < _SETTLED:
+            break
+    # A model with no weight would make the words that only it knows impossible.
+    return np.maximum(weights.round(6), 1e-6).tolist()

@@ -1,0 +1,37 @@
+"""Move float64 values along the links between orders."""
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array, unsigned
+from smoothgram.runtime.intrinsics import prefetch
+from smoothgram.runtime.jit import kernel
+
+_AHEAD = 48
+
+
+def gather(values: Array, links: Array) -> Array:
+    """`values[links]`, with the cache misses overlapped."""
+    gathered = np.empty(len(links), values.dtype)
+    _gather(values, links, gathered)
+    return gathered
+
+
+def sum_into(links: Array, values: Array, size: int) -> Array:
+    """For each of `size` targets, the sum of the values that link to it, added in order."""
+    sums = np.zeros(size)
+    _sum_into(links, values, sums)
+    return sums
+
+
+@kernel
+def _gather(values: Array, links: Array, gathered: Array) -> None:
+    for row in range(len(links)):
+        prefetch(values, links[unsigned(min(row + _AHEAD, len(links) - 1))])
+        gathered[row] = values[unsigned(links[row])]
+
+
+@kernel
+def _sum_into(links: Array, values: Array, sums: Array) -> None:
+    for row in range(len(links)):
+        prefetch(sums, links[unsigned(min(row + _AHEAD, len(links) - 1))])
+        sums[unsigned(links[row])] += values[row]

@@ -1,0 +1,162 @@
+"""The next word: its whole distribution, and drawing from it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, Fallback
+from smoothgram.backoff.logarithm import BITS_PER_LOG10, powers_of_ten
+from smoothgram.backoff.scorer import Scorer
+from smoothgram.backoff.trie import LOG10, TAG, Trie
+from smoothgram.evaluation.entropy import gives_probabilities
+from smoothgram.runtime.arrays import Array, signed
+from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.jit import inline, kernel
+from smoothgram.text.framing import WORD_BITS, Framing
+from smoothgram.text.sources import Sentence, item_blocks
+from smoothgram.text.word_index import BEGIN, END, UNKNOWN
+
+
+class Prediction(Report, Mapping[str, float]):
+    """A mapping from each next word to its probability, likeliest first."""
+
+    def __init__(self, spellings: list[str], ids: Array, log10s: Array, noun: str) -> None:
+        self._spellings, self._ids, self._log10s, self._noun = spellings, ids, log10s, noun
+        self.probabilities = powers_of_ten(log10s)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [self._spellings[word] for word in self._ids.tolist()]
+
+    @cached_property
+    def _by_word(self) -> dict[str, float]:
+        return dict(zip(self.words, self.probabilities.tolist(), strict=True))
+
+    def __getitem__(self, word: str) -> float:
+        return self._by_word[word]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def _rows(self) -> Iterator[tuple[str, float, float]]:
+        return zip(self.words, self.probabilities.tolist(), self._log10s.tolist(), strict=True)
+
+    def as_dict(self) -> dict[str, Any]:
+        names = ("word", self._noun, f"log10_{self._noun}")
+        return {"predictions": [dict(zip(names, row, strict=True)) for row in self._rows()]}
+
+    def parts(self) -> list[Sheet | str]:
+        rows = [
+            (w, f"{p:.6g}", figure(0.0 - log10 * BITS_PER_LOG10, 4)) for w, p, log10 in self._rows()
+        ]
+        return [Sheet(rows, ("word", self._noun, "bits"))]
+
+
+class Sampler:
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._table = scorer, scorer.table
+        self._trie = scorer.table.trie()
+        self._unigrams = self._trie.slots_of(1)[:-1, LOG10].copy().view(np.float32)
+        self._possible = np.flatnonzero(scorer.table.vocabulary.predictable_mask())
+
+    def predict(self, context: Sentence, k: int | None) -> Prediction:
+        log10s = self._next_log10s(self._history(context))
+        ids = self._likeliest(log10s, k)
+        noun = "probability" if gives_probabilities(self._scorer) else "score"
+        return Prediction(self._table.vocabulary.words, ids, log10s[ids], noun)
+
+    def generate(
+        self, prompt: str, seed: Any, max_words: int, temperature: float, top_k: int | None
+    ) -> str:
+        if not 0 <= temperature < math.inf or max_words < 0:
+            raise SmoothgramError("--temperature and --max-words cannot be negative")
+        random, history = np.random.default_rng(seed), self._history(prompt)
+        start = len(history)
+        for _ in range(max_words):
+            log10s = self._next_log10s(history)
+            log10s[[UNKNOWN, BEGIN]] = -np.inf
+            if not self._scorer.recipe.boundaries:
+                log10s[END] = -np.inf
+            word = self._draw(log10s, temperature, top_k, random)
+            if word == END:
+                break
+            history.append(word)
+        spellings = self._table.vocabulary.words
+        return self._scorer.recipe.continued(prompt, [spellings[word] for word in history[start:]])
+
+    def _draw(self, log10s: Array, temperature: float, top_k: int | None, random: Any) -> int:
+        """END if no word is possible."""
+        ids = self._possible if top_k is None else self._likeliest(log10s, top_k)
+        own = log10s[ids].astype(float)
+        if not own.max(initial=-np.inf) > -np.inf:
+            return END
+        if temperature == 0:
+            return int(ids[own.argmax()])
+        running = np.cumsum(powers_of_ten((own - own.max()) / max(temperature, 1e-30)))
+        return int(
+            ids[min(running.searchsorted(random.random() * running[-1], "right"), len(ids) - 1)]
+        )
+
+    def _likeliest(self, log10s: Array, k: int | None) -> Array:
+        if k is not None and k < 1:
+            raise SmoothgramError("--top-k must be at least 1")
+        # One sort of numbers that hold both the score and the id, so that ties have a fixed order.
+        costs = np.maximum(-log10s[self._possible], 0) + np.float32(0)
+        ranked = costs.view(np.int32).astype(np.int64) << 32 | self._possible
+        if k is not None and k < len(ranked):
+            ranked = np.partition(ranked, k)[:k]
+        return np.sort(ranked) & WORD_BITS
+
+    def _history(self, context: Sentence) -> list[int]:
+        recipe = self._scorer.recipe
+        if not isinstance(context, str):
+            return self._table.vocabulary.ids(map(recipe.normalise, context)).tolist()
+        framing = Framing(recipe.boundaries, end=False, separate=True, keep_blank=True)
+        tokens = self._scorer.encoder.encode(next(item_blocks([context])), framing).tokens
+        return (tokens & np.uint32(WORD_BITS)).tolist()
+
+    def _next_log10s(self, history: list[int]) -> Array:
+        recent = history[max(0, len(history) + 1 - self._table.order) :]
+        if BEGIN in recent:
+            recent = recent[len(recent) - 1 - recent[::-1].index(BEGIN) :]
+        log10s = self._unigrams.copy()
+        _apply_contexts(self._trie, self._table.fallback, np.array(recent, np.int64), log10s)
+        return log10s
+
+
+@inline
+def _node_of(trie: Trie, words: Array) -> int:
+    node = trie.at_order(1).unigram(words[0])
+    for at in range(1, len(words)):
+        upper = trie.at_order(at + 1)
+        wanted, begin, end, start = upper.locate(trie.at_order(at), node, 0, 0, words[at], True)
+        node = upper.find(words[at], begin, end, start) if wanted else -1
+        if node < 0:
+            break
+    return node
+
+
+@kernel
+def _apply_contexts(trie: Trie, fallback: Fallback, history: Array, log10s: Array) -> None:
+    """Turn the unigrams' scores into those after `history`, one context at a time."""
+    is_fixed = fallback.rule == FIXED_DISTRIBUTION
+    for length in range(max(len(history), 1) if is_fixed else 1, len(history) + 1):
+        node, own = _node_of(trie, history[len(history) - length :]), trie.at_order(length)
+        paid = own.backoff(node) if node >= 0 else np.float32(0)
+        if fallback.rule == FIXED_PENALTY:
+            paid = np.float32(fallback.log10_penalty)
+        below = fallback.log10_base if is_fixed else log10s
+        for word in range(len(log10s)):
+            log10s[word] = below[word] + paid
+        if node >= 0:
+            upper = trie.at_order(length + 1)
+            begin, end = own.followers(node, upper.slots)
+            for slot in range(begin, end):  # a spare slot repeats the next word's score
+                log10s[min(signed(upper.cell(slot, TAG)) >> 1, len(log10s) - 1)] = upper.log10(slot)

@@ -1,0 +1,148 @@
+"""The cross-entropy of a chunk of examples, and its gradient.
+
+Among the unigrams z0 scales both weights, so the share that they pass down stays Kneser-Ney's.
+That share sets p(<unk>), which would otherwise buy a lower loss at the known words' expense.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.logarithm import natural_log
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.jit import inline, kernel
+from smoothgram.smoothing.learned.examples import CHUNK, Examples
+from smoothgram.smoothing.learned.network import HIDDEN, TILE, Networks, backward, forward
+
+_KEPT, _PASSED = 0, 1
+
+
+class Scratch(NamedTuple):
+    """By order, for one chunk."""
+
+    hidden: Array
+    weights: Array  # of each row, after the network
+    slopes: Array  # of the loss, in each row's z0 and z1
+    sums: Array  # of `weights`, for each group
+    sum_slopes: Array
+    probabilities: Array  # of each token; the first row is the floor
+
+    @classmethod
+    def for_rows(cls, orders: int, rows: int) -> "Scratch":
+        hidden = np.empty((orders, (rows // TILE + 1) * HIDDEN), np.float32)
+        weights, slopes = np.empty((2, orders, rows + 1, 2), np.float32)
+        sums, sum_slopes = np.empty((2, orders, CHUNK, 2))
+        return cls(hidden, weights, slopes, sums, sum_slopes, np.empty((orders + 1, CHUNK)))
+
+
+@inline
+def _weigh(networks: Networks, data: Examples, chunk: int, order: int, work: Scratch) -> None:
+    first, end = data.bounds[order, chunk], data.bounds[order, chunk + 1]
+    weights, sums = work.weights[order], work.sums[order]
+    for row in range(0, end - first, TILE):
+        features = data.features[first + row : min(first + row + TILE, end)]
+        forward(
+            networks, order, features, work.hidden[order][row // TILE * HIDDEN :], weights[row:]
+        )
+    for group in range(CHUNK):
+        for side in range(2):
+            sums[group, side] = work.sum_slopes[order, group, side] = 0
+    for row in range(end - first):
+        if order == 0:
+            weights[row, _PASSED] = weights[row, _KEPT]
+        for side in range(2):
+            weights[row, side] *= data.weights[first + row, side]
+            sums[data.groups[first + row], side] += weights[row, side]
+            work.slopes[order, row, side] = 0
+
+
+@inline
+def _has_followers(work: Scratch, order: int, group: int) -> bool:
+    """Thinning can leave a context only rows with no count."""
+    return group >= 0 and work.sums[order, group, _PASSED] > 0
+
+
+@kernel
+def chunk_loss(networks: Networks, data: Examples, chunk: int, work: Scratch) -> float:
+    """In nats. It leaves in `work` what the gradient needs."""
+    orders, first = len(data.bounds), chunk * CHUNK
+    for order in range(orders):
+        _weigh(networks, data, chunk, order, work)
+    loss = 0.0
+    for token in range(min(CHUNK, data.token_groups.shape[1] - first)):
+        probability = work.probabilities[0, token] = data.floor
+        for order in range(orders):
+            group, row = (
+                data.token_groups[order, first + token],
+                data.token_rows[order, first + token],
+            )
+            if _has_followers(work, order, group):
+                kept, passed = work.sums[order, group, _KEPT], work.sums[order, group, _PASSED]
+                own = work.weights[order, row, _KEPT] if row >= 0 else 0.0
+                probability = (own + passed * probability) / (kept + passed)
+            work.probabilities[order + 1, token] = probability
+        loss -= natural_log(probability)
+    return loss
+
+
+@inline
+def _token_slopes(data: Examples, first: int, token: int, work: Scratch) -> None:
+    orders = len(data.bounds)
+    slope = -1 / work.probabilities[orders, token]
+    for order in range(orders - 1, -1, -1):
+        group, row = data.token_groups[order, first + token], data.token_rows[order, first + token]
+        if _has_followers(work, order, group):
+            passed = work.sums[order, group, _PASSED]
+            slope /= work.sums[order, group, _KEPT] + passed
+            lower, own = work.probabilities[order, token], work.probabilities[order + 1, token]
+            work.sum_slopes[order, group, _KEPT] -= slope * own
+            work.sum_slopes[order, group, _PASSED] += slope * (lower - own)
+            if row >= 0:
+                work.slopes[order, row, _KEPT] += slope
+            slope *= passed
+
+
+@inline
+def _row_slopes(data: Examples, chunk: int, order: int, work: Scratch) -> None:
+    first, slopes = data.bounds[order, chunk], work.slopes[order]
+    for row in range(data.bounds[order, chunk + 1] - first):
+        for side in range(2):
+            slopes[row, side] += work.sum_slopes[order, data.groups[first + row], side]
+            slopes[row, side] *= work.weights[order, row, side]
+        if order == 0:
+            slopes[row, _KEPT], slopes[row, _PASSED] = slopes[row, _KEPT] + slopes[row, _PASSED], 0
+
+
+@kernel
+def add_gradients(
+    networks: Networks,
+    transposed: Array,
+    data: Examples,
+    chunks: Array,
+    work: Scratch,
+    gradient: Array,
+) -> None:
+    for chunk in chunks:
+        chunk_loss(networks, data, chunk, work)
+        for token in range(min(CHUNK, data.token_groups.shape[1] - chunk * CHUNK)):
+            _token_slopes(data, chunk * CHUNK, token, work)
+        for order in range(len(data.bounds)):
+            _row_slopes(data, chunk, order, work)
+            first, end = data.bounds[order, chunk], data.bounds[order, chunk + 1]
+            for row in range(0, end - first, TILE):
+                features = data.features[first + row : min(first + row + TILE, end)]
+                hidden, slopes = (
+                    work.hidden[order][row // TILE * HIDDEN :],
+                    work.slopes[order][row:],
+                )
+                backward(
+                    networks, order, transposed[order], features, hidden, slopes, gradient[order]
+                )
+
+
+@kernel
+def chunk_losses(
+    networks: Networks, data: Examples, chunks: Array, work: Scratch, losses: Array
+) -> None:
+    for at in range(len(chunks)):
+        losses[at] = chunk_loss(networks, data, chunks[at], work)

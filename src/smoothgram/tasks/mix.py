@@ -1,0 +1,76 @@
+"""`mix`: choose the weights, and interpolate."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from smoothgram.backoff.logarithm import powers_of_ten
+from smoothgram.editing.mixing import best_weights, mix_tables
+from smoothgram.formats.stored import StoredModel
+from smoothgram.model import Model
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import notice
+from smoothgram.runtime.threads import thread_count
+from smoothgram.tasks.named_models import Models, named_models
+from smoothgram.text.framing import SENTENCE_START, WORD_BITS
+from smoothgram.text.sources import Block, Corpus
+from smoothgram.text.word_index import UNKNOWN
+from smoothgram.training.validation import read_valid, valid_text
+
+
+def mix(
+    models: Models,
+    weights: str | Sequence[float] | None = None,
+    *,
+    valid: Corpus | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    **load_options: Any,
+) -> Model:
+    """One model from several, of any orders and vocabularies.
+
+    `weights` are scaled to sum to 1. With `valid` they are tuned, and with neither they are equal.
+    """
+    if weights is not None and valid is not None:
+        raise SmoothgramError("pass either --weights or --valid")
+    threads = thread_count(threads)
+    blocks = None if valid is None else valid_text(valid, encoding)
+    named = dict(named_models(models, threads=threads, **load_options))
+    if len({model.recipe for model in named.values()}) != 1:
+        recipes = "; ".join(f"{name}: {model.recipe}" for name, model in named.items())
+        raise SmoothgramError(f"mixing needs models that share one recipe ({recipes})")
+    loaded = list(named.values())
+    given = _parse(weights, len(loaded)) if blocks is None else _tuned(loaded, blocks)
+    shares = [weight / sum(given) for weight in given]
+    if weights is None:
+        notice("weights: " + ", ".join(f"{w:.4f} {n}" for n, w in zip(named, shares, strict=True)))
+    tables = [model.stored.table for model, share in zip(loaded, shares, strict=True) if share]
+    table = mix_tables(tables, [share for share in shares if share], threads)
+    return Model(StoredModel(table, loaded[0].recipe, {"smoothing": "mixed", "weights": shares}))
+
+
+def _parse(weights: str | Sequence[float] | None, models: int) -> list[float]:
+    parts = weights.split(",") if isinstance(weights, str) else weights
+    try:
+        values = [1.0] * models if parts is None else [float(part) for part in parts]
+    except ValueError:
+        values = []
+    if len(values) != models or not (min(values) >= 0 and 0 < sum(values) < math.inf):
+        raise SmoothgramError(
+            f"--weights {quoted(str(weights))} must be {models} numbers from 0 up, one for each "
+            "model, and not all 0"
+        )
+    return values
+
+
+def _tuned(models: list[Model], valid: list[Block]) -> list[float]:
+    rows, unknown = [], []
+    for model in models:
+        tokens = read_valid(model.scorer.encoder, valid)
+        predicted = tokens != SENTENCE_START
+        rows.append(powers_of_ten(model.scorer.score_tokens(tokens)[0][predicted]))
+        unknown.append(tokens[predicted] & np.uint32(WORD_BITS) == UNKNOWN)
+    lacking = np.array(unknown)
+    return best_weights(np.where(lacking & ~lacking.all(axis=0), 0, rows))

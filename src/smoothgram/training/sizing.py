@@ -1,0 +1,46 @@
+"""Training to a size: train the whole model, and distil it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from smoothgram.backoff.plain import plain_listing
+from smoothgram.backoff.table import Table
+from smoothgram.counts.table import Counts
+from smoothgram.editing.distilling import distil
+from smoothgram.editing.linked import backoff_weights, link, normalised_listing
+from smoothgram.editing.pruning import check_size as check_size
+from smoothgram.editing.traffic import run_model
+from smoothgram.model import Model
+
+# Methods that go by counts alone overrate the longer singletons that look most telling.
+_TRUST_IN_SINGLETONS = 0.1
+
+
+def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
+    """`model` must have a row for each of `counts`."""
+    table = model.stored.table
+    if sum(table.ngrams) <= size:
+        return model
+    listing = plain_listing(table, threads, "cut to a size")
+    orders = link(
+        listing, table.vocabulary.padding, threads, [rows.suffixes for rows in counts.orders]
+    )
+    raw = [rows.counts.astype(float) for rows in counts.orders]
+    traffic = run_model(orders, backoff_weights(listing), raw, counts.order + 1)
+    is_learned = "held_out_gain" in model.stored.history
+    trust = [
+        np.where((own == 1) & (order > 2 and not is_learned), np.float32(_TRUST_IN_SINGLETONS), 1)
+        for order, own in enumerate(raw, 1)
+    ]
+    room = size - check_size(size, table.vocabulary)
+    small = normalised_listing(distil(orders, traffic, trust, room), threads)
+    history = {**model.stored.history, "size": size}
+    history["parameters"] = history["parameters"][: len(small.levels)]
+    return Model(
+        replace(
+            model.stored,
+            table=Table(table.vocabulary, small.with_padding(table.vocabulary.padding)),
+            history=history,
+        )
+    )
