@@ -15,6 +15,7 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Plan, Rows, Smoother
 from smoothgram.text.framing import SENTENCE_START, WORD_BITS
+from smoothgram.text.word_index import UNKNOWN
 
 _BITS = 10  # counts that fit in this many are merged
 
@@ -34,6 +35,7 @@ class HeldOut:
         self._totals = [totals_of(counts, order + 1, threads) for order in range(counts.order)]
         self._words = tokens & np.uint32(WORD_BITS)
         self._scored = (tokens != SENTENCE_START) & counts.vocabulary.listed_mask()[self._words]
+        self._sharers = np.where(self._words == UNKNOWN, 1 + counts.vocabulary.padding, 1)
         self._longest = np.minimum(history_lengths(tokens) + 1, counts.order)
         found = rows_ending_at([rows.keys for rows in counts.orders], tokens)
         self._orders = [
@@ -55,6 +57,7 @@ class HeldOut:
                 probabilities = np.where(applies, own + passed * fixed, probabilities)
             else:
                 probabilities = own + passed * probabilities
+        probabilities = probabilities / self._sharers
         scored = probabilities[self._scored & (probabilities > 0)]
         return -float(np.log(scored).sum()) / max(len(scored), 1)
 

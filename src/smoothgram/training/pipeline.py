@@ -1,6 +1,7 @@
 """Training: read, count, smooth."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from smoothgram.backoff.encoder import Encoder
 from smoothgram.formats.stored import StoredModel
@@ -13,6 +14,7 @@ from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Plan, Smoother
+from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.method import Learned
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.text.sources import Block, Corpus
@@ -58,14 +60,17 @@ def train(
         tokenizer, lowercase, boundaries, encoding, bad_lines,
     )  # fmt: skip
     valid_blocks = None if valid is None else valid_text(valid, encoding)
-    counted = count_all(corpus, counts, order, options, threads, isinstance(smoother, Learned))
+    bursts = isinstance(smoother, Learned) or size is not None
+    counted = count_all(corpus, counts, order, options, threads, bursts)
     if size is None:
         return smooth(
             counted, smoother, threads, valid_blocks, thresholds_for(prune, counted.order)
         )
-    from smoothgram.training.sizing import check_size, shrink
+    from smoothgram.training.sizing import check_size, shrink, without_echoes
 
     check_size(size, counted.counts.vocabulary)
+    if isinstance(smoother, KneserNey) and sum(counted.ngrams) > size:
+        counted = replace(counted, counts=without_echoes(counted.counts))
     return shrink(smooth(counted, smoother, threads, valid_blocks), counted.counts, size, threads)
 
 

@@ -17,6 +17,17 @@ from smoothgram.model import Model
 _TRUST_IN_SINGLETONS = 0.1
 
 
+def without_echoes(counts: Counts) -> Counts:
+    """Count an n-gram once for each short passage, since repeats there do not earn it a place."""
+    orders = [
+        rows
+        if rows.bursts is None
+        else replace(rows, adjusted=np.minimum(rows.adjusted, rows.bursts[0]))
+        for rows in counts.orders[1:]
+    ]
+    return replace(counts, orders=[counts.orders[0], *orders])
+
+
 def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
     """`model` must have a row for each of `counts`."""
     table = model.stored.table
