@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from smoothgram.backoff.scorer import Scored, Scorer
+from smoothgram.backoff.single import ngram_scorer, sentence_scorer
 from smoothgram.evaluation.entropy import Evaluation, evaluate, require_probabilities
 from smoothgram.evaluation.explanation import Explanation, explain
 from smoothgram.evaluation.summary import Summary
@@ -40,7 +41,11 @@ class Model:
         self.stored = stored
         self.scorer = Scorer(stored.table, stored.recipe)
         self._mapped_from = Path(path).resolve() if path and stored.fingerprint else None
-        self._normalise = stored.recipe.normalise if stored.recipe.changes_text else None
+        self._normalise = self._prepare = None
+        if stored.recipe.subwords:
+            self._prepare = stored.recipe.sentence_spacer("")
+        elif stored.recipe.changes_text:
+            self._normalise = self._prepare = stored.recipe.normalise
 
     @property
     def order(self) -> int:
@@ -72,8 +77,8 @@ class Model:
     def score(self, sentence: Sentence) -> float:
         """The log10 probability of a string or a token list, with markers if the model has any."""
         text = sentence
-        if self._normalise and isinstance(sentence, str):
-            text = self._normalise(sentence)
+        if self._prepare and isinstance(sentence, str):
+            text = self._prepare(sentence)
         log10 = self._score_short(text)
         if log10 is False:
             return float(next(self._scored([sentence], Scored.line_log10s))[0])
@@ -182,11 +187,11 @@ class Model:
 
     @cached_property
     def _score_short(self) -> Callable[[object], float]:
-        return self.scorer.short_sentence_scorer()
+        return sentence_scorer(self.scorer)
 
     @cached_property
     def _score_last(self) -> Callable[..., float]:
-        return self.scorer.ngram_scorer()
+        return ngram_scorer(self.scorer)
 
     def _scored(self, sentences: list[Sentence], work: Callable[[Scored], Any]) -> Iterator[Any]:
         return self.scorer.map(work, item_blocks(sentences), self._framing, 1)

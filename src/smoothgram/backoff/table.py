@@ -13,6 +13,10 @@ from smoothgram.runtime.threads import thread_count
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import SPECIAL_WORDS
 
+# A `Trie`, or another NamedTuple with the methods that `walk.py` lists. Those others also have
+# `listing(vocabulary, rows, threads)`, which may refuse.
+Layout = Any
+
 
 class Table:
     """Holds a listing until it is first scored, and a layout from then on.
@@ -23,14 +27,14 @@ class Table:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        content: Listing | Trie,
+        content: Listing | Layout,
         fallback: Fallback | None = None,
         rows: Sequence[int] = (),
         verify: Callable[[], None] | None = None,
     ) -> None:
         """A layout needs `rows`, its size at each order. `verify` checks the file behind it."""
         self.vocabulary = vocabulary
-        self.content = content if isinstance(content, Listing) else Trie(*map(frozen, content))
+        self.content = Trie(*map(frozen, content)) if isinstance(content, Trie) else content
         self.fallback = fallback or Fallback()
         self.rows = tuple(content.sizes if isinstance(content, Listing) else rows)
         self._verify = verify
@@ -46,7 +50,7 @@ class Table:
         unlisted = SPECIAL_WORDS - sum(self.vocabulary.listed)
         return self.rows[0] - unlisted, *self.rows[1:]
 
-    def layout(self, threads: int | None = None) -> Trie:
+    def layout(self, threads: int | None = None) -> Layout:
         if isinstance(self.content, Listing):
             with self._lock:
                 if isinstance(self.content, Listing):
@@ -55,14 +59,19 @@ class Table:
 
     def trie(self) -> Trie:
         """The one layout that can list a context's followers."""
-        return self.layout()
+        layout = self.layout()
+        return (
+            layout if isinstance(layout, Trie) else packing.pack(self.listing(), thread_count(None))
+        )
 
     def listing(self, threads: int | None = None) -> Listing:
         content = self.content
         if isinstance(content, Listing):
             return content
         self.verify()
-        return packing.unpack(content, self.rows, thread_count(threads))
+        if isinstance(content, Trie):
+            return packing.unpack(content, self.rows, thread_count(threads))
+        return content.listing(self.vocabulary, self.rows, thread_count(threads))
 
     def verify(self) -> None:
         """Check every checksum of the file behind the table, so that damage is never copied."""

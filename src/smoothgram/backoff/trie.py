@@ -80,6 +80,11 @@ class TrieOrder(NamedTuple):
         return min(begin, limit), min(begin + size, limit)
 
     @inline
+    def matters(self, node: int, upper: "TrieOrder") -> bool:
+        begin, end = self.followers(node, upper.slots)
+        return begin < end or self.backoff(node) != 0
+
+    @inline
     def locate(
         self, lower: "TrieOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
     ) -> tuple[bool, int, int, int]:

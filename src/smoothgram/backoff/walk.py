@@ -12,6 +12,7 @@ A layout has `top_order()` and `at_order(k)`. An order has nodes, which are inte
                              its prefix and suffix there, and its first and last words. Returns
                              whether it is wanted and may exist, and three numbers for `find`
     find(last, *numbers)     its node, or -1
+    matters(node, upper)     whether, as a context, it can change the next word's score
 
 An n-gram is looked for only if its prefix and suffix were both found.
 """
@@ -44,6 +45,7 @@ class _Work(NamedTuple):
     places: Array  # ascending: the tokens at which an n-gram of the current order ends
     nodes: Array  # of those n-grams
     searches: Array  # for each search under way, its place and what `locate` returned
+    last_nodes: Array  # by order: of the n-grams that end at the last token, as far as they go
 
 
 @inline
@@ -111,10 +113,11 @@ def _apply_fallback(fallback: Fallback, top: int, count: int, work: _Work) -> No
 
 
 @kernel
-def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array) -> None:
+def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array) -> int:
     """Give each token its float32 score, and the uint8 length of the n-gram that matched.
 
     `tokens` are as `text/framing.py` makes them. The length is 0 for a fixed distribution.
+    Returns how many of the last tokens can matter to a token after them.
     """
     work = _Work(
         stack_array(_ROOM, np.uint32),
@@ -125,6 +128,7 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
         stack_array(_ROOM, np.uint32),
         stack_array(_ROOM, np.int64),
         stack_array(_SEARCH_ROOM, np.int64),
+        stack_array(_ROOM, np.int64),
     )
     top = layout.top_order()
     for start in range(0, len(tokens), _STEP):
@@ -133,6 +137,7 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
         _start(layout.at_order(1), step, work)
         found, order = len(step), 2
         while found and order <= top:
+            work.last_nodes[order - 1] = work.nodes[found - 1]
             lower, upper = layout.at_order(order - 1), layout.at_order(order)
             found = _lengthen(lower, upper, order, found, work)
             order += 1
@@ -141,3 +146,11 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
         for at in range(len(step) - history):
             log10s[unsigned(start + at)] = work.log10s[unsigned(history + at)]
             lengths[unsigned(start + at)] = work.lengths[unsigned(history + at)]
+    if fallback.rule != SHORTER_CONTEXT or not len(tokens):
+        return min(len(tokens), top - 1)
+    length = min(signed(lengths[len(tokens) - 1]), top - 1)
+    while length and not layout.at_order(length).matters(
+        work.last_nodes[length], layout.at_order(length + 1)
+    ):
+        length -= 1
+    return length

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from smoothgram.cli import making, scoring, studying
+from smoothgram.cli import kenlm_commands, making, scoring, studying
 from smoothgram.runtime.errors import SmoothgramError, printable
 from smoothgram.version import __version__
 
@@ -46,7 +46,7 @@ def commands() -> None:
     """
 
 
-for _module in (making, scoring, studying):
+for _module in (making, scoring, studying, kenlm_commands):
     for _command in _module.COMMANDS:
         commands.add_command(_command)
 

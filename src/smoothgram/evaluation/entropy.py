@@ -179,7 +179,8 @@ def signature(scorer: Scorer) -> str:
     vocabulary, recipe = scorer.table.vocabulary, scorer.recipe
     after_unknown = vocabulary.spellings[len(vocabulary.unknown.encode()) :]
     settings = {
-        "tokenizer": recipe.tokenizer,
+        "tokenizer": recipe.tokenizer
+        + (f"-{recipe.subwords.digest[:8]}" if recipe.subwords else ""),
         "case": "lower" if recipe.lowercase else "kept",
         "boundaries": "yes" if recipe.boundaries else "no",
         "vocab": f"{vocabulary.predictable}-{xxhash.xxh3_64_hexdigest(after_unknown.data)[:8]}",

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from smoothgram.rows.keys import MAX_ORDER
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block
+from smoothgram.text.subwords import Subwords
 from smoothgram.text.vocabulary import Vocabulary
 
 USUAL_UNKNOWNS = ("<unk>", "<UNK>")
@@ -28,6 +29,7 @@ class Header:
 def format_header(sizes: list[int], recipe: Recipe, vocabulary: Vocabulary) -> bytes:
     settings = {
         "tokenizer": recipe.tokenizer != "whitespace" and recipe.tokenizer,
+        "tokenizer-file": recipe.subwords and printable(recipe.subwords.label),
         "lowercase": recipe.lowercase and "yes",
         "boundaries": not recipe.boundaries and "no",
         "unk": _unknown_needs_naming(vocabulary) and vocabulary.unknown,
@@ -78,6 +80,7 @@ def _with_settings(sizes: list[int], settings: dict[str, str], source: str) -> H
         settings.pop("tokenizer", "whitespace"),
         settings.pop("lowercase", "no") == "yes",
         settings.pop("boundaries", "yes") == "yes",
+        Subwords.named(settings.pop("tokenizer-file")) if "tokenizer-file" in settings else None,
     )
     padded = settings.pop("vocab-size") if _is_size(settings.get("vocab-size", "")) else "0"
     header = Header(sizes, recipe, settings.pop("unk", None), int(padded))

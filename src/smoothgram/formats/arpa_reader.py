@@ -9,17 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from smoothgram.backoff.closure import Orphans, complete
-from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.table import Table
 from smoothgram.formats.arpa_header import USUAL_UNKNOWNS, Header, after, not_a_model, parse_header
 from smoothgram.formats.arpa_lines import Lines, parse_lines
-from smoothgram.formats.arpa_writer import LOG10_ZERO
+from smoothgram.formats.arpa_writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
+from smoothgram.formats.building import ListingBuilder, Placed, listed_twice
 from smoothgram.formats.quirks import Quirk, layout_quirks
 from smoothgram.formats.stored import StoredModel
-from smoothgram.rows.index import ABSENT, RowIndex, find_ngrams, link_suffixes
-from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
-from smoothgram.rows.sorting import sort_rows
+from smoothgram.rows.keys import MAX_ROWS
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
@@ -37,18 +34,27 @@ _NOT_BLANK = re.compile(rb"\S[^\n]*")
 
 
 def read(
-    blocks: Iterator[Block], name: str, unknown: str | None, keep_minus_99: bool, threads: int
+    blocks: Iterator[Block], name: str, unknown: str | None, as_kenlm: bool, threads: int
 ) -> StoredModel:
-    """`unknown` is the unknown word's spelling, if the user gave one."""
+    """`unknown` is the unknown word's spelling, if the user gave one.
+
+    `as_kenlm` takes -99 for the number that it is, and gives a missing `<unk>` -100.
+    """
     first = next(blocks, None)
     if first is None:
         raise not_a_model(name)
     header, rest = parse_header(first)
-    sections = _Sections(rest, blocks, header.sizes, -np.inf if keep_minus_99 else LOG10_ZERO)
+    sections = _Sections(rest, blocks, header.sizes, -np.inf if as_kenlm else LOG10_ZERO)
     vocabulary, unigrams = _read_unigrams(sections, header, unknown, threads)
-    builder = _Builder(vocabulary, unigrams, name, len(header.sizes), threads)
+    if as_kenlm and not vocabulary.is_open:
+        unigrams[UNKNOWN, 0] = MISSING_UNKNOWN_LOG10
+    builder = ListingBuilder(vocabulary, unigrams, name, len(header.sizes), threads)
+
+    def place(lines: Lines) -> Placed:
+        return builder.place(_word_ids(lines, vocabulary), lines.values)
+
     for order in range(2, len(header.sizes) + 1):
-        builder.add_order(sections.read(order, builder.resolve, threads))
+        builder.add_order(sections.read(order, place, threads))
     sections.finish()
     listing = builder.finish()
     quirks = layout_quirks(first.data) | sections.quirks | builder.quirks
@@ -151,7 +157,7 @@ def _read_unigrams(
     ids, name = ids[arrivals], pieces[0].block.source
     times = np.bincount(ids, minlength=vocabulary.size)
     if times.max() > 1:
-        raise _listed_twice(name, vocabulary, [int(times.argmax())])
+        raise listed_twice(name, vocabulary, [int(times.argmax())])
     values = np.tile(np.array([-np.inf, 0], np.float32), (vocabulary.size, 1))
     values[ids] = np.concatenate([lines.values for lines in pieces])
     listed = times[:SPECIAL_WORDS] > 0
@@ -180,91 +186,18 @@ def _usual_unknown(pieces: list[Lines]) -> str:
     return USUAL_UNKNOWNS[first % 2]
 
 
-def _listed_twice(name: str, vocabulary: Vocabulary, words: list[int]) -> SmoothgramError:
-    ngram = b" ".join(spelling(vocabulary.spans, word) for word in words)
-    return SmoothgramError(f"{name} lists {quoted(ngram)} twice; remove one of the lines")
-
-
-class _Builder:
-    """Sorts each order into rows. It can find the rows of the orders that it has."""
-
-    def __init__(
-        self, vocabulary: Vocabulary, unigrams: Array, name: str, top: int, threads: int
-    ) -> None:
-        self._vocabulary, self._name, self._top, self._threads = vocabulary, name, top, threads
-        self._known = np.append(vocabulary.listed_mask(), False)
-        self._levels: list[Level] = []
-        self._indexes: list[RowIndex] = []
-        self._orphans: list[Orphans] = []
-        self._suffixes: Array | None = None
-        self.quirks: set[Quirk] = set()
-        self._append(np.arange(vocabulary.size), unigrams)
-
-    def resolve(self, lines: Lines) -> tuple[Array, Array, Orphans | None]:
-        """The keys and values of the lines, less those whose prefix is missing."""
-        words = np.empty((len(lines.words), len(lines.values)), np.uint32)
-        for spans, ids in zip(lines.words, words, strict=True):
-            word_index.look_up(self._vocabulary.index, spans, ids)
-        if words.size and (
-            words.max() >= self._vocabulary.size or not all(self._vocabulary.listed)
-        ):
-            self._refuse_unlisted(lines, words)
-        prefixes = find_ngrams(self._indexes, words[:-1])
-        keys, values = make_keys(prefixes, words[-1]), lines.values.view(np.int64).reshape(-1)
-        if prefixes.min(initial=0) != ABSENT:
-            return keys, values.copy(), None
-        lost = prefixes == ABSENT
-        return keys[~lost], values[~lost], Orphans(words[:, lost], *lines.values[lost].T)
-
-    def _refuse_unlisted(self, lines: Lines, words: Array) -> None:
-        unlisted = np.argwhere(~self._known.take(words.T, mode="clip"))
-        if len(unlisted):
-            row, place = unlisted[0].tolist()
+def _word_ids(lines: Lines, vocabulary: Vocabulary) -> Array:
+    words = np.empty((len(lines.words), len(lines.values)), np.uint32)
+    for spans, ids in zip(lines.words, words, strict=True):
+        word_index.look_up(vocabulary.index, spans, ids)
+    suspect = words.size and (words.max() >= vocabulary.size or not all(vocabulary.listed))
+    if suspect:
+        unlisted = words >= vocabulary.size
+        for special in np.flatnonzero(np.logical_not(vocabulary.listed)):
+            unlisted |= words == special
+        for row, place in np.argwhere(unlisted.T)[:1].tolist():
             raise SmoothgramError(
                 f"{lines.place_of(row)}: {quoted(spelling(lines.words[place], row))} is not among "
                 "the 1-grams; the file is damaged, or the line lacks a word"
             )
-
-    def add_order(self, pieces: list[tuple[Array, Array, Orphans | None]]) -> None:
-        if orphans := [piece[2] for piece in pieces if piece[2]]:
-            joined = Orphans(*(np.concatenate(c, axis=-1) for c in zip(*orphans, strict=True)))
-            distinct, times = np.unique(joined.words, axis=1, return_counts=True)
-            if times.max() > 1:
-                raise _listed_twice(
-                    self._name, self._vocabulary, distinct[:, times.argmax()].tolist()
-                )
-            self._orphans.append(joined)
-            self.quirks.add(Quirk.MISSING_PREFIX)
-        contexts = len(self._levels[-1].keys)
-        keys, values = sort_rows([piece[:2] for piece in pieces], contexts, self._threads)
-        pieces.clear()
-        if len(twice := keys[1:][keys[1:] == keys[:-1]]):
-            words = spell_out([level.keys for level in self._levels], twice[:1])
-            raise _listed_twice(self._name, self._vocabulary, words[:, 0].tolist())
-        self._append(keys, values.view(np.float32).reshape(-1, 2))
-        if self._is_complete:
-            lower = self._indexes[-1] if self._indexes else None
-            self._suffixes = link_suffixes(keys, self._suffixes, lower, self._threads)
-            if self._suffixes.min(initial=0) == ABSENT:
-                self.quirks.add(Quirk.MISSING_SUFFIX)
-        if len(self._levels) < self._top:
-            self._indexes.append(RowIndex(keys, self._vocabulary.size, self._threads))
-
-    def _append(self, keys: Array, values: Array) -> None:
-        is_top = len(self._levels) + 1 == self._top
-        if is_top and values[:, 1].any():
-            self.quirks.add(Quirk.TOP_BACKOFF)
-            notice(f"{self._name}: back-off weights on the top order have no use, and are ignored")
-        self._levels.append(
-            Level(keys, values[:, 0].copy(), None if is_top else values[:, 1].copy())
-        )
-
-    @property
-    def _is_complete(self) -> bool:
-        return not self.quirks & {Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX}
-
-    def finish(self) -> Listing:
-        self._indexes.clear()
-        if self._is_complete:
-            return Listing(self._levels)
-        return complete(self._levels, self._orphans, self._threads)
+    return words

@@ -5,12 +5,13 @@ suffix is listed, and n-grams are sorted as the unigrams are.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import IO
 
 import numpy as np
 
-from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.formats.arpa_header import format_header
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, write_decimal
@@ -21,15 +22,25 @@ from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
+from smoothgram.text.word_index import BEGIN
 
 LOG10_ZERO = -99.0
+MISSING_UNKNOWN_LOG10 = -100.0  # what KenLM gives <unk> where a file lacks it
 
 _TAB, _LF = b"\t\n"
 
 
-def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
+def write(stream: IO[bytes], model: StoredModel, threads: int, as_lmplz: bool = False) -> None:
+    """`as_lmplz` gives <s> log-probability 0, and records no padding."""
     vocabulary = model.table.vocabulary
     listing = plain_listing(model.table, threads, "written as ARPA")
+    if as_lmplz:
+        keys, log10s, backoffs = listing.levels[0]
+        unigrams = Level(keys, np.where(keys == BEGIN, np.float32(0), log10s), backoffs)
+        listing, vocabulary = (
+            Listing([unigrams, *listing.levels[1:]]),
+            replace(vocabulary, padded_size=0),
+        )
     # Decoders refuse a file with no markers, so a model without them gets impossible ones.
     first_word = 0 if vocabulary.is_open else 1
     sizes = [vocabulary.size - first_word, *listing.sizes[1:]]

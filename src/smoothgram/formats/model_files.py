@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,13 @@ from smoothgram.runtime.files import (
 from smoothgram.runtime.messages import progress
 from smoothgram.text.sources import Block, stream_blocks
 
-FORMAT_BY_SUFFIX = {".sgram": "sgram", ".arpa": "arpa", ".lm": "arpa"}
+FORMAT_BY_SUFFIX = {
+    ".sgram": "sgram",
+    ".arpa": "arpa",
+    ".lm": "arpa",
+    ".bin": "kenlm",
+    ".binary": "kenlm",
+}
 FORMATS = tuple(dict.fromkeys(FORMAT_BY_SUFFIX.values()))
 
 _HEAD_BYTES = 64
@@ -43,6 +49,10 @@ def write_model(model: StoredModel, path: FileName, format: str | None, threads:
     with open_output(path) as stream:
         if format == "sgram":
             native.write(stream, model, threads)
+        elif format == "kenlm":
+            from smoothgram.formats.kenlm_binary import writer
+
+            writer.write(stream, model, threads)
         else:
             from smoothgram.formats import arpa_writer
 
@@ -54,17 +64,17 @@ def read_model(
     threads: int,
     encoding: str = "utf-8",
     unknown: str | None = None,
-    keep_minus_99: bool = False,
+    as_kenlm: bool = False,
 ) -> StoredModel:
     """The last three arguments apply to ARPA alone."""
     name = display_name(path)
     content = _mapped(path)
-    if content is not None and tensor_file.is_tensor_file(content[:_HEAD_BYTES]):
-        return native.read(content, name, mapped=True)
+    if content is not None and (read := _binary_reader(content[:_HEAD_BYTES])):
+        return read(content, name, True)
     with open_input(path) as stream:
         head = stream.read(_HEAD_BYTES)
-        if tensor_file.is_tensor_file(head):
-            return native.read(head + stream.read(), name, mapped=False)
+        if read := _binary_reader(head):
+            return read(head + stream.read(), name, False)
         if plain_suffix(path) == ".sgram" and (len(head) < 24 or b"\0" in head):
             raise SmoothgramError(f"{name} is cut off or damaged; copy or train the model again")
         from smoothgram.formats import arpa_reader
@@ -76,7 +86,15 @@ def read_model(
                     advance(len(block.data))
                     yield block
 
-            return arpa_reader.read(blocks(), name, unknown, keep_minus_99, threads)
+            return arpa_reader.read(blocks(), name, unknown, as_kenlm, threads)
+
+
+def _binary_reader(head: bytes) -> Callable[[Any, str, bool], StoredModel] | None:
+    if head.startswith(b"mmap lm "):
+        from smoothgram.formats.kenlm_binary import reader
+
+        return reader.read
+    return native.read if tensor_file.is_tensor_file(head) else None
 
 
 def _mapped(path: FileName) -> Any:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text.recipe import Recipe
+from smoothgram.text.subwords import Subwords
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import SPECIAL_WORDS, WordIndex
 
@@ -28,13 +28,18 @@ VERSION = "1"
 def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
     table, vocabulary = model.table, model.table.vocabulary
     table.verify()
+    recipe = model.recipe
+    tokenizer_data = recipe.subwords.data if recipe.subwords else b""
     description = {
         "rows": table.rows,
         "listed": vocabulary.listed,
         "padded_size": vocabulary.padded_size,
         "fallback": table.fallback.rule,
         "log10_penalty": table.fallback.log10_penalty,
-        "recipe": asdict(model.recipe),
+        "recipe": {
+            name: getattr(recipe, name) for name in ("tokenizer", "lowercase", "boundaries")
+        },
+        "tokenizer_file": recipe.subwords and recipe.subwords.label,
         "history": model.history,
     }
     metadata = {"format": "smoothgram", "version": VERSION, "model": json.dumps(description)}
@@ -43,13 +48,16 @@ def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
         **_trie_tensors(table, threads),
         "log10_base": Tensor.of(table.fallback.log10_base),
         "spellings": Tensor.of(vocabulary.spellings),
+        "tokenizer": Tensor.of(np.frombuffer(tokenizer_data, np.uint8)),
     }
     tensor_file.write(stream, metadata, tensors)
 
 
 def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
     content = table.content
-    if not isinstance(content, Listing):
+    if not isinstance(content, Trie | Listing):
+        content = table.listing(threads)
+    if isinstance(content, Trie):
         return {name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")}
     packer = Packer(content, threads)
     assembly = Assembly(packer.slots)
@@ -75,7 +83,11 @@ def read(content: Any, name: str, mapped: bool) -> StoredModel:
     try:
         description = json.loads(file.metadata["model"])
         table = _table(file, description)
-        recipe, history = Recipe(**description["recipe"]), dict(description["history"])
+        subwords = None
+        if label := description["tokenizer_file"]:
+            subwords = Subwords.named(str(label), file.tensors["tokenizer"].tobytes())
+        recipe = Recipe(**description["recipe"], subwords=subwords)
+        history = dict(description["history"])
     except (ValueError, TypeError, KeyError, IndexError, OverflowError, RecursionError):
         raise file.damaged("its parts do not fit together") from None
     return StoredModel(table, recipe, history, "sgram", file.fingerprint if mapped else None)

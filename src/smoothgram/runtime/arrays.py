@@ -1,4 +1,4 @@
-"""The array type of our annotations, and the two casts that kernels use."""
+"""The array type of our annotations, and the casts that kernels use."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +10,7 @@ Array = NDArray[Any]
 
 # Kernels compute in int64, since Numba makes a float of a sum of signed and unsigned 64 bits.
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+single: Callable[[Any], float] = np.float32  # type: ignore[assignment]
 # An unsigned index spares a hot loop Numba's test for a negative one.
 unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 

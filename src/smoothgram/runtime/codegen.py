@@ -117,6 +117,10 @@ def multiply_high(typing: Any, left: Any, right: Any) -> Typed:
     return _on_words(2, emit)
 
 
+def remainder(typing: Any, value: Any, divisor: Any) -> Typed:
+    return _on_words(2, lambda builder, value, divisor: builder.urem(value, divisor))
+
+
 def choose(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Typed:
     kind = typing.unify_types(types.unliteral(if_true), types.unliteral(if_false))
 

@@ -60,6 +60,11 @@ def multiply_high(left: int, right: int) -> int:
 
 
 @intrinsic
+def remainder(value: int, divisor: int) -> int:
+    """Of unsigned division, by a divisor that is not zero."""
+
+
+@intrinsic
 def choose(condition: int, if_true: Any, if_false: Any) -> Any:
     """A conditional with no branch, for conditions that a processor cannot predict."""
 

@@ -29,3 +29,68 @@ def new_float(value: float) -> int:
 @inline
 def new_bool(value: bool) -> int:
     return call_c("PyBool_FromLong", (signed(value),))
+
+
+@inline
+def bytes_of(text: int) -> tuple[bool, Array]:
+    """As `utf8_of`, but a `bytes` object will do too."""
+    is_text, content = utf8_of(text)
+    if is_text:
+        return True, content
+    address = call_c("PyBytes_AsString", (text,))
+    if address == 0:
+        call_c("PyErr_Clear", ())
+        return False, content
+    return True, array_at(address, call_c("PyBytes_Size", (text,)), np.uint8)
+
+
+@inline
+def is_instance(value: int, kind: int) -> bool:
+    return call_c("PyObject_IsInstance", (value, kind)) & 0xFFFFFFFF == 1
+
+
+@inline
+def is_true(value: int) -> bool:
+    answer = call_c("PyObject_IsTrue", (value,)) & 0xFFFFFFFF
+    if answer > 1:
+        call_c("PyErr_Clear", ())
+    return answer == 1
+
+
+@inline
+def content_of(buffer: int) -> Array:
+    """A `bytearray`'s content, as uint32."""
+    address = call_c("PyByteArray_AsString", (buffer,))
+    return array_at(address, call_c("PyByteArray_Size", (buffer,)) >> 2, np.uint32)
+
+
+@inline
+def set_content(buffer: int, values: Array) -> bool:
+    """The inverse of `content_of`. False, with an error set, if it cannot be resized."""
+    if call_c("PyByteArray_Resize", (buffer, 4 * len(values))) & 0xFFFFFFFF:
+        return False
+    content = content_of(buffer)
+    for at in range(len(values)):
+        content[at] = values[at]
+    return True
+
+
+@inline
+def new_score(log10: float, length: int, oov: bool) -> int:
+    """The tuple `(float, int, bool)`."""
+    parts = (new_float(log10), call_c("PyLong_FromLongLong", (signed(length),)), new_bool(oov))
+    result = call_c("PyTuple_New", (3,))
+    for at in range(3 if result else 0):
+        call_c("PyTuple_SetItem", (result, at, parts[at]))
+    return result
+
+
+@inline
+def borrow(size: int) -> int:
+    """The address of memory for `give_back` to free, or 0."""
+    return call_c("PyMem_Malloc", (signed(size),))
+
+
+@inline
+def give_back(address: int) -> None:
+    call_c("PyMem_Free", (address,))

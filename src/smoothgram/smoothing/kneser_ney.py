@@ -24,7 +24,8 @@ class KneserNey(Smoother):
     """Take D1, D2 or D3+ from each adjusted count, and pass them down.
 
     `discounts` is three values for every order, or three for each order in turn. By default they
-    are estimated. With `interpolate_unigrams` off, `<unk>` gets all that the unigrams pass down,
+    are estimated, and `fixed_discounts` stand in where that fails.
+    With `interpolate_unigrams` off, `<unk>` gets all that the unigrams pass down,
     as in SRILM.
     """
 
@@ -32,10 +33,16 @@ class KneserNey(Smoother):
 
     discounts: tuple[float, ...] | None = None
     interpolate_unigrams: bool = True
+    fixed_discounts: tuple[float, ...] = FIXED_DISCOUNTS
 
     def __post_init__(self) -> None:
-        given = FIXED_DISCOUNTS if self.discounts is None else self.discounts
-        if not given or len(given) % 3 or not _in_range(given):
+        given = (*self.fixed_discounts, *(self.discounts or ()))
+        if (
+            len(self.fixed_discounts) != 3
+            or self.discounts == ()
+            or len(given) % 3
+            or not _in_range(given)
+        ):
             raise SmoothgramError(
                 "kneser-ney's discounts come in threes, above 0 and at most 1, 2 and 3, "
                 "as in discounts=0.5/1/1.5"
@@ -57,9 +64,9 @@ class KneserNey(Smoother):
             return tuple(self.discounts[first : first + 3]), None
         if estimated := estimate_discounts(totals.adjusted_frequencies()):
             return estimated, None
-        return FIXED_DISCOUNTS, (
+        return self.fixed_discounts, (
             "the counts of counts do not fit Kneser-Ney's formula, so the fixed discounts "
-            "0.5, 1 and 1.5 apply; --valid TEXT tunes them"
+            "{:g}, {:g} and {:g} apply; --valid TEXT tunes them".format(*self.fixed_discounts)
         )
 
     def tunable(self, plans: Sequence[Plan]) -> Range | None:

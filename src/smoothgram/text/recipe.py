@@ -2,13 +2,15 @@
 
 import os
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
 from smoothgram.text import tokenizers
 from smoothgram.text.sources import Block
+from smoothgram.text.subwords import KINDS, Subwords, read_tokenizer
 
 TOKENIZERS = ("whitespace", "words", "chars")
 
@@ -20,11 +22,20 @@ class Recipe:
     tokenizer: str = "whitespace"
     lowercase: bool = False
     boundaries: bool = True
+    subwords: Subwords | None = None  # the file of a tokenizer among `subwords.KINDS`
+
+    @classmethod
+    def of(cls, tokenizer: FileName, lowercase: bool, boundaries: bool) -> "Recipe":
+        """`tokenizer` is a name, a file, or `cc_net:` and a file."""
+        if tokenizer in TOKENIZERS:
+            return cls(str(tokenizer), lowercase, boundaries)
+        kind, subwords = read_tokenizer(os.fspath(tokenizer), TOKENIZERS)
+        return cls(kind, lowercase, boundaries, subwords)
 
     def __post_init__(self) -> None:
         for flag in ("lowercase", "boundaries"):  # a file or a caller may give any truth value
             object.__setattr__(self, flag, bool(getattr(self, flag)))
-        if self.tokenizer not in TOKENIZERS:
+        if self.tokenizer not in (KINDS if self.subwords else TOKENIZERS):
             raise SmoothgramError(
                 f"--tokenizer {quoted(str(self.tokenizer))} is not one of {', '.join(TOKENIZERS)}"
             )
@@ -41,11 +52,13 @@ class Recipe:
         boundaries: bool | None,
     ) -> "Recipe":
         """With the user's options, which may fill in a recipe but not contradict one."""
-        wanted = Recipe(
-            self.tokenizer if tokenizer is None else os.fspath(tokenizer),
-            self.lowercase if lowercase is None else lowercase,
-            self.boundaries if boundaries is None else boundaries,
+        wanted = replace(
+            self if tokenizer is None else Recipe.of(tokenizer, False, True),
+            lowercase=self.lowercase if lowercase is None else lowercase,
+            boundaries=self.boundaries if boundaries is None else boundaries,
         )
+        if self.subwords and wanted.subwords and not self.subwords.digest:
+            return wanted  # a KenLM binary tells only that it needs such a file
         if wanted != self and (self.changes_text or wanted.boundaries > self.boundaries):
             raise SmoothgramError(
                 f"{model} carries its own recipe ({self}), which the options contradict; drop them"
@@ -53,7 +66,9 @@ class Recipe:
         return wanted
 
     def normalise(self, text: str) -> str:
-        """The part of the recipe that comes before splitting."""
+        """What the recipe does to a token, or to text before it is split."""
+        if self.subwords:
+            return text
         if self.lowercase:
             text = text.lower()
         return text if self.tokenizer == "whitespace" else unicodedata.normalize("NFC", text)
@@ -63,6 +78,10 @@ class Recipe:
         data = block.data
         if not self.changes_text:
             return data
+        if self.subwords:
+            if block.tokenized:
+                return data
+            return "\n".join(self.spaced_subwords(data.decode().split("\n"))).encode()
         if not data.isascii():
             data = self.normalise(data.decode()).encode()
         elif self.lowercase:
@@ -71,8 +90,24 @@ class Recipe:
             return data
         return tokenizers.tokenize(rules_for(self.tokenizer, unknown), data)
 
+    def spaced_subwords(self, lines: list[str]) -> list[str]:
+        assert self.subwords
+        return self.subwords.split(
+            self.tokenizer, [*map(str.lower, lines)] if self.lowercase else lines
+        )
+
+    def sentence_spacer(self, unknown: str) -> Callable[[str], str]:
+        """`apply` for one string."""
+        if self.subwords:
+            return lambda text: self.spaced_subwords([text.replace("\n", " ")])[0]
+        return lambda text: self.apply(Block(text.encode()), unknown).decode()
+
     def continued(self, text: str, tokens: list[str]) -> str:
         """`text` with more tokens after it."""
+        if self.subwords:
+            return self.subwords.join(
+                self.tokenizer, [*self.spaced_subwords([text])[0].split(), *tokens]
+            )
         if self.tokenizer == "chars":
             return text.rstrip() + "".join(tokens).replace(tokenizers.WORD_GAP, " ")
         return " ".join([*text.split(), *tokens])
@@ -80,4 +115,5 @@ class Recipe:
     def __str__(self) -> str:
         """As command-line options."""
         flags = ["--lowercase"] * self.lowercase + ["--no-boundaries"] * (not self.boundaries)
-        return " ".join([f"--tokenizer {self.tokenizer}", *flags])
+        name = self.subwords.option(self.tokenizer) if self.subwords else self.tokenizer
+        return " ".join([f"--tokenizer {name}", *flags])

@@ -13,7 +13,15 @@ from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import ordered_map, run_all
 from smoothgram.text import hints
 from smoothgram.text.collector import WordCollector
-from smoothgram.text.framing import STRAY_MARKERS, TOKENS_END, WORD_BITS, WORDS, Framing, frame
+from smoothgram.text.framing import (
+    STRAY_MARKERS,
+    TOKENS_END,
+    WORD_BITS,
+    WORDS,
+    Framed,
+    Framing,
+    frame,
+)
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Block, Corpus, checked, read_blocks
@@ -88,9 +96,7 @@ class TextReader:
 
     def _encode(self, block: Block) -> Piece:
         block, skipped = checked(block, self.skip_bad_lines)
-        spans = split(self.recipe.apply(block, self.options.unk))
-        framing = Framing.of_corpus(self.recipe.boundaries)
-        tokens, lines = frame(spans, self.collector.ids(spans), framing)
+        tokens, lines = self.framed(block)
         bad = lines[:, STRAY_MARKERS] > 0
         if bad.any():
             if not self.skip_bad_lines:
@@ -103,6 +109,10 @@ class TextReader:
             tokens = np.concatenate([np.array([WORD_BITS], np.uint32), tokens])
         words = lines[~bad, WORDS]
         return Piece(tokens, int((words > 0).sum()), int(words.sum()), skipped + int(bad.sum()))
+
+    def framed(self, block: Block) -> Framed:
+        spans = split(self.recipe.apply(block, self.options.unk))
+        return frame(spans, self.collector.ids(spans), Framing.of_corpus(self.recipe.boundaries))
 
     def _tally(self, tokens: Array) -> None:
         if len(self._counts) < (size := self.collector.size):

@@ -29,7 +29,7 @@ class Vocabulary:
     """The three special ids always exist, and `listed` tells which of them the model has."""
 
     spellings: Array  # uint8: each word in order of id, and an LF after it
-    index: WordIndex
+    index: Any  # a `WordIndex`, or something with its `look_up` method
     size: int
     listed: tuple[bool, bool, bool] = (True, True, True)
     padded_size: int = 0  # if more than `predictable`, the rest are each as likely as <unk>
@@ -46,7 +46,15 @@ class Vocabulary:
         self._check_size(len(words))
         return words
 
+    def require_words(self) -> None:
+        if not isinstance(self.index, WordIndex):
+            raise SmoothgramError(
+                "this KenLM binary was built without its words (build_binary -v), so it can only "
+                "score; use the ARPA file that it came from"
+            )
+
     def _check_size(self, found: int) -> None:
+        self.require_words()
         if found != self.size:
             raise SmoothgramError("the model's words are damaged; copy or train it again")
 

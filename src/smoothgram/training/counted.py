@@ -36,7 +36,7 @@ class TextOptions(VocabularyOptions):
 
     @cached_property
     def recipe(self) -> Recipe:
-        return Recipe(os.fspath(self.tokenizer), self.lowercase, self.boundaries)
+        return Recipe.of(self.tokenizer, self.lowercase, self.boundaries)
 
     def reader(self) -> TextReader:
         return TextReader(self.recipe, self, self.encoding, self.bad_lines)

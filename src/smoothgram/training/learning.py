@@ -27,7 +27,7 @@ from smoothgram.training.validation import set_aside
 
 FOLDS = 10  # so each holds out at most a tenth
 _MOST_HELD_OUT = 900_000  # tokens, over all folds
-_RUN_TOKENS = 8000  # long enough that most of a run is far from the text around it
+_RUN_TOKENS = 18_000  # long enough that most of a run is far from the text around it
 _FEWEST_RUNS = 50
 _FEWEST_TOKENS = 4000
 _LEAST_GAIN = 0.002  # nats a token

@@ -1,0 +1,163 @@
+"""Score one sentence or one n-gram, as a built-in function with the least overhead."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.fallback import Fallback
+from smoothgram.backoff.scorer import Scorer, sentence_total
+from smoothgram.backoff.trie import Trie
+from smoothgram.backoff.walk import walk
+from smoothgram.rows.keys import MAX_ORDER
+from smoothgram.runtime.arrays import Array, unsigned
+from smoothgram.runtime.intrinsics import array_at, stack_array
+from smoothgram.runtime.jit import as_builtin, inline, kernel
+from smoothgram.runtime.objects import borrow, give_back, new_bool, new_float, utf8_of
+from smoothgram.text.framing import (
+    FRESH,
+    LINE_COLUMNS,
+    SENTENCE_START,
+    Framing,
+    frame_lines,
+)
+from smoothgram.text.recipe import rules_for
+from smoothgram.text.splitting import SPLIT_AT_ALL, Spans, find_spans
+from smoothgram.text.tokenizers import GROWTH, Rules, insert_spaces
+from smoothgram.text.word_index import BEGIN, MISSING, UNKNOWN, WordIndex
+
+_MOST_BYTES = 1 << 18
+_MARK_START = 0xEF
+
+
+def sentence_scorer(scorer: Scorer) -> Callable[[object], float | bool]:
+    """A function from a prepared sentence to its score, or False if it needs a block."""
+    vocabulary = scorer.table.vocabulary
+    framing = Framing.of_each_line(scorer.recipe.boundaries)
+    model = (scorer.table.layout(), scorer.table.fallback, vocabulary.index, framing)
+    if scorer.recipe.tokenizer == "whitespace" or scorer.recipe.subwords:
+        return as_builtin(_score_spaced, *model)
+    return as_builtin(_score_raw, *model, rules_for(scorer.recipe.tokenizer, vocabulary.unknown))
+
+
+def ngram_scorer(scorer: Scorer) -> Callable[..., float | bool]:
+    """A function from up to MAX_ORDER words to the last one's score; False if not strings."""
+    index = scorer.table.vocabulary.index
+    return as_builtin(_score_last, scorer.table.layout(), scorer.table.fallback, index)
+
+
+@kernel
+def _score_last(layout: Trie, fallback: Fallback, index: WordIndex, arguments: Array) -> int:
+    tokens, span = stack_array(MAX_ORDER, np.uint32), stack_array(2, np.uint32)
+    log10s, lengths = stack_array(MAX_ORDER, np.float32), stack_array(MAX_ORDER, np.uint8)
+    for at in range(len(arguments)):
+        is_text, word = utf8_of(arguments[at])
+        if not is_text:
+            return new_bool(False)
+        span[0], span[1] = 0, len(word)
+        index.look_up(Spans(word, span[:1], span[1:]), tokens[at:])
+        if tokens[at] >= MISSING:
+            tokens[at] = UNKNOWN
+        if at == 0 or tokens[at] == BEGIN:
+            tokens[at] |= FRESH
+    walk(layout, fallback, tokens[: len(arguments)], log10s, lengths)
+    last = len(arguments) - 1
+    return new_float(-np.inf if tokens[last] == SENTENCE_START else log10s[last])
+
+
+class Room(NamedTuple):
+    """Working arrays for one sentence."""
+
+    starts: Array
+    ends: Array
+    ids: Array
+    tokens: Array
+    log10s: Array
+    lengths: Array
+
+
+@inline
+def room_bytes(text: Array) -> int:
+    return 24 * (len(text) + 16)
+
+
+@inline
+def room_at(address: int, text: Array) -> Room:
+    size = len(text) + 16
+    return Room(
+        array_at(address, size, np.uint32),
+        array_at(address + 4 * size, size, np.uint32),
+        array_at(address + 8 * size, size, np.uint32),
+        array_at(address + 12 * size, size, np.uint32),
+        array_at(address + 16 * size, size, np.float32),
+        array_at(address + 20 * size, size, np.uint8),
+    )
+
+
+@inline
+def find_words(index: WordIndex, text: Array, separators: int, room: Room) -> Spans:
+    """Split one sentence, in which LF is white space like any other, and fill `room.ids`."""
+    count = 0
+    for at in range(find_spans(text, separators, room.starts, room.ends)):
+        room.starts[unsigned(count)], room.ends[unsigned(count)] = room.starts[at], room.ends[at]
+        count += text[room.starts[at]] != 10
+    spans = Spans(text, room.starts[:count], room.ends[:count])
+    index.look_up(spans, room.ids)
+    return spans
+
+
+@kernel
+def _score_text(
+    layout: Trie, fallback: Fallback, index: WordIndex, framing: Framing, text: Array
+) -> int:
+    address = borrow(room_bytes(text))
+    if not address:
+        return new_bool(False)
+    room = room_at(address, text)
+    spans, line = find_words(index, text, SPLIT_AT_ALL, room), stack_array(LINE_COLUMNS, np.int64)
+    count = frame_lines(spans, room.ids[: len(spans.starts)], framing, room.tokens, line)
+    walk(layout, fallback, room.tokens[:count], room.log10s, room.lengths)
+    total = sentence_total(room.tokens[:count], room.log10s)
+    give_back(address)
+    return new_float(total)
+
+
+@inline
+def _is_plain(is_text: bool, text: Array) -> bool:
+    """Others go by block, which frees the GIL, and checks for a byte-order mark."""
+    return is_text and len(text) <= _MOST_BYTES and not (len(text) and text[0] == _MARK_START)
+
+
+@kernel
+def _score_spaced(
+    layout: Trie, fallback: Fallback, index: WordIndex, framing: Framing, arguments: Array
+) -> int:
+    is_text, text = utf8_of(arguments[0])
+    if not _is_plain(is_text, text):
+        return new_bool(False)
+    return _score_text(layout, fallback, index, framing, text)
+
+
+@kernel
+def _score_raw(
+    layout: Trie,
+    fallback: Fallback,
+    index: WordIndex,
+    framing: Framing,
+    rules: Rules,
+    arguments: Array,
+) -> int:
+    is_text, text = utf8_of(arguments[0])
+    for byte in text[:-1]:
+        is_text &= byte != 10  # the tokenizer would take it for the end of a line
+    address = borrow(GROWTH * len(text) + 1) if _is_plain(is_text, text) else 0
+    if not address:
+        return new_bool(False)
+    spaced = array_at(address, GROWTH * len(text) + 1, np.uint8)
+    length = insert_spaces(rules, text, spaced)
+    if length < 0:
+        result = new_bool(False)
+    else:
+        result = _score_text(layout, fallback, index, framing, spaced[:length])
+    give_back(address)
+    return result

@@ -1,0 +1,164 @@
+"""KenLM's commands, with its flags. One that matters and that we lack is refused."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import click
+
+from smoothgram.cli import options
+
+_IGNORED = "accepted; it does not change the result"
+
+
+class _Parser(argparse.ArgumentParser):
+    """KenLM's flags take several values each, which Click's cannot."""
+
+    def error(self, message: str) -> NoReturn:
+        raise click.UsageError(f"{message}.")
+
+    def flags(self, names: str, help: str, **how: Any) -> None:
+        for name in names.split():
+            self.add_argument(name, help=help, **how)
+
+    def lacking(self, names: str, remedy: str) -> None:
+        class Refuse(argparse.Action):
+            def __call__(
+                self, parser: Any, space: Any, values: Any, flag: str | None = None
+            ) -> None:
+                parser.error(f"{flag} would change the result, and is not supported; {remedy}")
+
+        self.flags(names, argparse.SUPPRESS, action=Refuse, nargs="*")
+
+
+def _command(run: Callable[[_Parser, Sequence[str]], None]) -> click.Command:
+    @click.command(
+        run.__name__,
+        help=run.__doc__,
+        add_help_option=False,
+        context_settings={"ignore_unknown_options": True},
+    )
+    @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+    def command(arguments: Sequence[str]) -> None:
+        from smoothgram.cli import terminal
+
+        terminal.set_up(quiet=False)
+        run(_Parser(f"smoothgram {run.__name__}", description=run.__doc__), arguments)
+
+    return command
+
+
+def _truth(text: str) -> bool:
+    return ["0", "false", "no", "off", "1", "true", "yes", "on"].index(text.lower()) >= 4
+
+
+@_command
+def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
+    """As KenLM's: text on standard input, ARPA on standard output."""
+    add = parser.add_argument
+    add("-o", "--order", type=int, required=True)
+    add("--text", default="-", help="read this file")
+    add("--arpa", default="-", help="write this file")
+    add("--prune", nargs="+", type=int, help="drop n-grams seen at most this often, by order")
+    add("--discount_fallback", nargs="*", type=float, help="where the estimate fails (0.5 1 1.5)")
+    add("--interpolate_unigrams", nargs="?", type=_truth, const=True, default=True, metavar="0|1")
+    add("--skip_symbols", action="store_true", help="drop <s>, </s> and <unk> from the text")
+    add("--vocab_pad", type=int, default=0, help="pad the vocabulary to this size")
+    add("--verbose_header", action="store_true", help="start the file with # lines on its source")
+    add("-S", "--memory", help="a limit such as 2G; a percentage leaves it to us")
+    add("-T", "--temp_prefix", help="where temporary files go")
+    parser.flags("--minimum_block --sort_block --block_count --vocab_estimate", _IGNORED)
+    parser.flags("--renumber", _IGNORED, action="store_true")
+    parser.lacking("--limit_vocab_file", "`smoothgram train --vocab` maps other words to <unk>")
+    parser.lacking("--intermediate", "`smoothgram mix` takes ARPA files")
+    parser.lacking("--collapse_values", "drop it")
+    given = parser.parse_args(arguments)
+    options.check_output(given.arpa, given.text)
+    from smoothgram.kenlm.lmplz import run
+
+    run(given)
+
+
+@_command
+def query(parser: _Parser, arguments: Sequence[str]) -> None:
+    """As KenLM's: score the sentences on standard input."""
+    parser.add_argument("model")
+    parser.add_argument("-n", action="store_true", help="no <s> and </s>")
+    parser.add_argument("-b", action="store_true", help="answer each line at once")
+    levels = ["word", "sentence", "summary"]
+    parser.add_argument(
+        "-v", action="append", choices=[*levels, "0", "1", "2"], help="what to print"
+    )
+    parser.flags("-l", _IGNORED, choices=["lazy", "populate", "read", "parallel"])
+    given = parser.parse_intermixed_args(arguments)
+    from smoothgram.kenlm import query as queries
+    from smoothgram.kenlm.module import read_as_kenlm
+    from smoothgram.runtime.threads import thread_count
+    from smoothgram.text.sources import Block, file_blocks
+
+    asked = {
+        own for v in given.v or levels for own in (levels[2 - int(v) :] if v.isdigit() else [v])
+    }
+    wanted = queries.Wanted(not given.n, *(level in asked for level in levels))
+    stored, out = read_as_kenlm(given.model), sys.stdout.buffer
+    if given.b or sys.stdin.isatty():
+        lines = (Block(line.removesuffix(b"\n") + b"\n") for line in sys.stdin.buffer)
+        queries.query(stored, lines, wanted, out, 1)
+    else:
+        queries.query(stored, file_blocks("-"), wanted, out, thread_count(None))
+
+
+@_command
+def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
+    """As KenLM's: write its probing binary."""
+    add = parser.add_argument
+    add("names", nargs="+", metavar="[probing|trie] INPUT OUTPUT")
+    add("-p", type=float, default=1.5, help="buckets for each n-gram (1.5)")
+    add("-u", type=float, default=-100.0, help="log10 probability for a missing <unk> (-100)")
+    add("-v", action="store_true", help="leave out the words' spellings")
+    add("-s", action="store_true", help="allow a model without <s> or </s>")
+    parser.flags("-i", "accepted; log-probabilities a little above 0 become 0", action="store_true")
+    parser.flags("-a -w -T -t -S -m", _IGNORED)
+    parser.lacking("-q -b", "`smoothgram convert --quantize` makes a quantised .sgram file")
+    parser.lacking("-r", "drop it")
+    given = parser.parse_intermixed_args(arguments)
+    *kind, source, target = given.names if len(given.names) > 1 else ["", "", ""]
+    if kind not in ([], ["probing"], ["trie"]) or not 1 < given.p <= 100:
+        parser.error("expected [probing|trie] INPUT OUTPUT, and a -p above 1")
+    options.check_output(target, source)
+    from smoothgram.formats.kenlm_binary import writer
+    from smoothgram.kenlm.module import read_as_kenlm
+    from smoothgram.runtime.files import open_output
+    from smoothgram.runtime.messages import notice
+    from smoothgram.runtime.threads import thread_count
+
+    if kind == ["trie"]:
+        notice("writing a probing binary, not a trie: it gives the same scores, and is larger")
+    stored = read_as_kenlm(source)
+    if stored.recipe.boundaries != all(stored.table.vocabulary.listed[1:]) and not given.s:
+        parser.error(f"{source} lacks <s> or </s>; -s allows that")
+    with open_output(target) as stream:
+        writer.write(
+            stream, stored, thread_count(None), writer.Settings(given.p, not given.v, given.u)
+        )
+    print("SUCCESS", file=sys.stderr)
+
+
+@click.command()
+@click.argument("folder")
+def shims(folder: str) -> None:
+    """Write a folder that stands in for KenLM.
+
+    With it on PYTHONPATH, `import kenlm` gives smoothgram.kenlm. It also holds the commands
+    lmplz, query and build_binary.
+    """
+    from pathlib import Path
+
+    from smoothgram.kenlm.shims import write_shims
+
+    write_shims(folder)
+    print(Path(folder).resolve())
+
+
+COMMANDS = [lmplz, query, build_binary, shims]

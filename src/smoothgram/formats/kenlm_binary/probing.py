@@ -1,0 +1,145 @@
+"""KenLM's probing layout: for each order, a hash table that holds no words, only their hash."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.listing import Listing
+from smoothgram.formats.kenlm_binary.header import PROBING_WITH_REST, Cursor, Header
+from smoothgram.formats.kenlm_binary.words import read_vocabulary
+from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.intrinsics import (
+    choose,
+    load64,
+    multiply_low,
+    prefetch,
+    reinterpret,
+    remainder,
+)
+from smoothgram.runtime.jit import inline
+from smoothgram.text.vocabulary import Vocabulary
+
+KEY_BYTES, WORD_BUCKET = 8, np.dtype([("key", "<i8"), ("id", "<u4")])
+SIGN = 1 << 31  # on a log10, cleared if a longer n-gram ends in this one
+NO_FOLLOWERS = SIGN  # the back-off -0.0
+
+_KEY_FACTOR, _WORD_FACTOR = 8978948897894561157, 17894857484156487943 - (1 << 64)
+
+
+@inline
+def extended_key(key: int, word: int) -> int:
+    """The key of an n-gram with one more word on its left. A unigram's is its id."""
+    return multiply_low(key, _KEY_FACTOR) ^ multiply_low(signed(word) + 1, _WORD_FACTOR)
+
+
+@inline
+def float_of(bits: int) -> float:
+    return reinterpret(np.uint32(bits), np.float32)
+
+
+class ProbingOrder(NamedTuple):
+    """A node is a bucket's number, or a word's id."""
+
+    buckets: Array  # uint8, from this order's start to the end of the file
+    size: int
+    width: int
+    key_bytes: int  # 0 for the unigrams
+    most_probes: int
+    their_ids: Array
+
+    @inline
+    def value_bits(self, node: int, offset: int) -> int:
+        """Four bytes of a bucket's values. It loads those before, as those after may not exist."""
+        if self.key_bytes:
+            return load64(self.buckets, node * self.width + 4 + offset) >> 32 & 0xFFFFFFFF
+        return load64(self.buckets, node * self.width) >> 8 * offset & 0xFFFFFFFF
+
+    @inline
+    def unigram(self, word: int) -> int:
+        node = signed(self.their_ids[unsigned(min(word, len(self.their_ids) - 1))])
+        prefetch(self.buckets, node * self.width)
+        return node
+
+    @inline
+    def log10(self, node: int) -> float:
+        return float_of(self.value_bits(node, 0) | SIGN)
+
+    @inline
+    def backoff(self, node: int) -> float:
+        return float_of(self.value_bits(node, 4))
+
+    @inline
+    def matters(self, node: int, upper: "ProbingOrder") -> bool:
+        return self.value_bits(node, 4) != NO_FOLLOWERS
+
+    @inline
+    def locate(
+        self, lower: "ProbingOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
+    ) -> tuple[bool, int, int, int]:
+        key = load64(lower.buckets, suffix * lower.width) if lower.key_bytes else suffix
+        key = extended_key(key, self.their_ids[unsigned(min(first, len(self.their_ids) - 1))])
+        bucket = remainder(key, self.size)
+        wanted &= lower.matters(prefix, self)
+        prefetch(self.buckets, choose(wanted, bucket, 0) * self.width)
+        prefetch(self.buckets, choose(wanted, bucket + 3, 0) * self.width)
+        return wanted, key, bucket, signed(0)
+
+    @inline
+    def find(self, last: int, key: int, bucket: int, unused: int) -> int:
+        found = 0
+        for _ in range(self.most_probes):
+            found = load64(self.buckets, bucket * self.width)
+            if (found == key) | (found == 0):
+                break
+            bucket = bucket + 1 if bucket + 1 < self.size else 0
+        return choose((found == key) & (key != 0), bucket, -1)
+
+
+class Probing(NamedTuple):
+    data: Array  # uint8: the file
+    orders: Array  # int64: for each, its offset and the middle fields of `ProbingOrder`
+    their_ids: Array  # uint32, for each of our ids
+
+    @inline
+    def top_order(self) -> int:
+        return len(self.orders)
+
+    @inline
+    def at_order(self, order: int) -> ProbingOrder:
+        own = self.orders[order - 1]
+        return ProbingOrder(self.data[own[0] :], own[1], own[2], own[3], own[4], self.their_ids)
+
+    def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
+        raise SmoothgramError(
+            "a KenLM probing binary holds only hashes of its n-grams, so it can score but cannot "
+            "list them; use the ARPA file that it came from, or a trie binary"
+        )
+
+
+def read_probing(file: Cursor, header: Header) -> tuple[Vocabulary, Probing]:
+    version, words = np.frombuffer(file.take(8), "<u4").tolist()
+    if version or not 0 < words <= header.counts[0] + 1:
+        raise file.damaged("its vocabulary makes no sense")
+    buckets = file.take(WORD_BUCKET.itemsize * header.buckets(header.counts[0])).view(WORD_BUCKET)
+    buckets = buckets[buckets["key"] != 0]
+    if len(buckets) != words - 1 or buckets["id"].max(initial=0) >= words:
+        raise file.damaged("its vocabulary makes no sense")
+    hashes = np.zeros(words, np.int64)
+    hashes[buckets["id"]] = buckets["key"]
+
+    values = 12 if header.kind == PROBING_WITH_REST else 8
+    # Far past the longest honest run, so that a damaged table cannot hang a search.
+    load = min(1 / header.multiplier, 0.999)
+    most_probes = int(400 / (load - 1 - math.log(load))) + 4096
+    orders = [(file.skip(values * (header.counts[0] + 1)), words, values, 0, 0)]
+    for order, count in enumerate(header.counts[1:], 2):
+        size, width = (
+            header.buckets(count),
+            KEY_BYTES + (values if order < len(header.counts) else 4),
+        )
+        orders.append((file.skip(size * width), size, width, KEY_BYTES, min(size, most_probes)))
+    vocabulary, their_ids = read_vocabulary(file, hashes, header.has_words)
+    return vocabulary, Probing(file.data, frozen(np.array(orders, np.int64)), their_ids)

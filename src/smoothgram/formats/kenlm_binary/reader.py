@@ -1,0 +1,38 @@
+"""Read any kind of KenLM binary, in place."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from smoothgram.backoff.table import Table
+from smoothgram.formats.kenlm_binary.header import TRIE, Cursor, read_header
+from smoothgram.formats.kenlm_binary.probing import read_probing
+from smoothgram.formats.kenlm_binary.trie import read_trie
+from smoothgram.formats.stored import StoredModel
+
+_SAMPLES, _SAMPLE_BYTES = 64, 1 << 12
+
+
+def read(content: Any, name: str, mapped: bool) -> StoredModel:
+    file = Cursor(np.frombuffer(content, np.uint8), name)
+    header = read_header(file)
+    is_trie = header.kind >= TRIE
+    vocabulary, layout = (read_trie if is_trie else read_probing)(file, header)
+    if file.at != len(file.data):
+        raise file.damaged("it is longer than its header says")
+    if not header.recipe.boundaries:
+        vocabulary = replace(vocabulary, listed=(True, False, False))
+    table = Table(vocabulary, layout, rows=[vocabulary.size, *header.counts[1:]])
+    recipe = replace(header.recipe, boundaries=vocabulary.has_markers)
+    kind = "kenlm-trie" if is_trie else "kenlm-probing"
+    return StoredModel(table, recipe, {}, kind, _fingerprint(file.data) if mapped else None)
+
+
+def _fingerprint(data: Any) -> str:
+    """The file has no checksum, so this hashes samples from all over it."""
+    digest = xxhash.xxh3_128(str(len(data)).encode())
+    for start in range(0, len(data), max(len(data) // _SAMPLES, _SAMPLE_BYTES)):
+        digest.update(data[start : start + _SAMPLE_BYTES].data)
+    return digest.hexdigest()

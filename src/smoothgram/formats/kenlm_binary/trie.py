@@ -1,0 +1,268 @@
+"""KenLM's trie: bit-packed rows, in which an n-gram hangs under its suffix, by its first word.
+
+A row is a word, its values, and where the rows under it start. That pointer may have its high
+bits in a table of the rows at which they step up.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.packing import damaged_table
+from smoothgram.formats.building import ListingBuilder, Placed
+from smoothgram.formats.kenlm_binary.header import (
+    COMPRESSED_POINTERS,
+    QUANTISED,
+    TRIE,
+    Cursor,
+    Header,
+)
+from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN, float_of
+from smoothgram.formats.kenlm_binary.words import read_vocabulary
+from smoothgram.rows.keys import MAX_ROWS, spell_out
+from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.intrinsics import choose, load64, prefetch, reinterpret, shift_right
+from smoothgram.runtime.jit import inline, kernel
+from smoothgram.runtime.threads import run_all, slices
+from smoothgram.text.vocabulary import Vocabulary
+
+_GUESSES = 8  # by interpolation; after these, a search halves its range
+_MOST_POINTER_BITS = 56
+
+
+class Shape(NamedTuple):
+    """Of one order. Offsets of tables are in bytes, and those within a row in bits."""
+
+    start: int
+    rows: int
+    row_bits: int
+    word_bits: int
+    log10_at: int
+    log10_bits: int
+    log10_table: int  # 0 if not quantised
+    backoff_at: int
+    backoff_bits: int
+    backoff_table: int
+    pointer_at: int
+    pointer_bits: int
+    step_table: int
+    steps: int
+
+
+class ReverseOrder(NamedTuple):
+    data: Array
+    shape: Shape
+    their_ids: Array
+
+    @inline
+    def field(self, row: int, offset: int, bits: int) -> int:
+        bit = row * self.shape.row_bits + offset
+        return (
+            shift_right(load64(self.data, self.shape.start + (bit >> 3)), bit & 7) & (1 << bits) - 1
+        )
+
+    @inline
+    def unigram(self, word: int) -> int:
+        node = signed(self.their_ids[unsigned(min(word, len(self.their_ids) - 1))])
+        prefetch(self.data, self.shape.start + 16 * node)
+        return node
+
+    @inline
+    def log10(self, node: int) -> float:
+        code = self.field(node, self.shape.log10_at, self.shape.log10_bits)
+        table = self.shape.log10_table
+        return float_of(load64(self.data, table + 4 * code) if table else code | SIGN)
+
+    @inline
+    def backoff(self, node: int) -> float:
+        code = self.field(node, self.shape.backoff_at, self.shape.backoff_bits)
+        table = self.shape.backoff_table
+        return float_of(load64(self.data, table + 4 * code) if table else code)
+
+    @inline
+    def matters(self, node: int, upper: "ReverseOrder") -> bool:
+        return reinterpret(self.backoff(node), np.uint32) != NO_FOLLOWERS
+
+    @inline
+    def rows_under(self, node: int, limit: int) -> tuple[int, int]:
+        shape = self.shape
+        high, size = 0, shape.steps
+        while size > 1:
+            half = size >> 1
+            high += choose(load64(self.data, shape.step_table + 8 * (high + half)) <= node, half, 0)
+            size -= half
+        next_high = high
+        while (
+            next_high + 1 < shape.steps
+            and load64(self.data, shape.step_table + 8 * next_high + 8) == node + 1
+        ):
+            next_high += 1
+        begin = high << shape.pointer_bits | self.field(node, shape.pointer_at, shape.pointer_bits)
+        end = next_high << shape.pointer_bits | self.field(
+            node + 1, shape.pointer_at, shape.pointer_bits
+        )
+        return min(begin, limit), min(end, limit)
+
+    @inline
+    def locate(
+        self, lower: "ReverseOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
+    ) -> tuple[bool, int, int, int]:
+        begin, end = lower.rows_under(suffix, self.shape.rows)
+        word = signed(self.their_ids[unsigned(min(first, len(self.their_ids) - 1))])
+        wanted &= (begin < end) & lower.matters(prefix, self)
+        guess = _guess(begin, end, 0, len(self.their_ids), word)
+        prefetch(
+            self.data, self.shape.start + (choose(wanted, guess, 0) * self.shape.row_bits >> 3)
+        )
+        return wanted, word, begin, end
+
+    @inline
+    def find(self, last: int, word: int, begin: int, end: int) -> int:
+        low, high, tries = 0, len(self.their_ids), 0
+        while begin < end:
+            row = _guess(begin, end, low, high, word) if tries < _GUESSES else begin + end >> 1
+            found, tries = self.field(row, 0, self.shape.word_bits), tries + 1
+            if found == word:
+                return row
+            if found < word:
+                begin, low = row + 1, found + 1
+            else:
+                end, high = row, found
+        return -1
+
+
+@inline
+def _guess(begin: int, end: int, low: int, high: int, word: int) -> int:
+    """Where the word would be, were the words from `low` to `high` spread evenly."""
+    share = np.float32(word - low) / np.float32(max(high - low, 1))
+    return max(begin, min(begin + signed(share * np.float32(end - begin)), end - 1))
+
+
+class ReverseTrie(NamedTuple):
+    data: Array  # uint8: the file
+    orders: Array  # int64: a `Shape` for each
+    their_ids: Array  # uint32, for each of our ids
+
+    @inline
+    def top_order(self) -> int:
+        return len(self.orders)
+
+    @inline
+    def at_order(self, order: int) -> ReverseOrder:
+        s = self.orders[order - 1]
+        shape = Shape(
+            s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11], s[12], s[13]
+        )
+        return ReverseOrder(self.data, shape, self.their_ids)
+
+    def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
+        if max(rows) > MAX_ROWS:
+            raise SmoothgramError("listing this model is past the limit of 2^31 n-grams an order")
+        vocabulary.require_words()
+        listed = np.flatnonzero(vocabulary.listed_mask())
+        ours = np.zeros(self.orders[0, 1], np.uint32)
+        ours[self.their_ids[listed]] = listed
+        reversed_keys: list[Array] = []
+        for order in range(1, len(rows) + 1):
+            keys = np.empty(self.orders[order - 1, 1], np.int64)
+            values = np.zeros((len(keys), 2), np.float32)
+            if not _list_rows(self, order, keys, values) or not (values < np.inf).all():
+                raise damaged_table()
+            if order == 1:
+                unigrams = np.where(
+                    vocabulary.listed_mask()[:, None], values[self.their_ids], [-np.inf, 0]
+                )
+                builder = ListingBuilder(
+                    vocabulary, unigrams.astype(np.float32), "the trie", len(rows), threads
+                )
+            else:
+
+                def place(run: slice, keys: Array = keys, values: Array = values) -> Placed:
+                    words = spell_out(reversed_keys, keys[run])[::-1]
+                    return builder.place(ours.take(words), values[run])  # noqa: B023
+
+                builder.add_order(run_all(place, slices(len(keys), 1 << 15), threads))
+            reversed_keys.append(keys)
+        return builder.finish()
+
+
+@kernel
+def _list_rows(trie: ReverseTrie, order: int, keys: Array, values: Array) -> bool:
+    """Keys of the reversed n-grams, under KenLM's ids. False if the pointers do not add up."""
+    own, words, row = trie.at_order(order), trie.orders[0, 1], 0
+    for parent in range(trie.orders[order - 2, 1] if order > 1 else 1):
+        end = trie.at_order(order - 1).rows_under(parent, len(keys))[1] if order > 1 else words
+        while row < end:
+            word = own.field(row, 0, own.shape.word_bits) if order > 1 else row
+            if word >= words:
+                return False
+            keys[row], values[row, 0] = parent << 32 | word, own.log10(row)
+            if order < trie.top_order():
+                values[row, 1] = own.backoff(row) + np.float32(0)
+            row += 1
+    return row == len(keys)
+
+
+def read_trie(file: Cursor, header: Header) -> tuple[Vocabulary, ReverseTrie]:
+    counts, options = header.counts, header.kind - TRIE
+    stored = np.frombuffer(file.take(8 + 8 * counts[0]), "<i8")
+    if not 0 <= stored[0] < counts[0]:
+        raise file.damaged("its vocabulary makes no sense")
+    hashes = stored[: stored[0] + 1]  # the count stands where <unk> would
+    tables = _quantiser(file, len(counts)) if options & QUANTISED else None
+    start = file.skip(16 * (counts[0] + 2))
+    shapes = [Shape(start, len(hashes), 128, 0, 0, 31, 0, 32, 32, 0, 64, _MOST_POINTER_BITS, 0, 0)]
+    for at in range(1, len(counts)):
+        values = tables[at - 1] if tables else (31, 0, 32 * (at + 1 < len(counts)), 0)
+        shapes.append(_shape(file, counts, at, values, bool(options & COMPRESSED_POINTERS)))
+    vocabulary, their_ids = read_vocabulary(file, hashes, header.has_words)
+    return vocabulary, ReverseTrie(file.data, frozen(np.array(shapes, np.int64)), their_ids)
+
+
+def _quantiser(file: Cursor, top: int) -> list[tuple[int, int, int, int]]:
+    """From order 2, the bits and the table of the log10s, and those of the back-offs."""
+    version, log10_bits, backoff_bits = file.take(8)[:3].tolist()
+    if version != 2 or not (0 < log10_bits <= 25 and 0 < backoff_bits <= 25):
+        raise file.damaged("its quantiser makes no sense")
+    tables = [
+        (log10_bits, file.skip(4 << log10_bits), backoff_bits, file.skip(4 << backoff_bits))
+        for _ in range(top - 2)
+    ]
+    return [*tables, (log10_bits, file.skip(4 << log10_bits), 0, 0)]
+
+
+def _shape(
+    file: Cursor, counts: list[int], at: int, values: tuple[int, int, int, int], compressed: bool
+) -> Shape:
+    log10_bits, log10_table, backoff_bits, backoff_table = values
+    word_bits, pointer_bits, step_table, steps = counts[0].bit_length(), 0, 0, 0
+    if at + 1 < len(counts):
+        pointer_bits = counts[at + 1].bit_length()
+        if compressed:
+            version, most = file.data[file.skip(2) : file.at].tolist()
+            if version:
+                raise file.damaged("its pointers make no sense")
+            # KenLM moves as many high bits to the table as saves the most space.
+            pointer_bits -= min(
+                range(min(pointer_bits, most) + 1),
+                key=lambda bits: (
+                    64 * (counts[at + 1] >> pointer_bits - bits) - (counts[at] + 1) * bits
+                ),
+            )
+            steps, start = (counts[at + 1] >> pointer_bits) + 1, file.at - 2
+            step_table = start + -start % 8 + 8
+            file.skip(8 * (1 + steps) + 7 - 2)
+    pointer_at = word_bits + log10_bits + backoff_bits
+    row_bits = pointer_at + pointer_bits
+    start = file.skip(((counts[at] + 1) * row_bits + 7) // 8 + 8)
+    log10_at, backoff_at = word_bits, word_bits + log10_bits
+    if log10_table:
+        log10_at, backoff_at = word_bits + backoff_bits, word_bits
+    return Shape(
+        start, counts[at], row_bits, word_bits,
+        log10_at, log10_bits, log10_table, backoff_at, backoff_bits, backoff_table,
+        pointer_at, pointer_bits, step_table, steps,
+    )  # fmt: skip

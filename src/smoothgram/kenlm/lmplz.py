@@ -1,0 +1,68 @@
+"""Training as KenLM's `lmplz` reads its text."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+
+import numpy as np
+
+from smoothgram.formats import arpa_writer
+from smoothgram.runtime.errors import SmoothgramError, printable
+from smoothgram.runtime.files import display_name, open_output
+from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
+from smoothgram.text.framing import Framed, Framing, frame
+from smoothgram.text.sources import Block
+from smoothgram.text.splitting import Spans, split
+from smoothgram.text.training_text import TextReader
+from smoothgram.text.word_index import SPECIAL_WORDS
+from smoothgram.training.counted import TextOptions, count_text
+from smoothgram.training.pipeline import smooth
+from smoothgram.training.pruning import thresholds_for
+
+
+class _Reader(TextReader):
+    """A blank line is a sentence, and special words are an error or are dropped."""
+
+    skip_symbols = False
+
+    def framed(self, block: Block) -> Framed:
+        spans = split(block.data)
+        ids = self.collector.ids(spans)
+        if len(special := np.flatnonzero(ids < SPECIAL_WORDS)):
+            if not self.skip_symbols:
+                place = block.place(block.data.count(b"\n", 0, spans.starts[special[0]]))
+                raise SmoothgramError(
+                    f"{place}: lmplz takes no <s>, </s> or <unk> in its text; --skip_symbols drops "
+                    "them, and `smoothgram train` understands them"
+                )
+            kept = ids >= SPECIAL_WORDS
+            spans, ids = Spans(spans.text, spans.starts[kept], spans.ends[kept]), ids[kept]
+        return frame(spans, ids, Framing.of_each_line(boundaries=True))
+
+
+@dataclass(frozen=True)
+class LmplzOptions(TextOptions):
+    skip_symbols: bool = False
+
+    def reader(self) -> TextReader:
+        reader = _Reader(self.recipe, self, self.encoding, self.bad_lines)
+        reader.skip_symbols = self.skip_symbols
+        return reader
+
+
+def run(given: Namespace) -> None:
+    """`given` holds lmplz's flags."""
+    fixed = given.discount_fallback or FIXED_DISCOUNTS
+    fixed = (*fixed, *fixed[-1:] * (3 - len(fixed)))
+    smoother = KneserNey(None, given.interpolate_unigrams, fixed)
+    options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
+    thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
+    counted = count_text(given.text, given.order, options, threads)
+    stored = smooth(counted, smoother, threads, None, thresholds).stored
+    with open_output(given.arpa) as stream:
+        if given.verbose_header:
+            source, words = printable(display_name(given.text)), stored.history["words"]
+            notes = f"# Input file: {source}\n# Token count: {words}\n"
+            notes += "# Smoothing: Modified Kneser-Ney\n"
+            stream.write(notes.encode())
+        arpa_writer.write(stream, stored, threads, as_lmplz=True)
