@@ -18,6 +18,7 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.framing import WORD_BITS, Framing
 from smoothgram.text.sources import Sentence, item_blocks
+from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 
 
@@ -78,7 +79,7 @@ class Sampler:
         if not 0 <= temperature < math.inf or max_words < 0:
             raise SmoothgramError("--temperature and --max-words cannot be negative")
         random, history = np.random.default_rng(seed), self._history(prompt)
-        start = len(history)
+        start = len(history) - len(self._last_gap(prompt))
         for _ in range(max_words):
             log10s = self._next_log10s(history)
             log10s[[UNKNOWN, BEGIN]] = -np.inf
@@ -120,7 +121,14 @@ class Sampler:
             return self._table.vocabulary.ids(map(recipe.normalise, context)).tolist()
         framing = Framing(recipe.boundaries, end=False, separate=True, keep_blank=True)
         tokens = self._scorer.encoder.encode(next(item_blocks([context])), framing).tokens
-        return (tokens & np.uint32(WORD_BITS)).tolist()
+        return (tokens & np.uint32(WORD_BITS)).tolist() + self._last_gap(context)
+
+    def _last_gap(self, text: str) -> list[int]:
+        """Among characters a final space starts a word, though a whole line would lose it."""
+        ends_word = isinstance(text, str) and text.strip() and text[-1].isspace()
+        if self._scorer.recipe.tokenizer != "chars" or not ends_word:
+            return []
+        return [gap for gap in self._table.vocabulary.ids([WORD_GAP]).tolist() if gap != UNKNOWN]
 
     def _next_log10s(self, history: list[int]) -> Array:
         recent = history[max(0, len(history) + 1 - self._table.order) :]

@@ -32,7 +32,7 @@ class CountMerger:
     def __init__(
         self, options: VocabularyOptions, recipe: Recipe, encoding: str, order: int | None
     ) -> None:
-        self._options, self._order = options, order
+        self._options, self._order, self.recipe = options, order, recipe
         self.collector = options.collector(recipe)
         self._listed = options.listed_ids(self.collector, recipe, encoding)
         self._pieces: dict[int, list[Piece]] = defaultdict(list)
@@ -121,8 +121,10 @@ class CountMerger:
         words, counts = self.collector.words(), None
         if self._options.needs_counts:
             shortest = self._pieces[min(self._pieces)]
-            last = np.concatenate([piece.words[-1] for piece in shortest])
-            counts = sum_into(last, np.concatenate([p.counts for p in shortest]), len(words.starts))
+            times = np.concatenate([piece.counts for piece in shortest])
+            # With no unigrams, a word may be absent from any one place in the n-grams.
+            places = np.hstack([piece.words for piece in shortest])
+            counts = np.max([sum_into(ids, times, len(words.starts)) for ids in places], axis=0)
         return self._options.choose(words, counts, self._listed, self.has_markers)
 
 

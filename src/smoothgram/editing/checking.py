@@ -66,7 +66,7 @@ def check(model: StoredModel, threads: int) -> Findings:
             contexts, largest = contexts + len(sums), max(largest, errors.max(initial=0))
             if wrong := int((errors > TOLERANCE).sum()):
                 faults.append(_describe(table, listing, length, wrong, int(errors.argmax()), sums))
-    return Findings(faults, contexts, float(largest), refusals(model))
+    return Findings(faults, contexts, float(largest), refusals(model, listing))
 
 
 def context_sums(table: Table, listing: Listing, threads: int) -> Iterator[Array]:

@@ -1,13 +1,14 @@
 """SRILM's count files: a line is an n-gram, a tab and its count. Repeated lines add up."""
 
+from dataclasses import replace
 from functools import partial
 from typing import IO
 
 import numpy as np
 
-from smoothgram.counts.merging import CountMerger, Piece
+from smoothgram.counts.merging import MAX_TOTAL, CountMerger, Piece
 from smoothgram.counts.table import Counts
-from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_integer, write_integer
+from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimal, read_integer, write_integer
 from smoothgram.formats.ngram_text import NgramSpeller, Speller
 from smoothgram.rows.keys import MAX_ORDER, spell_out
 from smoothgram.runtime.arrays import Array, signed
@@ -18,6 +19,7 @@ from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text.sources import Block, checked, file_blocks
 from smoothgram.text.splitting import Spans, split
+from smoothgram.text.vocabulary import DEFAULT_UNKNOWN
 from smoothgram.text.word_index import BEGIN, END
 
 _TAB, _LF = b"\t\n"
@@ -50,7 +52,7 @@ def read(path: FileName, merger: CountMerger, encoding: str, threads: int) -> No
 
 def _parse(merger: CountMerger, block: Block) -> list[Piece]:
     block = checked(block)[0]
-    fields = split(block.data)
+    fields = split(merger.recipe.apply(replace(block, tokenized=True), DEFAULT_UNKNOWN))
     line_ends = np.flatnonzero(fields.text[fields.starts] == _LF)
     lengths = np.diff(line_ends, prepend=-1) - 2  # -1 for a blank line
     counts = np.zeros(len(line_ends), np.int64)
@@ -81,10 +83,13 @@ def _read_counts(fields: Spans, line_ends: Array, lengths: Array, counts: Array)
     for line in range(len(line_ends)):
         if lengths[line] >= 0:
             field = line_ends[line] - 1
-            count, end = read_integer(
-                fields.text, signed(fields.starts[field]), signed(fields.ends[field])
-            )
-            counts[line] = count if end == fields.ends[field] and lengths[line] else -1
+            start, end = signed(fields.starts[field]), signed(fields.ends[field])
+            count, stop = read_integer(fields.text, start, end)
+            if stop < end:  # scripts write 3.0, or 3e+06
+                value = read_decimal(fields.text, start, end)
+                count = int(value) if 0 <= value < MAX_TOTAL else -1
+                count = count if count == value else -1
+            counts[line] = count if lengths[line] else -1
 
 
 @kernel
