@@ -84,12 +84,12 @@ def damage_under_checksums(data, chance):
     return stream.getvalue()
 
 
-def saved(name):
-    """Samples of a format that models are saved in."""
+def saved(name, make=smoothgram.train):
+    """Samples of a format that models, or counts, are saved in."""
 
     def samples():
         for options in ({"order": 3}, {"order": 1}, {"order": 4, "boundaries": False}):
-            smoothgram.train(LINES, **options).save(name)
+            make(LINES, **options).save(name)
             yield Path(name).read_bytes()
 
     return samples
@@ -114,13 +114,27 @@ def use_text(path, chance):
     model.evaluate(path)
 
 
+def use_counts(path, chance):
+    options = chance.choice([{}, {"order": 2}, {"min_count": 2}, {"lowercase": True}, {"size": 40}])
+    method = chance.choice(["kneser-ney", "katz", "good-turing", "witten-bell", "learned"])
+    model = smoothgram.train(counts=path, smoothing=method, **options)
+    assert model.check().faults == []
+    smoothgram.count(LINES[:3], counts=[path, path]).save("merged.counts")
+
+
 def use_model(path, chance):
     model = smoothgram.load(path)
     for use in (
         lambda: (str(model.info()), list(model.vocabulary), len(model.vocabulary)),
-        lambda: (model.score(LINES[-1]), model.log10_prob("w0", ["<s>", "w1"])),
+        lambda: (model.score(LINES[-1]), model.prob("w0", ["<s>", "w1"])),
         lambda: list(model.score_tokens_batch(LINES)),
         lambda: str(model.evaluate([*LINES, "W0 owl"])),
+        lambda: str(model.check()),
+        lambda: (str(model.predict("w0 w1")), model.predict(["w1"], 3), model.generate(seed=0)),
+        lambda: model.prune(size=len(model.vocabulary) + 20).score(LINES[0]),
+        lambda: model.prune(threshold=1e-3).save("pruned.arpa"),
+        lambda: smoothgram.mix([model, smoothgram.train(LINES[:3], 2)]).save("mixed.arpa"),
+        lambda: smoothgram.mix([model, model], valid=LINES[:3]).score(LINES[0]),
         lambda: model.save("copy.arpa"),
         lambda: model.save("copy.sgram"),
     ):
@@ -136,6 +150,9 @@ class Format(NamedTuple):
 
 FORMATS = {
     "txt": Format(lambda: ["\n".join(LINES).encode(), b"a b"], [damage_bytes], use_text),
+    "counts": Format(
+        saved("sample.counts", smoothgram.count), [damage_bytes, damage_fields], use_counts
+    ),
     "arpa": Format(saved("sample.arpa"), [damage_bytes, damage_fields], use_model),
     "sgram": Format(
         saved("sample.sgram"), [damage_bytes, *[damage_under_checksums] * 5], use_model

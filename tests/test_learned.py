@@ -1,0 +1,161 @@
+"""Learned smoothing."""
+
+import lzma
+
+import numpy as np
+import plain
+import pytest
+from plain_editing import arpa_text, as_plain, assert_sound, is_learned, passages
+
+import smoothgram
+from smoothgram.smoothing.learned import loss, network
+from smoothgram.training import learning, validation
+
+TEXT, HELD_OUT = passages(0), passages(1000, 30)
+COUNTED, SCORED = plain.random_lines(1, 60, words=12), plain.random_lines(2, 15, words=14)
+
+
+@pytest.fixture(scope="module")
+def brown(shared):
+    """About 100,000 tokens to train on, and the text that follows them."""
+    with lzma.open(shared("corpora/brown/train.txt.xz"), "rt", encoding="utf-8") as file:
+        lines = [next(file).strip() for _ in range(6000)]
+    return lines[:4600], lines[4600:]
+
+
+@pytest.fixture(scope="module")
+def models(brown):
+    return [smoothgram.train(brown[0], 3, method) for method in ("learned", "kneser-ney")]
+
+
+def test_it_beats_kneser_ney_with_and_without_oovs(models, brown):
+    learned, usual = (model.evaluate(brown[1]) for model in models)
+    assert learned.perplexity < 0.97 * usual.perplexity
+    assert learned.perplexity_known < 0.97 * usual.perplexity_known
+
+
+def test_it_sums_to_one(models):
+    assert models[0].check().largest_error < 1e-5
+    for context in ("", "of the", "xyzzy", "He said"):
+        assert sum(models[0].predict(context).values()) == pytest.approx(1, abs=1e-5)
+
+
+def test_it_keeps_kneser_neys_ngrams_and_its_unk(models):
+    learned, usual = (as_plain(model).probabilities for model in models)
+    assert learned.keys() == usual.keys()
+    assert learned[("<unk>",)] == pytest.approx(usual[("<unk>",)], rel=1e-5)
+    assert learned[("the",)] != pytest.approx(usual[("the",)], rel=1e-3)
+
+
+def test_kenlm_gives_the_same_perplexity(models, brown, peer, folder):
+    models[0].save("model.arpa")
+    summary = peer("query", "-v", "summary", "model.arpa", stdin="\n".join([*brown[1], ""])).out
+    expected = models[0].evaluate(brown[1]).perplexity
+    assert float(summary.split()[3]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_seed_alone_decides_the_bytes():
+    texts = [arpa_text(smoothgram.train(TEXT, 3, "learned", threads=n)) for n in (1, 2, 5)]
+    assert len(set(texts)) == 1
+    assert len({texts[0], arpa_text(smoothgram.train(TEXT, 3, "learned:seed=1"))}) == 2
+
+
+@pytest.mark.parametrize("lines", [["a"], ["red fox", "red hen"], plain.random_lines(1, 300)])
+def test_a_small_text_gives_kneser_ney_and_says_so(run, write, folder, lines):
+    text = write("small.txt", "\n".join(lines))
+    said = run("train", text, "-o", "learned.arpa", "--smoothing", "learned").err
+    run("train", text, "-o", "usual.arpa")
+    assert "this model is Kneser-Ney" in said
+    assert (folder / "learned.arpa").read_bytes() == (folder / "usual.arpa").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"order": 1},
+        {"order": 8},
+        {"boundaries": False},
+        {"closed_vocab": True},
+        {"min_count": 3, "closed_vocab": True},
+        {"vocab_size": 5000},
+        {"min_count": 3, "vocab_size": 5000},
+        {"prune": "0,0,1"},
+        {"prune": "1"},
+    ],
+    ids=str,
+)
+def test_options_keep_it_sound_and_no_worse(options):
+    options = {"order": 3, **options}
+    learned, usual = (
+        smoothgram.train(TEXT, smoothing=method, **options) for method in ("learned", "kneser-ney")
+    )
+    assert is_learned(learned)
+    assert learned.ngrams == usual.ngrams
+    assert_sound(learned, learned.stored.table.vocabulary.padding)
+    assert learned.evaluate(HELD_OUT).perplexity_known < usual.evaluate(HELD_OUT).perplexity_known
+
+
+def test_it_trains_to_a_size():
+    learned, usual = (smoothgram.train(TEXT, 3, m, size=2000) for m in ("learned", "kneser-ney"))
+    assert sum(learned.ngrams) == 2000
+    assert_sound(learned)
+    assert learned.evaluate(HELD_OUT).perplexity_known < usual.evaluate(HELD_OUT).perplexity_known
+
+
+def test_valid_adapts_it_to_a_domain():
+    valid, text = plain.random_lines(500, 1500, words=9), plain.random_lines(501, 300, words=9)
+    general, adapted = (smoothgram.train(TEXT, 3, "learned", valid=own) for own in (None, valid))
+    assert adapted.ngrams == general.ngrams
+    assert adapted.evaluate(text).perplexity < 0.97 * general.evaluate(text).perplexity
+    assert_sound(adapted)
+
+
+def test_it_learns_from_a_count_file(brown, models, folder):
+    smoothgram.count(brown[0], 3).save("counts")
+    model = smoothgram.train(counts="counts", smoothing="learned")
+    assert is_learned(model) and model.check().ok
+    assert model.evaluate(brown[1]).perplexity < models[1].evaluate(brown[1]).perplexity
+
+
+@pytest.fixture
+def untrained():
+    """Networks, examples and scratch. So few words that no context's followers are sampled."""
+    counts = smoothgram.count(COUNTED, 3).counts
+    tokens = counts.vocabulary.ids(" ".join(f"<s> {line} </s>" for line in SCORED).split())
+    examples = learning._examples(counts, validation.as_framed(tokens, counts.vocabulary), None, 1)
+    parameters = network.initial_parameters(3, np.random.default_rng(0))
+    centres = np.zeros((3, examples.features.shape[1]), np.float32)
+    networks = network.Networks(parameters, centres, centres + np.float32(0.03))
+    return networks, examples, loss.Scratch.for_rows(3, len(examples.features))
+
+
+def nats_of(networks, examples, work):
+    losses = np.zeros(1)
+    loss.chunk_losses(networks, examples, np.array([0]), work, losses)
+    return losses[0]
+
+
+def test_the_loss_starts_at_kneser_neys(untrained):
+    networks, examples, work = untrained
+    usual = plain.kneser_ney(COUNTED, 3)
+    nats = -np.log(10) * sum(map(usual.score, SCORED))
+    assert examples.chunks == 1
+    assert nats_of(networks, examples, work) == pytest.approx(nats, rel=1e-5)
+
+
+def test_the_gradient_matches_finite_differences(untrained):
+    (networks, examples, work), random = untrained, np.random.default_rng(1)
+    parameters = networks.parameters
+    parameters += random.normal(0, 0.05, parameters.shape).astype(np.float32)
+    gradient, transposed = np.zeros_like(parameters), network.transposed_weights(parameters)
+    loss.add_gradients(networks, transposed, examples, np.array([0]), work, gradient)
+    edges = [network.FIRST, network.SECOND, network.LAST, network.PARAMETERS]
+    for order, layer in np.ndindex(3, 3):
+        part, step = (order, slice(*edges[layer : layer + 2])), np.zeros_like(parameters)
+        # Small, to cross few kinks; with the gradient's signs, to stand above rounding.
+        step[part] = 5e-5 * np.sign(gradient[part]) * random.random(len(step[part]))
+        up, down = (
+            nats_of(networks._replace(parameters=moved), examples, work)
+            for moved in (parameters + step, parameters - step)
+        )
+        assert (up - down) / 2 == pytest.approx((gradient * step).sum(), rel=0.02)
