@@ -46,12 +46,14 @@ class Listing:
         """Share the probability of `<unk>` with `padding` more words, each then as likely as it."""
         if not padding:
             return self
-        levels = []
-        for level in self.levels:
-            log10s, unknown = level.log10s.copy(), words_of(level.keys) == UNKNOWN
-            log10s[unknown] = store_log10(powers_of_ten(log10s[unknown]) / (1 + padding))
-            levels.append(level._replace(log10s=log10s))
-        return Listing(levels)
+        return Listing(
+            [
+                level._replace(
+                    log10s=shared_with_padding(level.log10s, words_of(level.keys), padding)
+                )
+                for level in self.levels
+            ]
+        )
 
     def select(self, keep: Sequence[Array | None], threads: int) -> "Listing":
         """The rows of a mask for each order. Dropping unigrams renumbers the words."""
@@ -73,6 +75,13 @@ class Listing:
             return level._replace(keys=keys)
 
         return Listing(run_all(select_level, range(len(self.levels)), threads))
+
+
+def shared_with_padding(log10s: Array, words: Array, padding: int) -> Array:
+    if padding:
+        log10s, unknown = log10s.copy(), words == UNKNOWN
+        log10s[unknown] = store_log10(powers_of_ten(log10s[unknown]) / (1 + padding))
+    return log10s
 
 
 @kernel

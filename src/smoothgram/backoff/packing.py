@@ -1,11 +1,13 @@
-"""Lay a listing out as a trie, in parts that do not depend on each other; and list a trie again."""
+"""Lay rows out as a trie, in parts that do not depend on each other."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.listing import Level, Listing
+from smoothgram.backoff.columns import Columns, Run
+from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.trie import (
     BACKOFF,
     FOLLOWERS,
@@ -13,17 +15,24 @@ from smoothgram.backoff.trie import (
     LOW_BITS,
     SLOT_WIDTH,
     TAG,
+    TOP_SLOT_WIDTH,
     Trie,
     capacity,
     home,
     slot_width,
 )
-from smoothgram.rows.keys import MAX_ROWS, WORD_MASK, context_runs, count_followers, first_follower
+from smoothgram.rows.keys import (
+    WORD_MASK,
+    context_runs,
+    count_followers,
+    first_follower,
+    make_keys,
+)
 from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
-from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import choose
 from smoothgram.runtime.jit import kernel
-from smoothgram.runtime.threads import ordered_map, run_all
+from smoothgram.runtime.memory import Spool
+from smoothgram.runtime.threads import ordered_map, run_all, slices
 
 _NONE = np.zeros(0, np.uint32)
 
@@ -41,9 +50,8 @@ class Part(NamedTuple):
 class Packer:
     """Measures a listing's parts, so that each can be laid out alone, in memory or into a file."""
 
-    def __init__(self, listing: Listing, threads: int, words: int | None = None) -> None:
+    def __init__(self, listing: Listing, threads: int) -> None:
         self._levels, self._threads = listing.levels, threads
-        self._words = words or len(listing.levels[0].keys)
         runs = [(1, slice(0, len(self._levels[0].keys)))]
         for order, (lower, level) in enumerate(
             zip(listing.levels, listing.levels[1:], strict=False), 2
@@ -63,35 +71,69 @@ class Packer:
         after = slice(first_follower(next_keys, rows.start), first_follower(next_keys, rows.stop))
         return Part(order, rows, after, slots, _slots_needed(next_keys[after]))
 
-    def placed_parts(self, order: int, next_slot: int = 0) -> Iterator[tuple[Part, int]]:
-        """Each part of an order, and the slot at which its rows' followers start."""
-        for part in self.parts:
-            if part.order == order:
-                yield part, next_slot
-                next_slot += part.next_slots
-
-    def lay_out(self, part: Part, next_slot: int) -> Array:
-        """The part's slots, a row each."""
-        keys, log10s, backoffs = self._levels[part.order - 1]
-        slots = np.empty((part.slots, slot_width(part.order, len(self._levels))), np.uint32)
-        followers = backoff_bits = _NONE
-        if backoffs is not None:
-            followers = count_followers(self._levels[part.order].keys[part.next_rows], part.rows)
-            backoff_bits = backoffs[part.rows].view(np.uint32)
-        keys = keys[part.rows]
-        remaining = np.ones(len(keys), np.uint32)
-        if part.order > 1:  # unigrams get a slot each, as if each had a context to itself
-            _count_remaining(keys, remaining)
-        columns = _Columns(keys, log10s[part.rows].view(np.uint32), backoff_bits, followers)
-        _fill(columns, remaining, LOW_BITS // self._words, next_slot, slots.reshape(-1))
-        return slots
-
     def pieces(self) -> Iterator[tuple[int, Array]]:
         """All slots front to back, without each order's extra one, and the order of each piece."""
-        placed = (
-            pair for order in range(len(self._levels)) for pair in self.placed_parts(order + 1)
-        )
-        return ordered_map(lambda pair: (pair[0].order, self.lay_out(*pair)), placed, self._threads)
+
+        def placed() -> Iterator[tuple[Part, int]]:
+            for _, parts in groupby(self.parts, lambda part: part.order):
+                next_slot = 0
+                for part in parts:
+                    yield part, next_slot
+                    next_slot += part.next_slots
+
+        return ordered_map(lambda pair: self._lay_out(*pair), placed(), self._threads)
+
+    def _lay_out(self, part: Part, next_slot: int) -> tuple[int, Array]:
+        keys, log10s, backoffs = self._levels[part.order - 1]
+        rows = _Columns(keys[part.rows], log10s[part.rows].view(np.uint32), _NONE, _NONE)
+        if backoffs is not None:
+            followers = count_followers(self._levels[part.order].keys[part.next_rows], part.rows)
+            rows = rows._replace(backoffs=backoffs[part.rows].view(np.uint32), followers=followers)
+        return _lay_out(part.order, rows, part.slots, self.slots[0], next_slot)
+
+
+class ColumnPacker:
+    """As `Packer`, for rows that are in files."""
+
+    def __init__(self, columns: Columns, threads: int) -> None:
+        self._columns, self._threads = columns, threads
+        self.slots = columns.sizes[:1] + [
+            sum(_slots_for(order.followers[run]) for run in slices(len(order.followers)))
+            for order in columns.orders[:-1]
+        ]
+
+    def pieces(self) -> Iterator[tuple[int, Array]]:
+        def lay_out(order: int, run: Run, followers: Array, next_slot: int) -> tuple[int, Array]:
+            words, log10s, backoffs, _ = self._columns.orders[order - 1]
+            bits = log10s[run.rows].view(np.uint32), backoffs[run.rows].view(np.uint32)
+            rows = _Columns(make_keys(run.prefixes, words[run.rows]), *bits, followers)
+            return _lay_out(order, rows, _slots_for(run.sizes), self.slots[0], next_slot)
+
+        def placed() -> Iterator[tuple[int, Run, Array, int]]:
+            for order, columns in enumerate(self._columns.orders, 1):
+                next_slot = 0
+                for run in self._columns.runs(order):
+                    followers = columns.followers[run.rows]
+                    yield order, run, followers, next_slot
+                    next_slot += _slots_for(followers)
+
+        return ordered_map(lambda task: lay_out(*task), placed(), self._threads)
+
+
+def packer_for(rows: Listing | Columns, threads: int) -> Packer | ColumnPacker:
+    return Packer(rows, threads) if isinstance(rows, Listing) else ColumnPacker(rows, threads)
+
+
+def _lay_out(
+    order: int, rows: "_Columns", slots: int, words: int, next_slot: int
+) -> tuple[int, Array]:
+    """Whole contexts' slots, a row each. Their rows' followers start at `next_slot`."""
+    cells = np.empty((slots, SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH), np.uint32)
+    remaining = np.ones(len(rows.keys), np.uint32)
+    if order > 1:  # unigrams get a slot each, as if each had a context to itself
+        _count_remaining(rows.keys, remaining)
+    _fill(rows, remaining, LOW_BITS // words, next_slot, cells.reshape(-1))
+    return order, cells
 
 
 class Assembly:
@@ -126,48 +168,21 @@ class Assembly:
             yield extra[: slot_width(current, len(self._slots))]
 
 
-def pack(listing: Listing, threads: int) -> Trie:
-    packer = Packer(listing, threads)
+def pack(rows: Listing | Columns, threads: int) -> Trie:
+    """Rows that are in files give a trie that is in one too."""
+    packer = packer_for(rows, threads)
     assembly = Assembly(packer.slots)
-    cells, done = np.empty(assembly.cell_count, np.uint32), 0
-    for piece in assembly.cells(packer.pieces()):
-        cells[done : done + len(piece)] = piece
-        done += len(piece)
+    if isinstance(rows, Columns):
+        spool = Spool(np.uint32, rows.folder)
+        for piece in assembly.cells(packer.pieces()):
+            spool.append(piece)
+        cells = spool.mapped()
+    else:
+        cells, done = np.empty(assembly.cell_count, np.uint32), 0
+        for piece in assembly.cells(packer.pieces()):
+            cells[done : done + len(piece)] = piece
+            done += len(piece)
     return Trie(frozen(cells), assembly.orders, frozen(np.array(assembly.wraps, np.int64)))
-
-
-def unpack(trie: Trie, sizes: Sequence[int], threads: int) -> Listing:
-    """The trie's rows, of which it should have `sizes`."""
-    if max(sizes) > MAX_ROWS or len(trie.wraps):
-        raise SmoothgramError(
-            "this needs the model in memory, past the limit of 2^31 n-grams an order"
-        )
-
-    def unpack_order(order: int) -> Level:
-        slots, size = trie.slots_of(order), sizes[order - 1]
-        if not 0 <= size < len(slots):
-            raise damaged_table()
-        keys = np.empty(size + 1, np.int64)
-        log10s, backoffs = np.empty((2, size + 1), np.uint32)
-        parents = trie.slots_of(order - 1) if order > 1 else _root(size)
-        columns = _Columns(keys, log10s, backoffs, _NONE)
-        if _list_rows(parents, slots, sizes[0], columns) != size:
-            raise damaged_table()
-        if size and keys[size - 1] >> 32 >= (sizes[order - 2] if order > 1 else 1):
-            raise damaged_table()
-        has_backoffs = order < len(sizes)
-        floats = log10s[:size].view(np.float32), backoffs[:size].view(np.float32)
-        return Level(keys[:size], floats[0], floats[1] if has_backoffs else None)
-
-    return Listing(run_all(unpack_order, range(len(sizes), 0, -1), threads)[::-1])
-
-
-def damaged_table() -> SmoothgramError:
-    return SmoothgramError("the model's n-grams are damaged; copy or train it again")
-
-
-def _root(words: int) -> Array:
-    return np.array([[1, 0, 0, 0], [0, 0, 0, words]], np.uint32)
 
 
 class _Columns(NamedTuple):
@@ -190,6 +205,14 @@ def _slots_needed(keys: Array) -> int:
 
 
 @kernel
+def _slots_for(followers: Array) -> int:
+    total = 0
+    for count in followers:
+        total += capacity(signed(count))
+    return total
+
+
+@kernel
 def _count_remaining(keys: Array, remaining: Array) -> None:
     """For each row, how many of its context's rows are left, itself included."""
     context, run = -1, 0
@@ -201,7 +224,7 @@ def _count_remaining(keys: Array, remaining: Array) -> None:
 
 @kernel
 def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells: Array) -> None:
-    width = SLOT_WIDTH if len(rows.backoffs) else 2
+    width = SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH
     slot = begin = end = 0
     for row in range(len(rows.keys)):
         word, left = rows.keys[row] & WORD_MASK, signed(remaining[row])
@@ -222,28 +245,3 @@ def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells:
                 break
         if width == SLOT_WIDTH:
             next_slot += capacity(signed(rows.followers[row]))
-
-
-@kernel
-def _list_rows(parents: Array, slots: Array, words: int, rows: _Columns) -> int:
-    """Copy out the real slots, and return how many there are; -1 if they are not well formed.
-
-    `rows` has one spare row.
-    """
-    count = slot = context = 0
-    previous = -1
-    for parent in range(len(parents) - 1):
-        end = min(signed(parents[parent + 1, FOLLOWERS]), len(slots) - 1)
-        while slot < end:
-            tag = signed(slots[slot, TAG])
-            key = context << 32 | tag >> 1
-            if (key <= previous) | (tag >> 1 >= words) | (count >= len(rows.keys)):
-                return -1
-            rows.keys[count], rows.log10s[count] = key, slots[slot, LOG10]
-            if slots.shape[1] == SLOT_WIDTH:
-                rows.backoffs[count] = slots[slot, BACKOFF]
-            previous = choose(tag & 1, key, previous)
-            count += tag & 1
-            slot += 1
-        context += parents[parent, TAG] & 1
-    return count

@@ -6,6 +6,7 @@ from smoothgram.backoff.fallback import FIXED_PENALTY, SHORTER_CONTEXT
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.table import Table
 from smoothgram.rows.keys import prefixes_of, words_of
+from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text.word_index import BEGIN
 
@@ -25,31 +26,40 @@ def why_not_plain(table: Table) -> str | None:
     return None
 
 
-def plain_listing(table: Table, threads: int, purpose: str) -> Listing:
+def require_plain(table: Table, purpose: str) -> None:
     """`purpose` completes "cannot be ...", as in "written as ARPA"."""
     if reason := why_not_plain(table):
         raise SmoothgramError(
             f"this model cannot be {purpose}: {reason}; keep it as .sgram, or choose another method"
         )
-    if table.fallback.rule == SHORTER_CONTEXT or table.order == 1:
-        return table.listing(threads)
-    return _with_transparent_lower_orders(table, table.listing(threads))
 
 
-def _with_transparent_lower_orders(table: Table, listing: Listing) -> Listing:
-    """Make backing off lead to the fixed distribution.
+def plain_values(
+    table: Table, order: int, is_initial: Array, words: Array, log10s: Array, backoffs: Array
+) -> tuple[Array, Array]:
+    """Some rows' values, such that backing off leads to the table's fixed distribution, if any.
 
     In a sentence, every history has the full length or starts with <s>. So the shorter n-grams
     that do not start with <s> are free to repeat the fixed distribution, at no cost to reach.
     """
-    levels = []
-    initial = listing.levels[0].keys == BEGIN
-    for order, (keys, log10s, backoffs) in enumerate(listing.levels[:-1], 1):
-        assert backoffs is not None
-        if order > 1:
-            initial = initial[prefixes_of(keys)]
-        log10s = np.where(initial, log10s, table.fallback.log10_base[words_of(keys)])
+    if table.fallback.rule != SHORTER_CONTEXT and order < table.order:
+        log10s = np.where(is_initial, log10s, table.fallback.log10_base[words])
         if order < table.order - 1:
-            backoffs = np.where(initial, backoffs, np.float32(0))
-        levels.append(Level(keys, log10s, backoffs))
+            backoffs = np.where(is_initial, backoffs, np.float32(0))
+    return log10s, backoffs
+
+
+def plain_listing(table: Table, threads: int, purpose: str) -> Listing:
+    require_plain(table, purpose)
+    listing = table.listing(threads)
+    if table.fallback.rule == SHORTER_CONTEXT:
+        return listing
+    levels, is_initial = [], listing.levels[0].keys == BEGIN
+    for order, (keys, log10s, backoffs) in enumerate(listing.levels[:-1], 1):
+        if order > 1:
+            is_initial = is_initial[prefixes_of(keys)]
+        values = plain_values(
+            table, order, is_initial, words_of(keys), log10s, np.asarray(backoffs)
+        )
+        levels.append(Level(keys, *values))
     return Listing([*levels, listing.levels[-1]])

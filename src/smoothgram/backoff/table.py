@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from smoothgram.backoff import packing
+from smoothgram.backoff.columns import Columns
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.trie import Trie
+from smoothgram.backoff.unpacking import columns_of
 from smoothgram.runtime.arrays import frozen
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.vocabulary import Vocabulary
@@ -19,7 +21,7 @@ Layout = Any
 
 
 class Table:
-    """Holds a listing until it is first scored, and a layout from then on.
+    """Holds rows until it is first scored, and a layout from then on.
 
     So a model that is only trained and saved is never laid out in memory.
     """
@@ -27,7 +29,7 @@ class Table:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        content: Listing | Layout,
+        content: Listing | Columns | Layout,
         fallback: Fallback | None = None,
         rows: Sequence[int] = (),
         verify: Callable[[], None] | None = None,
@@ -36,7 +38,7 @@ class Table:
         self.vocabulary = vocabulary
         self.content = Trie(*map(frozen, content)) if isinstance(content, Trie) else content
         self.fallback = fallback or Fallback()
-        self.rows = tuple(content.sizes if isinstance(content, Listing) else rows)
+        self.rows = tuple(content.sizes if isinstance(content, Listing | Columns) else rows)
         self._verify = verify
         self._lock = threading.Lock()
 
@@ -51,9 +53,9 @@ class Table:
         return self.rows[0] - unlisted, *self.rows[1:]
 
     def layout(self, threads: int | None = None) -> Layout:
-        if isinstance(self.content, Listing):
+        if isinstance(self.content, Listing | Columns):
             with self._lock:
-                if isinstance(self.content, Listing):
+                if isinstance(self.content, Listing | Columns):
                     self.content = packing.pack(self.content, thread_count(threads))
         return self.content
 
@@ -64,14 +66,19 @@ class Table:
             layout if isinstance(layout, Trie) else packing.pack(self.listing(), thread_count(None))
         )
 
-    def listing(self, threads: int | None = None) -> Listing:
+    def listed(self, threads: int) -> Listing | Columns:
+        """The rows, in whichever form takes the least memory."""
         content = self.content
-        if isinstance(content, Listing):
+        if isinstance(content, Listing | Columns):
             return content
         self.verify()
         if isinstance(content, Trie):
-            return packing.unpack(content, self.rows, thread_count(threads))
-        return content.listing(self.vocabulary, self.rows, thread_count(threads))
+            return columns_of(content, self.rows)
+        return content.listing(self.vocabulary, self.rows, threads)
+
+    def listing(self, threads: int | None = None) -> Listing:
+        rows = self.listed(thread_count(threads))
+        return rows if isinstance(rows, Listing) else rows.listing(thread_count(threads))
 
     def verify(self) -> None:
         """Check every checksum of the file behind the table, so that damage is never copied."""
@@ -81,4 +88,5 @@ class Table:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.verify()
-        return Table, (self.vocabulary, self.content, self.fallback, self.rows)
+        content = self.layout() if isinstance(self.content, Columns) else self.content
+        return Table, (self.vocabulary, content, self.fallback, self.rows)

@@ -38,6 +38,12 @@ def capacity(followers: int) -> int:
 
 
 @inline
+def followers_in(slots: int) -> int:
+    """The inverse of `capacity`."""
+    return slots - max(slots - _WINDOW + 1, 0) // 3
+
+
+@inline
 def home(word: int, slots: int, spacing: int) -> int:
     """Where in a range of `slots` the word belongs. `spacing` is 2^32 over the vocabulary size."""
     return multiply_low(multiply_low(word, spacing), slots) >> 32

@@ -42,13 +42,18 @@ def save(model: Any, output: str, format: str | None, threads: int | None, as_js
 @options.valid
 @options.prune
 @options.size
+@options.limits
 @options.reading
 @options.vocabulary
 @options.as_json
 @options.running
 def train(texts: list[str], output: str, format: str | None, as_json: bool, **rest: Any) -> None:
     """Count text and smooth the counts into a model."""
+    from smoothgram.formats.model_files import format_for
+
     check_model_output(output, format, *texts, *rest["counts"], rest["vocab"], rest["valid"])
+    if (rest["memory"] or rest["cluster"]) and format_for(output, format) == "kenlm":
+        raise click.UsageError("KenLM's binary is built in memory; write .sgram or ARPA.")
     save(
         smoothgram.train(paths(texts) or None, **given(rest)),
         output,

@@ -88,6 +88,16 @@ counts = together(
     click.option("--counts", multiple=True, metavar="COUNTS...", help="Count files to add."),
     click.option("-n", "--order", type=int, help="N-gram length.  [default: 5, or the counts']"),
 )
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="A Dask scheduler to work on, or `local`."
+)
+limits = together(
+    click.option(
+        "--memory", metavar="2G", help="Stay under this, in shards.  [default: what is free]"
+    ),
+    click.option("--temp", metavar="FOLDER", help="Where shards go.  [default: the system's]"),
+    cluster,
+)
 size = click.option("--size", type=int, metavar="NGRAMS", help="Keep at most this many n-grams.")
 valid = click.option("--valid", metavar="TEXT", help="Held-out text, to tune parameters on.")
 prune = click.option(

@@ -6,6 +6,7 @@ left sorts them by k-gram. Each carries the row of its (k-1)-gram, which is the 
 An occurrence is the int64 `row << 32 | position of its first word`.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from smoothgram.rows.keys import WORD_MASK
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose, prefetch
 from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.memory import OutOfRoom
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
@@ -27,7 +29,7 @@ _OCCURRENCES, _ROWS, _LAST_ROW, _TALLY_WIDTH = 0, 1, 2, 4  # a word's tally, in 
 _NO_WORD = -1
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     """An order being counted. Those that start with word w are `firsts[w]` to `firsts[w + 1]`."""
 
     keys: Array
@@ -37,10 +39,16 @@ class _Rows(NamedTuple):
 
 
 def count_ngrams(
-    tokens: Array, vocabulary: Vocabulary, order: int, threads: int, bursts: bool = False
+    tokens: Array,
+    vocabulary: Vocabulary,
+    order: int,
+    threads: int,
+    bursts: bool = False,
+    most_rows: int | None = None,
 ) -> Counts:
-    """Count a `TrainingText`'s tokens."""
+    """Count a `TrainingText`'s tokens. Raises OutOfRoom rather than pass `most_rows` in all."""
     counter = NgramCounter(tokens, vocabulary.size, threads)
+    counter.room = math.inf if most_rows is None else most_rows
     with progress("Counting", order) as advance:
         orders = []
         for counts in counter.orders(order, bursts):
@@ -52,11 +60,25 @@ def count_ngrams(
 class NgramCounter:
     """Holds the working arrays. `occurrences` are those of the order last counted, sorted."""
 
-    def __init__(self, tokens: Array, words: int, threads: int) -> None:
-        self._tokens, self._words, self._threads = tokens, words, threads
-        self.occurrences = np.empty(len(tokens), np.int64)
-        self._spare = np.empty(len(tokens), np.int64)
-        self._lefts = np.empty(len(tokens), np.uint32)
+    room: float = math.inf  # for more rows
+
+    def __init__(
+        self,
+        tokens: Array,
+        words: int,
+        threads: int,
+        stride: int = 1,
+        positions: Array | None = None,
+    ) -> None:
+        """With a `stride`, only n-grams that end each run of so many tokens count.
+
+        `positions` then tell where in the text each of those runs stood.
+        """
+        self._tokens, self._words, self._threads, self._stride = tokens, words, threads, stride
+        self._positions = np.zeros(0, np.int64) if positions is None else positions
+        size = len(tokens) // stride
+        self.occurrences, self._spare = np.empty(size, np.int64), np.empty(size, np.int64)
+        self._lefts = np.empty(size, np.uint32)
         # Each share of the work has a tally for every word, which must not outweigh the text.
         shares = max(1, min(threads, len(tokens) // (4 * words), len(tokens) >> 16))
         self._tallies = np.empty((shares, words + 1, _TALLY_WIDTH), np.uint32)
@@ -73,20 +95,22 @@ class NgramCounter:
     def _bursts(self, rows: int) -> Array:
         bursts = np.zeros((len(BURST_GAPS), rows), np.uint32)
         run_all(
-            lambda at: _count_bursts(self.occurrences, BURST_GAPS[at], bursts[at]),
+            lambda at: _count_bursts(
+                self.occurrences, self._stride, self._positions, BURST_GAPS[at], bursts[at]
+            ),
             range(len(BURST_GAPS)),
             self._threads,
         )
         return bursts
 
-    def count_words(self) -> _Rows:
+    def count_words(self) -> Rows:
         run_all(
-            lambda run: _number(self.occurrences[run], run.start + 1),
-            slices(len(self._tokens), 1 << 20),
+            lambda run: _number(self.occurrences[run], run.start + 1, self._stride),
+            slices(len(self.occurrences), 1 << 20),
             self._threads,
         )
         shares = len(self._tallies)
-        cuts = np.arange(shares + 1) * len(self._tokens) // shares
+        cuts = np.arange(shares + 1) * len(self.occurrences) // shares
         starts, _ = self._sort_by_left_word(cuts, _NO_WORD, np.zeros((shares, 1), np.uint32))
         run_all(
             lambda run: _set_word_rows(self.occurrences, starts, run.start, run.stop),
@@ -95,9 +119,9 @@ class NgramCounter:
         )
         ids = np.arange(self._words + 1)
         counts = np.diff(starts).astype(np.uint32)
-        return _Rows(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
+        return Rows(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
 
-    def extend(self, lower: _Rows) -> tuple[Array, _Rows]:
+    def extend(self, lower: Rows) -> tuple[Array, Rows]:
         """Count the next order, which also gives the adjusted counts of `lower`."""
         shares = len(self._tallies)
         adjusted = np.zeros(len(lower.keys), np.uint32)
@@ -109,16 +133,24 @@ class NgramCounter:
         adjusted[sentence_initial] = lower.counts[sentence_initial]
 
         size = firsts[-1]
-        rows = _Rows(
+        self.room -= size
+        if self.room < 0:
+            raise OutOfRoom
+        rows = Rows(
             np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size, np.uint32), firsts
         )
 
         def collect(run: slice) -> None:
             _merge_equal(self.occurrences, starts, run.start, run.stop, rows)
-            _link_prefixes(lower, run.start, run.stop, rows)
+            _fetch_suffix_keys(lower, run.start, run.stop, rows)
+            self.link_words(lower, run, rows)
 
         run_all(collect, self._word_runs(starts), self._threads)
         return adjusted, rows
+
+    def link_words(self, lower: Rows, words: slice, rows: Rows) -> None:
+        """Turn the keys of the rows that start with `words` from their suffixes' into their own."""
+        _link_prefixes(lower, words.start, words.stop, rows)
 
     def _row_starts(self, rows: Array) -> Array:
         return self.occurrences.searchsorted(rows << 32)
@@ -156,9 +188,9 @@ class NgramCounter:
 
 
 @kernel
-def _number(occurrences: Array, first: int) -> None:
+def _number(occurrences: Array, first: int, stride: int) -> None:
     for at in range(len(occurrences)):
-        occurrences[at] = first + at
+        occurrences[at] = (first + at) * stride
 
 
 @kernel
@@ -220,7 +252,7 @@ def _scatter(occurrences: Array, lefts: Array, cursors: Array, moved: Array) -> 
 
 @kernel
 def _merge_equal(
-    occurrences: Array, starts: Array, first_word: int, end_word: int, rows: _Rows
+    occurrences: Array, starts: Array, first_word: int, end_word: int, rows: Rows
 ) -> None:
     """Make a row of each run of equal suffixes, and point its occurrences at that row."""
     for word in range(first_word, end_word):
@@ -235,12 +267,16 @@ def _merge_equal(
 
 
 @kernel
-def _link_prefixes(lower: _Rows, first_word: int, end_word: int, rows: _Rows) -> None:
-    """Fill the keys. The prefix of w + s is w + prefix(s), so a merge finds it among w's rows."""
+def _fetch_suffix_keys(lower: Rows, first_word: int, end_word: int, rows: Rows) -> None:
     last = rows.firsts[end_word] - 1
     for row in range(rows.firsts[first_word], last + 1):
         prefetch(lower.keys, rows.suffixes[unsigned(min(row + 2 * _AHEAD, last))])
         rows.keys[unsigned(row)] = lower.keys[rows.suffixes[unsigned(row)]]
+
+
+@kernel
+def _link_prefixes(lower: Rows, first_word: int, end_word: int, rows: Rows) -> None:
+    """The prefix of w + s is w + prefix(s), so a merge finds it among w's rows."""
     for word in range(first_word, end_word):
         keys, prefix = rows.keys[rows.firsts[word] : rows.firsts[word + 1]], lower.firsts[word]
         for at in range(len(keys)):
@@ -252,10 +288,15 @@ def _link_prefixes(lower: _Rows, first_word: int, end_word: int, rows: _Rows) ->
 
 
 @kernel
-def _count_bursts(occurrences: Array, gap: int, bursts: Array) -> None:
+def _count_bursts(
+    occurrences: Array, stride: int, positions: Array, gap: int, bursts: Array
+) -> None:
     """A row's occurrences are in order of position, since every pass is stable."""
-    before = -1 << 32
+    row_before, free_from = -1, 0
     for occurrence in occurrences:
-        is_new = occurrence - before > gap
-        bursts[unsigned(occurrence >> 32)] += is_new
-        before = choose(is_new, occurrence, before)
+        row, position = occurrence >> 32, occurrence & WORD_MASK
+        if len(positions):
+            position = positions[np.uint32(position) // np.uint32(stride)]
+        is_new = (row != row_before) | (position >= free_from)
+        bursts[unsigned(row)] += is_new
+        row_before, free_from = row, choose(is_new, position + gap + 1, free_from)

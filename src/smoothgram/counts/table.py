@@ -22,6 +22,13 @@ class OrderCounts:
     # stretches of that many tokens it takes to cover the n-gram's occurrences.
     bursts: Array | None = None
 
+    def select(self, rows: Array) -> "OrderCounts":
+        """Some rows, with their links as they are."""
+        columns = (self.keys, self.suffixes, self.counts, self.adjusted)
+        keys, suffixes, counts, adjusted = (column[rows] for column in columns)
+        bursts = None if self.bursts is None else self.bursts[:, rows]
+        return OrderCounts(keys, suffixes, counts, adjusted, bursts)
+
 
 @dataclass(frozen=True)
 class Counts:

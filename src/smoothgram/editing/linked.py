@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.logarithm import powers_of_ten, store_log10
-from smoothgram.backoff.packing import damaged_table
 from smoothgram.rows.index import ABSENT, link_all_suffixes
 from smoothgram.rows.keys import make_keys, new_positions
 from smoothgram.rows.sums import gather, sum_into

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.logarithm import powers_of_ten
-from smoothgram.backoff.packing import damaged_table
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
 from smoothgram.editing.linked import Order, normalised_listing

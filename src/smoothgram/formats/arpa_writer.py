@@ -4,15 +4,16 @@ Fields are separated by tabs, every line below the top order has a back-off, eve
 suffix is listed, and n-grams are sorted as the unigrams are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import IO
 
 import numpy as np
 
-from smoothgram.backoff.listing import Level, Listing
-from smoothgram.backoff.plain import plain_listing
+from smoothgram.backoff.columns import Columns
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.plain import plain_values, require_plain
 from smoothgram.formats.arpa_header import format_header
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, write_decimal
 from smoothgram.formats.ngram_text import NgramSpeller, Speller
@@ -22,7 +23,7 @@ from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
-from smoothgram.text.word_index import BEGIN
+from smoothgram.text.word_index import BEGIN, UNKNOWN
 
 LOG10_ZERO = -99.0
 MISSING_UNKNOWN_LOG10 = -100.0  # what KenLM gives <unk> where a file lacks it
@@ -30,46 +31,58 @@ MISSING_UNKNOWN_LOG10 = -100.0  # what KenLM gives <unk> where a file lacks it
 _TAB, _LF = b"\t\n"
 
 
+# Gives some rows' words, an n-gram a column, their log10s, and their back-offs if they have any.
+_Fetch = Callable[[], tuple[Array, Array, Array]]
+
+
 def write(stream: IO[bytes], model: StoredModel, threads: int, as_lmplz: bool = False) -> None:
     """`as_lmplz` gives <s> log-probability 0, and records no padding."""
-    vocabulary = model.table.vocabulary
-    listing = plain_listing(model.table, threads, "written as ARPA")
-    if as_lmplz:
-        keys, log10s, backoffs = listing.levels[0]
-        unigrams = Level(keys, np.where(keys == BEGIN, np.float32(0), log10s), backoffs)
-        listing, vocabulary = (
-            Listing([unigrams, *listing.levels[1:]]),
-            replace(vocabulary, padded_size=0),
-        )
+    table, vocabulary = model.table, model.table.vocabulary
+    require_plain(table, "written as ARPA")
+    rows, speller = table.listed(threads), NgramSpeller(vocabulary)
     # Decoders refuse a file with no markers, so a model without them gets impossible ones.
-    first_word = 0 if vocabulary.is_open else 1
-    sizes = [vocabulary.size - first_word, *listing.sizes[1:]]
-    stream.write(format_header(sizes, model.recipe, vocabulary))
-    speller = NgramSpeller(vocabulary)
+    sizes = [vocabulary.size - (not vocabulary.is_open), *rows.sizes[1:]]
+    recorded = replace(vocabulary, padded_size=0) if as_lmplz else vocabulary
+    stream.write(format_header(sizes, model.recipe, recorded))
+
+    def format_run(fetch: _Fetch) -> tuple[int, Array]:
+        words, *values = fetch()
+        log10s, backoffs = plain_values(table, len(words), words[0] == BEGIN, words[-1], *values)
+        if len(words) == 1 and as_lmplz:
+            log10s = np.where(words[0] == BEGIN, np.float32(0), log10s)
+        if len(words) == 1 and words[0, 0] == UNKNOWN and not vocabulary.is_open:
+            words, log10s, backoffs = words[:, 1:], log10s[1:], backoffs[1:]
+        text = speller.buffer(words, 2 * MAX_NUMBER_BYTES)
+        return len(log10s), text[: _format_lines(speller.speller, words, log10s, backoffs, text)]
+
     with progress("Writing", sum(sizes)) as advance:
         for order in range(1, len(sizes) + 1):
             stream.write(f"\n\\{order}-grams:\n".encode())
-            for rows, text in _section(listing, order, first_word, speller, threads):
+            for count, text in ordered_map(format_run, _runs(rows, order, speller), threads):
                 stream.write(text.data)
-                advance(rows)
+                advance(count)
     stream.write(b"\n\\end\\\n")
 
 
-def _section(
-    listing: Listing, order: int, first_word: int, speller: NgramSpeller, threads: int
-) -> Iterator[tuple[int, Array]]:
-    keys, log10s, backoffs = listing.levels[order - 1]
-    first = first_word if order == 1 else 0
-    columns = keys[first:], log10s[first:], log10s[:0] if backoffs is None else backoffs[first:]
+def _runs(rows: Listing | Columns, order: int, speller: NgramSpeller) -> Iterator[_Fetch]:
+    if isinstance(rows, Listing):
+        keys, log10s, backoffs = rows.levels[order - 1]
+        backoffs = log10s[:0] if backoffs is None else backoffs
 
-    def format_piece(keys: Array, log10s: Array, backoffs: Array, rows: slice) -> tuple[int, Array]:
-        words = spell_out(listing.keys[: order - 1], keys[rows])
-        text = speller.buffer(words, 2 * MAX_NUMBER_BYTES)
-        size = _format_lines(speller.speller, words, log10s[rows], backoffs[rows], text)
-        return words.shape[1], text[:size]
+        def fetch_listed(run: slice) -> tuple[Array, Array, Array]:
+            return spell_out(rows.keys[: order - 1], keys[run]), log10s[run], backoffs[run]
 
-    pieces = speller.pieces(order, len(keys) - first)
-    return ordered_map(partial(format_piece, *columns), pieces, threads)
+        yield from (partial(fetch_listed, run) for run in speller.pieces(order, len(keys)))
+        return
+    columns = rows.orders[order - 1]
+
+    def fetch(words: Array, first: int) -> tuple[Array, Array, Array]:
+        run = slice(first, first + words.shape[1])
+        return np.ascontiguousarray(words), columns.log10s[run], columns.backoffs[run]
+
+    for run, words in rows.spelled(order):
+        for own in speller.pieces(order, words.shape[1]):
+            yield partial(fetch, words[:, own], run.start + own.start)
 
 
 @inline

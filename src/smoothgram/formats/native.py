@@ -7,8 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, SHORTER_CONTEXT, Fallback
-from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.packing import Assembly, Packer
+from smoothgram.backoff.packing import Assembly, packer_for
 from smoothgram.backoff.table import Table
 from smoothgram.backoff.trie import SLOTS, Trie
 from smoothgram.formats import tensor_file
@@ -55,11 +54,9 @@ def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
 
 def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
     content = table.content
-    if not isinstance(content, Trie | Listing):
-        content = table.listing(threads)
     if isinstance(content, Trie):
         return {name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")}
-    packer = Packer(content, threads)
+    packer = packer_for(table.listed(threads), threads)
     assembly = Assembly(packer.slots)
 
     def wraps() -> Iterator[Array]:

@@ -13,6 +13,7 @@ import xxhash
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.memory import forget_pages
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import slices
 
@@ -60,6 +61,7 @@ def write(stream: IO[bytes], metadata: Mapping[str, str], tensors: Mapping[str, 
                 for run in slices(len(data), _PAGE_BYTES):
                     digest.update(data[run].data)
                     pages.write(data[run])
+                    forget_pages(data[run])
                     advance(run.stop - run.start)
             digests.append(digest.digest())
     pages.write(np.frombuffer(b"".join(digests), np.uint8))
@@ -83,6 +85,15 @@ class _PageWriter:
     def finish(self) -> None:
         self._stream.write(self._page[: self._used].data)
         self._used = 0
+
+
+def _digest_of(array: Array) -> bytes:
+    digest, data = xxhash.xxh3_64(), array.reshape(-1).view(np.uint8)
+    for run in slices(len(data), _QUICK_CHECK_BYTES):
+        digest.update(data[run].data)
+        if len(data) > _QUICK_CHECK_BYTES:
+            forget_pages(data[run])
+    return digest.digest()
 
 
 def is_tensor_file(head: bytes) -> bool:
@@ -133,7 +144,7 @@ class TensorFile:
 
     def verify(self, largest: float = math.inf) -> None:
         for name, part, digest in self._unchecked:
-            if part.nbytes <= largest and xxhash.xxh3_64_digest(part.reshape(-1).data) != digest:
+            if part.nbytes <= largest and _digest_of(part) != digest:
                 raise self.damaged(f"the checksum of its {name} is wrong")
         self._unchecked = [entry for entry in self._unchecked if entry[1].nbytes > largest]
 

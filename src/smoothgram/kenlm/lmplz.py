@@ -1,13 +1,16 @@
 """Training as KenLM's `lmplz` reads its text."""
 
+import re
 from argparse import Namespace
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from smoothgram.formats import arpa_writer
 from smoothgram.runtime.errors import SmoothgramError, printable
 from smoothgram.runtime.files import display_name, open_output
+from smoothgram.runtime.memory import parse_size
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
 from smoothgram.text.framing import Framed, Framing, frame
@@ -15,9 +18,12 @@ from smoothgram.text.sources import Block
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.training_text import TextReader
 from smoothgram.text.word_index import SPECIAL_WORDS
-from smoothgram.training.counted import TextOptions, count_text
+from smoothgram.training.budget import MEGABYTE, Appetite, Limits, counted_within
+from smoothgram.training.counted import TextOptions
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
+
+_LEAST_USEFUL_MEMORY = 500 * MEGABYTE  # its -S bounds only its sorting, so scripts give less
 
 
 class _Reader(TextReader):
@@ -57,8 +63,10 @@ def run(given: Namespace) -> None:
     smoother = KneserNey(None, given.interpolate_unigrams, fixed)
     options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
     thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
-    counted = count_text(given.text, given.order, options, threads)
-    stored = smooth(counted, smoother, threads, None, thresholds).stored
+    with counted_within(
+        _limits(given), given.text, given.order, options, Appetite(), threads
+    ) as counted:
+        stored = smooth(counted, smoother, threads, None, thresholds).stored
     with open_output(given.arpa) as stream:
         if given.verbose_header:
             source, words = printable(display_name(given.text)), stored.history["words"]
@@ -66,3 +74,15 @@ def run(given: Namespace) -> None:
             notes += "# Smoothing: Modified Kneser-Ney\n"
             stream.write(notes.encode())
         arpa_writer.write(stream, stored, threads, as_lmplz=True)
+
+
+def _limits(given: Namespace) -> Limits:
+    """To lmplz a bare number is kilobytes, and a prefix may be a folder or the start of a name."""
+    memory, size = None, (given.memory or "%").strip()
+    if not size.endswith("%"):
+        size = (
+            size + "K" if size.isdigit() else size[:-1] if re.fullmatch(r"\d+[bB]", size) else size
+        )
+        memory = max(parse_size(size), _LEAST_USEFUL_MEMORY)
+    prefix = given.temp_prefix and Path(given.temp_prefix)
+    return Limits(memory, prefix and (prefix if prefix.is_dir() else prefix.parent))

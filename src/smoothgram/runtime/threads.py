@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -56,6 +56,19 @@ def run_all(work: Callable[[Item], Result], items: Iterable[Item], threads: int)
     pool = ThreadPoolExecutor(threads)
     try:
         return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def completed_map(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> Iterator[tuple[int, Result]]:
+    """Each item's place and `work(item)`, as they finish."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        places = {pool.submit(work, item): place for place, item in enumerate(items)}
+        for future in as_completed(places):
+            yield places.pop(future), future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.fallback import FIXED_PENALTY
+from smoothgram.backoff.fallback import FIXED_PENALTY, Fallback
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.logarithm import store_log10
 from smoothgram.backoff.table import Table
@@ -74,15 +74,20 @@ def estimate(
             log10s.append(stored.probabilities)
             backoffs.append(stored.backoffs)
             advance(len(rows.keys))
-    if smoother.fallback(base).rule == FIXED_PENALTY:
-        backoffs = [np.zeros_like(column) for column in backoffs]
     keys = [rows.keys for rows in counts.orders]
     listing = Listing(list(map(Level, keys, log10s, [*backoffs, None]))).select(keep, threads)
-    vocabulary = counts.vocabulary
-    if keep[0] is not None:
-        vocabulary, base = vocabulary.subset(keep[0]), base[keep[0]]
+    vocabulary, fallback = final_words(smoother, counts.vocabulary, base, keep[0])
+    return Table(vocabulary, listing.with_padding(vocabulary.padding), fallback)
+
+
+def final_words(
+    smoother: Smoother, vocabulary: Vocabulary, base: Array, keep: Array | None
+) -> tuple[Vocabulary, Fallback]:
+    """The model's words, and its fallback over them."""
+    base = base.copy() if keep is None else base[keep]
+    vocabulary = vocabulary if keep is None else vocabulary.subset(keep)
     base[UNKNOWN] /= 1 + vocabulary.padding
-    return Table(vocabulary, listing.with_padding(vocabulary.padding), smoother.fallback(base))
+    return vocabulary, smoother.fallback(base)
 
 
 def base_distribution(
@@ -138,6 +143,8 @@ class Step:
                 probabilities[run[1]] = found.probabilities
 
         run_all(work, context_runs(self.rows.keys, contexts), threads)
+        if self.smoother.fallback(np.ones(0)).rule == FIXED_PENALTY:
+            stored.backoffs.fill(0)
         return probabilities, stored
 
     def estimate(self, below: Array, contexts: slice, run: slice) -> Estimate:

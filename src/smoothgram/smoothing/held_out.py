@@ -3,11 +3,12 @@
 Only the contexts that the text meets matter, and their followers with equal counts are merged.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.statistics import totals_of
+from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import make_keys
 from smoothgram.rows.search import follower_rows, history_lengths, rows_ending_at
@@ -20,7 +21,9 @@ from smoothgram.text.word_index import UNKNOWN
 _BITS = 10  # counts that fit in this many are merged
 
 
-class _Order(NamedTuple):
+class ReducedOrder(NamedTuple):
+    """Of one order, or of a shard's part of it."""
+
     rows: Rows  # its first rows, of weight 0, are the n-grams of the tokens `hits`
     keep: Array | None
     tokens: Array  # those whose context was seen
@@ -29,19 +32,35 @@ class _Order(NamedTuple):
 
 
 class HeldOut:
-    def __init__(self, counts: Counts, keep: driver.Keep, tokens: Array, threads: int) -> None:
-        """`tokens` are as `text/framing.py` makes them."""
+    def __init__(
+        self,
+        counts: Counts,
+        keep: driver.Keep,
+        tokens: Array,
+        threads: int,
+        totals: Sequence[Totals] = (),
+        parts: Sequence[ReducedOrder] | None = None,
+    ) -> None:
+        """`tokens` are as `text/framing.py` makes them.
+
+        For counts in shards, `counts` are the unigrams, and the last two arguments are the rest.
+        """
         self._counts, self._keep = counts, keep
-        self._totals = [totals_of(counts, order + 1, threads) for order in range(counts.order)]
+        self._totals = totals or [totals_of(counts, at + 1, threads) for at in range(counts.order)]
         self._words = tokens & np.uint32(WORD_BITS)
         self._scored = (tokens != SENTENCE_START) & counts.vocabulary.listed_mask()[self._words]
         self._sharers = np.where(self._words == UNKNOWN, 1 + counts.vocabulary.padding, 1)
-        self._longest = np.minimum(history_lengths(tokens) + 1, counts.order)
-        found = rows_ending_at([rows.keys for rows in counts.orders], tokens)
-        self._orders = [
-            _reduce(order, counts.orders[order - 1], keep[order - 1], *found[order - 1])
-            for order in range(2, counts.order + 1)
-        ]
+        self._longest = np.minimum(history_lengths(tokens) + 1, len(self._totals))
+        if parts is None:
+            found, numbers = (
+                rows_ending_at([rows.keys for rows in counts.orders], tokens),
+                np.arange(len(tokens)),
+            )
+            parts = [
+                reduce_order(at + 1, counts.orders[at], keep[at], numbers, *found[at])
+                for at in range(1, counts.order)
+            ]
+        self._parts = parts
         self._cache: dict[tuple[int, str], tuple[Array, Array]] = {}
 
     def nats_per_token(self, smoother: Smoother) -> float:
@@ -67,7 +86,7 @@ class HeldOut:
         """For each token, p at this order is the first plus the second times the p below."""
         key = (order, repr(plan.parameters))
         if key not in self._cache:
-            if len(self._cache) > 5 * len(self._totals):
+            if len(self._cache) > 2 * len(self._totals):
                 del self._cache[next(iter(self._cache))]
             self._cache[key] = self._work_out(smoother, plan, order, base)
         self._cache[key] = self._cache.pop(key)
@@ -78,19 +97,27 @@ class HeldOut:
     ) -> tuple[Array, Array]:
         own, passed = np.zeros(len(self._words)), np.ones(len(self._words))
         if order == 1:
-            rows, keep = self._counts.orders[0], self._keep[0]
-            return driver.estimate_unigrams(rows, smoother, plan, base, keep)[self._words], own
-        part = self._orders[order - 2]
-        nothing_below = np.zeros(len(part.rows.keys))
-        found = driver.combine(part.rows, plan.split(part.rows), nothing_below, True, part.keep)
-        own[part.hits] = found.probabilities[: len(part.hits)]
-        passed[part.tokens] = found.backoffs[part.contexts]
+            unigrams, keep = self._counts.orders[0], self._keep[0]
+            return driver.estimate_unigrams(unigrams, smoother, plan, base, keep)[self._words], own
+        for rows, keep, tokens, contexts, hits in self._parts:
+            if rows.order == order:
+                found = driver.combine(rows, plan.split(rows), np.zeros(len(rows.keys)), True, keep)
+                own[hits], passed[tokens] = (
+                    found.probabilities[: len(hits)],
+                    found.backoffs[contexts],
+                )
         return own, passed
 
 
-def _reduce(
-    order: int, counts: OrderCounts, keep: Array | None, context_rows: Array, ngram_rows: Array
-) -> _Order:
+def reduce_order(
+    order: int,
+    counts: OrderCounts,
+    keep: Array | None,
+    numbers: Array,
+    context_rows: Array,
+    ngram_rows: Array,
+) -> ReducedOrder:
+    """`numbers` tell which of all the tokens these are."""
     tokens, hits = np.flatnonzero(context_rows >= 0), np.flatnonzero(ngram_rows >= 0)
     met, contexts = np.unique(context_rows[tokens], return_inverse=True)
     rows, owners = follower_rows(counts.keys, met)
@@ -112,4 +139,6 @@ def _reduce(
     weights = np.concatenate([np.zeros(len(hits)), weights, np.ones((~small).sum())])
     keys = make_keys(owners, np.zeros_like(owners))
     reduced = Rows(order, raw, adjusted, keys, slice(0, len(met)), weights=weights)
-    return _Order(reduced, None if keep is None else kept > 0, tokens, contexts, hits)
+    return ReducedOrder(
+        reduced, None if keep is None else kept > 0, numbers[tokens], contexts, numbers[hits]
+    )

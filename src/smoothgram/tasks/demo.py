@@ -25,7 +25,7 @@ from smoothgram.text.sources import Corpus
 from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.counted import Counted, TextOptions, count_text
 from smoothgram.training.pipeline import smooth
-from smoothgram.training.validation import as_framed, hold_out
+from smoothgram.training.validation import as_framed, tenth_of
 
 LECTURE_SENTENCE = "I spent three years before the mast"
 
@@ -134,10 +134,10 @@ def demo(
     options = TextOptions(tokenizer="words", lowercase=True, boundaries=False, encoding=encoding)
     counted = whole = count_text(corpus, 3, options, threads)
     tokens, is_enough = np.asarray(whole.tokens), whole.history["words"] >= _FEWEST_TOKENS
-    parts = hold_out(tokens, whole.counts.vocabulary) if is_enough else None
+    parts = whole.set_aside(tenth_of(len(tokens)), threads) if is_enough else None
     if parts is None or len(parts[1]) <= _SENTENCE_WORDS:
         raise SmoothgramError(f"the demo needs a text of {_FEWEST_TOKENS} words or more")
-    rest, held = whole.recounted(parts[0], threads), parts[1]
+    rest, held = parts
     if sentence is None:
         sentence = LECTURE_SENTENCE
         if np.isinf(_model(whole, "mle", 2).score(sentence)) or not _knows(whole, sentence):

@@ -34,7 +34,7 @@ class WordCollector:
     def __init__(self, unknown: str = DEFAULT_UNKNOWN, also_unknown: Sequence[str] = ()) -> None:
         self._lock = threading.Lock()
         self._room = 1 << 14
-        self._index = word_index.empty_index(2 * self._room)
+        self._index = _index_for(self._room)
         self._spellings = np.frombuffer(f"{unknown}\n<s>\n</s>\n".encode(), np.uint8).copy()
         self._used = np.array([SPECIAL_WORDS, len(self._spellings)], np.int64)
         fixed = dict.fromkeys([unknown, *also_unknown], UNKNOWN)
@@ -56,12 +56,18 @@ class WordCollector:
         return ids
 
     def words(self) -> Spans:
-        """The words so far, in order of id."""
-        return line_spans(self._spellings[: self._used[_BYTES]])
+        """The words in order of id. This ends the collecting, and frees its memory."""
+        spellings, self._spellings = self._spellings, np.zeros(0, np.uint8)
+        self._index = _index_for(1)
+        return line_spans(spellings[: self._used[_BYTES]])
 
     @property
     def size(self) -> int:
         return int(self._used[_WORDS])
+
+    @property
+    def spelling_bytes(self) -> int:
+        return int(self._used[_BYTES])
 
     def _grow(self, more_bytes: int) -> None:
         needed = int(self._used[_BYTES]) + more_bytes
@@ -76,11 +82,16 @@ class WordCollector:
             self._spellings = larger
         elif self.size >= self._room:
             self._room *= 2
-            index = word_index.empty_index(2 * self._room)
+            index = _index_for(self._room)
             word_index.move_words(self._index, index)
             self._index = index
         else:
             raise SmoothgramError("thousands of this text's words were made to share one hash")
+
+
+def _index_for(room: int) -> WordIndex:
+    """A sparse index is faster, as long as its size is no burden."""
+    return word_index.empty_index(room + min(room, 1 << 20))
 
 
 @kernel

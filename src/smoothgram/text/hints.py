@@ -8,20 +8,23 @@ import numpy as np
 
 from smoothgram.runtime.errors import quoted
 from smoothgram.runtime.messages import notice
-from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.runtime.threads import slices
+from smoothgram.text.vocabulary import Vocabulary, as_lines
 
+_ENOUGH = 1 << 22
 _NO_BREAK = "\u00a0\u202f"
 _NO_BREAK_IN_WORD = re.compile(f"[^\n][{_NO_BREAK}]|[{_NO_BREAK}][^\n]")
 
 
 def about_vocabulary(vocabulary: Vocabulary) -> None:
-    spans = vocabulary.spans
-    not_ascii = np.unique(np.searchsorted(spans.ends, np.flatnonzero(spans.text >= 0xC0)))
-    if not len(not_ascii):
+    if vocabulary.spellings.max() < 0x80:
         return
-    text = spans.text.tobytes()
-    bounds = zip(spans.starts[not_ascii].tolist(), spans.ends[not_ascii].tolist(), strict=True)
-    words = b"\n".join([text[start:end] for start, end in bounds]).decode()
+    spans, words = vocabulary.spans, ""
+    for run in slices(len(spans.text), 1 << 22):  # a sample is enough, of a huge vocabulary
+        if len(words) < _ENOUGH:
+            leads = run.start + np.flatnonzero(spans.text[run] >= 0xC0)
+            which = np.unique(spans.ends.searchsorted(leads.astype(np.uint32)))
+            words += as_lines(spans, which).tobytes().decode()
     if found := _NO_BREAK_IN_WORD.search(words):
         word = words.split("\n")[words.count("\n", 0, found.start())]
         notice(

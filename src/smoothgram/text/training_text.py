@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ class TextReader:
             self.sentences += piece.sentences
             self.words += piece.words
             self.skipped_lines += piece.skipped_lines
-            if self.options.needs_counts or self.skip_bad_lines:
+            if self.options.needs_counts or self.options.closed_vocab or self.skip_bad_lines:
                 self._tally(piece.tokens)
             yield piece.tokens
 
@@ -89,6 +90,10 @@ class TextReader:
         counts = self._counts[: len(words.starts)] if len(self._counts) else None
         vocabulary, ids = self.options.choose(words, counts, self.listed, self.recipe.boundaries)
         if not vocabulary.is_open:
+            if not np.asarray(counts)[ids > END].any():
+                raise SmoothgramError(
+                    "there is no text to train on: no word is in the closed vocabulary"
+                )
             ids[ids == UNKNOWN] = vocabulary.size
         if self.recipe.tokenizer == "whitespace":
             hints.about_vocabulary(vocabulary)
@@ -123,15 +128,20 @@ class TextReader:
 def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> TrainingText:
     pieces, size = [], 0
     for piece in reader.pieces(corpus, threads):
-        pieces.append((size, piece))
+        pieces.append(piece)
         size += len(piece)
         if size > MAX_TOKENS_IN_MEMORY:
-            raise SmoothgramError("past the limit of 2^31 tokens in memory; pass --memory")
+            raise SmoothgramError("past the limit of 2^31 tokens in memory; `train` can use shards")
+    return join_pieces(pieces, reader, threads)
+
+
+def join_pieces(pieces: list[Array], reader: TextReader, threads: int) -> TrainingText:
+    """All of a reader's pieces. It empties the list, to free them."""
     vocabulary, ids = reader.finish()
-    tokens = np.empty(size, np.uint32)
-    run_all(lambda placed: renumber(placed[1], ids, tokens[placed[0] :]), pieces, threads)
-    if not vocabulary.is_open and not ((tokens > END) & (tokens < vocabulary.size)).any():
-        raise SmoothgramError("there is no text to train on: no word is in the closed vocabulary")
+    starts = [0, *accumulate(map(len, pieces))]
+    tokens = np.empty(starts[-1], np.uint32)
+    run_all(lambda at: renumber(pieces[at], ids, tokens[starts[at] :]), range(len(pieces)), threads)
+    pieces.clear()
     return TrainingText(tokens, vocabulary, reader.sentences, reader.words)
 
 

@@ -17,6 +17,7 @@ from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import prefetch
 from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.threads import slices
 from smoothgram.text import word_index
 from smoothgram.text.splitting import Spans
 from smoothgram.text.word_index import BEGIN, END, LINE_END, SPECIAL_WORDS, UNKNOWN, WordIndex
@@ -141,7 +142,11 @@ class Words(Sequence[str]):
 
 def line_spans(text: Array) -> Spans:
     """Each line of a uint8 array, without its LF."""
-    ends = np.flatnonzero(text == 10).astype(np.uint32)
+    runs = [
+        run.start + np.flatnonzero(text[run] == 10).astype(np.uint32)
+        for run in slices(len(text), 1 << 22)
+    ]
+    ends = np.concatenate([np.zeros(0, np.uint32), *runs], dtype=np.uint32, casting="unsafe")
     starts = np.zeros_like(ends)
     starts[1:] = ends[:-1] + 1
     return Spans(text, starts, ends)
@@ -161,13 +166,14 @@ def arrange(words: Spans, keep: Array | None = None) -> tuple[Vocabulary, Array]
     """
     hashes = np.empty(len(words.starts), np.uint64)
     word_index.hash_words(words, hashes)
-    ordinary = np.arange(SPECIAL_WORDS, len(hashes))
+    ordinary = np.arange(SPECIAL_WORDS, len(hashes), dtype=np.uint32)
     if keep is not None:
         ordinary = ordinary[keep[SPECIAL_WORDS:]]
     ordinary = ordinary[np.argsort(hashes[ordinary])]
     _break_ties_by_spelling(words, ordinary, hashes[ordinary])
-    order = np.concatenate([np.arange(SPECIAL_WORDS), ordinary])
-    ids = np.full(len(hashes), UNKNOWN, np.uint32)
+    order = np.concatenate([np.arange(SPECIAL_WORDS, dtype=np.uint32), ordinary])
+    del hashes, ordinary
+    ids = np.full(len(words.starts), UNKNOWN, np.uint32)
     ids[order] = np.arange(len(order))
     return _from_ordered(words, order), ids
 
@@ -182,10 +188,15 @@ def spelling(words: Spans, word: int) -> bytes:
     return words.text[words.starts[word] : words.ends[word]].tobytes()
 
 
+def as_lines(words: Spans, which: Array) -> Array:
+    chosen = Spans(words.text, words.starts[which], words.ends[which])
+    lines = np.empty(int((chosen.ends - chosen.starts).sum()) + len(which), np.uint8)
+    _copy_as_lines(chosen, lines)
+    return lines
+
+
 def _from_ordered(words: Spans, order: Array) -> Vocabulary:
-    chosen = Spans(words.text, words.starts[order], words.ends[order])
-    spellings = np.empty(int((chosen.ends - chosen.starts).sum()) + len(order), np.uint8)
-    _copy_as_lines(chosen, spellings)
+    spellings = as_lines(words, order)
     index = word_index.empty_index(len(order) + 1)
     word_index.add_words(index, word_spans(["\n"]), np.array([LINE_END], np.uint32))
     word_index.add_words(index, line_spans(spellings), np.arange(len(order), dtype=np.uint32))

@@ -1,25 +1,39 @@
 """The first half of training: from a corpus to its counts."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from smoothgram.backoff.table import Table
 from smoothgram.counts.counting import count_ngrams
+from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.table import Counts
 from smoothgram.rows.keys import check_order
+from smoothgram.rows.search import rows_ending_at
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName, open_output
 from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing import driver
+from smoothgram.smoothing.base import Smoother
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import TextReader, read_training_text
+from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN, END
+from smoothgram.training import validation
+from smoothgram.training.pruning import keep_by_count
+
+if TYPE_CHECKING:
+    from smoothgram.smoothing.held_out import HeldOut
+    from smoothgram.smoothing.learned.examples import Examples
+    from smoothgram.smoothing.learned.network import Networks
+    from smoothgram.training.shards.sharded import Sharded
 
 DEFAULT_ORDER = 5
 
@@ -67,6 +81,86 @@ class Counted:
         with open_output(path) as stream:
             count_files.write(stream, self.counts, thread_count(threads))
 
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.counts.vocabulary
+
+    @property
+    def has_text(self) -> bool:
+        return self.tokens is not None
+
+    @property
+    def size(self) -> int:
+        """In tokens."""
+        return int(self.counts.orders[0].counts.sum()) if self.tokens is None else len(self.tokens)
+
+    @property
+    def unigrams(self) -> Counts:
+        return Counts(self.vocabulary, self.counts.orders[:1])
+
+    def totals(self, threads: int) -> list[Totals]:
+        if not self._totals:
+            self._totals.extend(
+                [totals_of(self.counts, at + 1, threads) for at in range(self.order)]
+            )
+        return self._totals
+
+    @cached_property
+    def _totals(self) -> list[Totals]:
+        return []
+
+    def set_aside(self, runs: Array, threads: int) -> tuple["Counted", Array] | None:
+        """The counts of the text without these runs, and their tokens; None if either is empty."""
+        parts = validation.set_aside(np.asarray(self.tokens), self.vocabulary, runs)
+        return parts and (self.recounted(parts[0], threads), parts[1])
+
+    def held_out(self, tokens: Array, thresholds: Sequence[int], threads: int) -> "HeldOut":
+        """What tuning on these tokens needs."""
+        from smoothgram.smoothing.held_out import HeldOut
+
+        keep = keep_by_count(self.counts, thresholds)
+        return HeldOut(self.counts, keep, tokens, threads, self.totals(threads))
+
+    def examples(self, tokens: Array, places: Array, threads: int) -> "Examples":
+        """What learning from the tokens at `places`, in that order, needs."""
+        from smoothgram.smoothing.learned.examples import assemble, pieces_of
+        from smoothgram.smoothing.learned.traits import traits_by_order
+
+        found = rows_ending_at([rows.keys for rows in self.counts.orders], tokens)
+        totals, numbers = self.totals(threads), np.arange(len(places))
+        pieces = (
+            piece
+            for traits, (contexts, ngrams) in zip(
+                traits_by_order(self.counts, totals, threads), found, strict=True
+            )
+            for piece in pieces_of(traits, numbers, contexts[places], ngrams[places])
+        )
+        return assemble(pieces, len(places), self.order, totals[0].words, None)
+
+    def table(
+        self,
+        smoother: Smoother,
+        networks: "Networks | None",
+        thresholds: Sequence[int],
+        threads: int,
+    ) -> Table:
+        """The smoothed and pruned model. `networks` are those that `learned` fitted."""
+        plans = map(smoother.plan, self.totals(threads))
+        if networks:
+            from smoothgram.smoothing.learned.plans import learned_plan
+            from smoothgram.smoothing.learned.traits import traits_by_order
+
+            plans = map(
+                partial(learned_plan, networks),
+                traits_by_order(self.counts, self.totals(threads), threads),
+            )
+        return driver.estimate(
+            self.counts, smoother, plans, keep_by_count(self.counts, thresholds), threads
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_totals"}
+
     def up_to(self, order: int) -> "Counted":
         return replace(self, counts=self.counts.up_to(order))
 
@@ -77,6 +171,7 @@ class Counted:
         return Counted(counts, self.recipe, tokens)
 
 
+AnyCounts: TypeAlias = "Counted | Sharded"
 CountSources = FileName | Counted | Iterable[FileName | Counted]
 
 

@@ -1,7 +1,7 @@
 """Fit `learned`: hold out parts of the text in turn, and learn from the counts of the rest."""
 
 import math
-from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,12 @@ from smoothgram.rows.keys import spell_out
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import ordered_map
-from smoothgram.smoothing import driver
-from smoothgram.smoothing.base import Plan
 from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.smoothing.learned.examples import Examples, examples_of, sorted_places
+from smoothgram.smoothing.learned.examples import Examples, sorted_places
 from smoothgram.smoothing.learned.fitting import Fit, fit
 from smoothgram.smoothing.learned.method import Learned
-from smoothgram.smoothing.learned.plans import learned_plans
-from smoothgram.smoothing.learned.traits import OrderTraits, traits_by_order
-from smoothgram.text.framing import FRESH, SENTENCE_START, WORD_BITS
-from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.training.counted import Counted
-from smoothgram.training.validation import set_aside
+from smoothgram.text.framing import FRESH, WORD_BITS
+from smoothgram.training.counted import AnyCounts, Counted
 
 FOLDS = 10  # so each holds out at most a tenth
 _MOST_HELD_OUT = 900_000  # tokens, over all folds
@@ -33,16 +27,9 @@ _FEWEST_TOKENS = 4000
 _LEAST_GAIN = 0.002  # nats a token
 
 
-def learn(
-    counted: Counted, method: Learned, valid: Array | None, threads: int
-) -> tuple[Iterable[Plan], dict[str, Any]]:
-    """The plans, and what the model's history should say of them."""
-    counts = counted.counts
-    adapting = None if valid is None else _examples(counts, valid, None, threads)
-    result = fit_networks(_folds(counted, method.seed, threads), adapting, method.seed, threads)
-    if result is None:
-        return driver.plans_for(counts, KneserNey(), threads), outcome(result)
-    return learned_plans(result.networks, _traits(counts, threads)), outcome(result)
+def learn(counted: AnyCounts, method: Learned, valid: Array | None, threads: int) -> Fit | None:
+    adapting = None if valid is None else examples_in(counted, valid, None, threads)
+    return fit_networks(_folds(counted, method.seed, threads), adapting, method.seed, threads)
 
 
 def fit_networks(
@@ -79,25 +66,24 @@ def fold_runs(tokens: int) -> list[Array]:
     return [np.column_stack([starts, starts + held // runs])[fold::folds] for fold in range(folds)]
 
 
-def _folds(counted: Counted, seed: int, threads: int) -> list[Examples]:
-    counts, tokens = counted.counts, counted.tokens
-    size = int(counts.orders[0].counts.sum()) if tokens is None else len(tokens)
-    plan = fold_runs(size)
-    side_by_side = min(threads, max(len(plan), 1))
+def _folds(counted: AnyCounts, seed: int, threads: int) -> list[Examples]:
+    plan = fold_runs(counted.size)
+    side_by_side = min(threads, len(plan) or 1) if isinstance(counted, Counted) else 1
+    own_threads = threads // side_by_side
 
     def from_text(fold: int) -> Examples | None:
-        parts = set_aside(np.asarray(tokens), counts.vocabulary, plan[fold])
-        own = threads // side_by_side
-        return parts and _examples(counted.recounted(parts[0], own).counts, parts[1], None, own)
+        parts = counted.set_aside(plan[fold], own_threads)
+        return parts and examples_in(parts[0], parts[1], None, own_threads)
 
     def from_counts(fold: int) -> Examples | None:
-        share = np.diff(plan[fold]).sum() / size
-        rest, taken = thin(counts, share, np.random.default_rng([seed, fold]))
-        return _examples(rest, *_as_tokens(counts, taken), threads // side_by_side)
+        assert isinstance(counted, Counted)
+        share = np.diff(plan[fold]).sum() / counted.size
+        rest, taken = thin(counted.counts, share, np.random.default_rng([seed, fold]))
+        return examples_in(replace(counted, counts=rest), *_as_tokens(rest, taken), own_threads)
 
     folds = []
     with progress("Holding out", len(plan)) as advance:
-        work = from_counts if tokens is None else from_text
+        work = from_text if counted.has_text else from_counts
         for fold in ordered_map(work, range(len(plan)), side_by_side):
             folds += [fold] if fold and fold.chunks else []
             advance(1)
@@ -115,21 +101,10 @@ def _as_tokens(counts: Counts, taken: list[Array]) -> tuple[Array, Array]:
     return np.concatenate(tokens), np.cumsum(np.concatenate(sizes)) - 1
 
 
-def predicted_places(tokens: Array, vocabulary: Vocabulary) -> Array:
-    possible = vocabulary.predictable_mask()[tokens & np.uint32(WORD_BITS)]
-    return np.flatnonzero((tokens != SENTENCE_START) & possible)
-
-
-def _examples(counts: Counts, tokens: Array, places: Array | None, threads: int) -> Examples:
-    vocabulary, keys = counts.vocabulary, [rows.keys for rows in counts.orders]
-    places = predicted_places(tokens, vocabulary) if places is None else places
-    words = vocabulary.predictable + vocabulary.padding
-    in_order = sorted_places(tokens, places, counts.order)
-    return examples_of(_traits(counts, threads), keys, tokens, in_order, words)
-
-
-def _traits(counts: Counts, threads: int) -> Iterator[OrderTraits]:
-    plans = driver.plans_for(counts, KneserNey(), threads)
-    return traits_by_order(
-        counts, [(plan.parameters or {})["discounts"] for plan in plans], threads
-    )
+def examples_in(counted: AnyCounts, tokens: Array, places: Array | None, threads: int) -> Examples:
+    """For the tokens at `places`, or for all that can be predicted."""
+    if places is None:
+        places = np.flatnonzero(
+            counted.vocabulary.predictable_mask()[tokens & np.uint32(WORD_BITS)]
+        )
+    return counted.examples(tokens, sorted_places(tokens, places, counted.order), threads)

@@ -1,5 +1,6 @@
 """Training: read, count, smooth."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,17 +11,28 @@ from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.memory import parse_size
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
+from smoothgram.runtime.workers import Cluster
 from smoothgram.smoothing import driver
-from smoothgram.smoothing.base import Plan, Smoother
+from smoothgram.smoothing.base import Smoother
+from smoothgram.smoothing.katz import Katz
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.method import Learned
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.text.sources import Block, Corpus
-from smoothgram.training.counted import Counted, CountSources, TextOptions, count_all
-from smoothgram.training.pruning import keep_by_count, thresholds_for
-from smoothgram.training.validation import hold_out, read_valid, valid_text
+from smoothgram.training.budget import Limits, appetite_of, counted_within
+from smoothgram.training.counted import (
+    DEFAULT_ORDER,
+    AnyCounts,
+    Counted,
+    CountSources,
+    TextOptions,
+    count_all,
+)
+from smoothgram.training.pruning import thresholds_for
+from smoothgram.training.validation import read_valid, tenth_of, valid_text
 
 
 def train(
@@ -43,12 +55,16 @@ def train(
     unk: str = "<unk>",
     encoding: str = "utf-8",
     bad_lines: str = "error",
+    memory: str | int | None = None,
+    temp: FileName | None = None,
+    cluster: Cluster | None = None,
     threads: int | None = None,
 ) -> Model:
     """Train a model. The options are those of `smoothgram train`.
 
     A `str` or a `Path` is a file. Any other iterable holds `Path`s, sentences or token lists.
     `counts` are count files, or results of `count`, to add. The order is theirs, or else 5.
+    `cluster` is a Dask scheduler's address, "local", or a `distributed.Client`.
     """
     smoother = smoother_from(smoothing)
     thresholds_for(prune, order or MAX_ORDER)  # refuse a bad one before the work
@@ -60,8 +76,29 @@ def train(
         tokenizer, lowercase, boundaries, encoding, bad_lines,
     )  # fmt: skip
     valid_blocks = None if valid is None else valid_text(valid, encoding)
+    limits = Limits(None if memory is None else parse_size(memory), temp, cluster)
+    sources = [counts] if isinstance(counts, str | os.PathLike | Counted) else list(counts)
+    is_katz_search = valid is not None and smoother == Katz()
+    in_memory_only = {
+        "--size": size is not None,
+        "--counts": sources,
+        "--valid with katz": is_katz_search,
+    }
+    needs_memory = [name for name, is_given in in_memory_only.items() if is_given]
+    if needs_memory and limits.are_given:
+        raise SmoothgramError(
+            f"{needs_memory[0]} works in memory only; drop it, or --memory and --cluster"
+        )
+    if corpus is not None and not needs_memory:
+        order = DEFAULT_ORDER if order is None else order
+        thresholds, appetite = (
+            thresholds_for(prune, order),
+            appetite_of(smoother, valid is not None),
+        )
+        with counted_within(limits, corpus, order, options, appetite, threads) as within:
+            return smooth(within, smoother, threads, valid_blocks, thresholds)
     bursts = isinstance(smoother, Learned) or size is not None
-    counted = count_all(corpus, counts, order, options, threads, bursts)
+    counted = count_all(corpus, sources, order, options, threads, bursts)
     if size is None:
         return smooth(
             counted, smoother, threads, valid_blocks, thresholds_for(prune, counted.order)
@@ -75,60 +112,58 @@ def train(
 
 
 def smooth(
-    counted: Counted,
+    counted: AnyCounts,
     smoother: Smoother,
     threads: int,
     valid: list[Block] | None = None,
     thresholds: Sequence[int] = (),
 ) -> Model:
     """The second half of training. `thresholds` prune by count."""
-    counts, tokens = counted.counts, None
+    tokens, networks = None, None
     if valid is not None:
-        tokens = read_valid(Encoder(counts.vocabulary, counted.recipe, counts.order), valid)
+        tokens = read_valid(Encoder(counted.vocabulary, counted.recipe, counted.order), valid)
     if not isinstance(smoother, Learned) and (valid is not None or smoother.needs_held_out):
         smoother = _tuned(counted, smoother, tokens, thresholds, threads)
-    first_plans = driver.plans_for(counts, smoother, threads)
+    plans = [smoother.plan(totals) for totals in counted.totals(threads)]
     history = {
         "smoothing": str(smoother),
         **counted.history,
-        "parameters": [plan.parameters for plan in first_plans],
-        "warnings": driver.report_warnings(first_plans),
+        "parameters": [plan.parameters for plan in plans],
+        "warnings": driver.report_warnings(plans),
     }
-    plans: Iterable[Plan] = first_plans
     if isinstance(smoother, Learned):
-        from smoothgram.training.learning import learn
+        from smoothgram.training.learning import learn, outcome
 
-        plans, outcome = learn(counted, smoother, tokens, threads)
-        history |= outcome
-    table = driver.estimate(counts, smoother, plans, keep_by_count(counts, thresholds), threads)
+        fit = learn(counted, smoother, tokens, threads)
+        history, networks = history | outcome(fit), fit.networks if fit else None
+    table = counted.table(smoother, networks, thresholds, threads)
     return Model(StoredModel(table, counted.recipe, history))
 
 
 def _tuned(
-    counted: Counted,
+    counted: AnyCounts,
     smoother: Smoother,
     tokens: Array | None,
     thresholds: Sequence[int],
     threads: int,
 ) -> Smoother:
-    from smoothgram.smoothing.tuning import tune
+    from smoothgram.training.tuning import tune
 
     if tokens is None:
-        if counted.tokens is None:
+        if not counted.has_text:
             raise SmoothgramError(
                 f"{smoother} needs held-out text, which counts lack; pass --valid"
             )
-        parts = hold_out(counted.tokens, counted.counts.vocabulary)
+        parts = counted.set_aside(tenth_of(counted.size), threads)
         if parts is None:
             notice(f"{smoother} is not tuned: the text is too short to hold any out; pass --valid")
             return smoother
-        counted, tokens = counted.recounted(parts[0], threads), parts[1]
+        counted, tokens = parts
         notice(
             f"{smoother} needs held-out text, so {len(tokens):,} training tokens were held out to "
             "tune it, and then counted too; --valid TEXT supplies other text"
         )
-    keep = keep_by_count(counted.counts, thresholds)
-    tuned = tune(counted.counts, smoother, keep, tokens, threads)
+    tuned = tune(counted, smoother, thresholds, tokens, threads)
     notice(
         f"tuned to {tuned}" if tuned else f"{smoother} has no free parameter for --valid to tune"
     )

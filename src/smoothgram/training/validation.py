@@ -13,7 +13,7 @@ from smoothgram.text.sources import Block, Corpus, checked, read_blocks
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN
 
-MOST_VALID_TOKENS = 1 << 20  # more tells no more about a handful of parameters
+MOST_VALID_TOKENS = 1 << 20
 MOST_HELD_OUT_TOKENS = 100_000
 _RUNS = 20
 
@@ -70,9 +70,9 @@ def set_aside(tokens: Array, vocabulary: Vocabulary, runs: Array) -> tuple[Array
     return (rest, held) if len(held) and (rest != vocabulary.size).any() else None
 
 
-def hold_out(tokens: Array, vocabulary: Vocabulary) -> tuple[Array, Array] | None:
-    """Set aside a tenth, in runs spread over the text. Gives the rest, and the framed tenth."""
-    size = min(len(tokens) // 10, MOST_HELD_OUT_TOKENS)
+def tenth_of(tokens: int) -> Array:
+    """The (start, end) of runs spread over a text, which make up a tenth of it or less."""
+    size = min(tokens // 10, MOST_HELD_OUT_TOKENS)
     runs = max(1, min(_RUNS, size // 100))
-    ends = np.arange(1, runs + 1) * len(tokens) // runs
-    return set_aside(tokens, vocabulary, np.column_stack([ends - size // runs, ends]))
+    ends = np.arange(1, runs + 1) * tokens // runs
+    return np.column_stack([ends - size // runs, ends])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.packing import damaged_table
 from smoothgram.formats.building import ListingBuilder, Placed
 from smoothgram.formats.kenlm_binary.header import (
     COMPRESSED_POINTERS,

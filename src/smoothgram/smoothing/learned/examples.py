@@ -5,19 +5,23 @@ tokens of one chunk that share a context. It has their n-grams exactly, and a we
 the context's other followers to stand for the rest.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from smoothgram.rows.index import ABSENT
-from smoothgram.rows.search import follower_rows, history_lengths, rows_ending_at
+from smoothgram.rows.search import follower_rows, history_lengths
 from smoothgram.runtime.arrays import Array
-from smoothgram.smoothing.learned.traits import OrderTraits
+from smoothgram.runtime.files import FileName
+from smoothgram.runtime.memory import Spool, forget_pages
+from smoothgram.smoothing.learned.traits import FEATURES, OrderTraits
 from smoothgram.text.framing import WORD_BITS
 
 CHUNK = 128
 _SAMPLE = 16  # followers for a group, and one more for each of its tokens
+_TOKENS_A_PIECE = 256 * CHUNK
 _UNIT = 1 << 30  # the whole of a context's kept weight, or of its passed, in sampling
 
 
@@ -36,10 +40,17 @@ class Examples(NamedTuple):
     def chunks(self) -> int:
         return self.bounds.shape[1] - 1
 
+    def rest(self) -> None:
+        """If the rows are in files, stop those that were read from counting as memory."""
+        for column in (self.features, self.weights, self.groups):
+            forget_pages(column)
 
-class OrderExamples(NamedTuple):
-    """One order, with rows and groups numbered throughout."""
 
+class Piece(NamedTuple):
+    """Some consecutive tokens at one order. Rows and groups are numbered within the piece."""
+
+    order: int
+    tokens: Array  # their numbers among all
     features: Array
     weights: Array
     groups: Array
@@ -52,45 +63,34 @@ def sorted_places(tokens: Array, places: Array, order: int) -> Array:
     words, lengths = tokens & np.uint32(WORD_BITS), history_lengths(tokens)
     history = [
         np.where(lengths[places] >= back, words[places - back].astype(np.int64), -1)
-        for back in range(min(order, 6, len(tokens)) - 1, 0, -1)
+        for back in range(min(order, len(tokens)) - 1, 0, -1)
     ]
     return places[np.lexsort([places, *history])]
 
 
-def examples_of(
-    traits: Iterable[OrderTraits], keys: Sequence[Array], tokens: Array, places: Array, words: int
-) -> Examples:
-    chunks = np.arange(len(places)) // CHUNK
-    found = rows_ending_at(keys, tokens)
-    orders = [
-        order_examples(own, chunks, contexts[places], ngrams[places])
-        for own, (contexts, ngrams) in zip(traits, found, strict=True)
-    ]
-    return assemble(orders, words)
+def pieces_of(
+    traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array
+) -> Iterator[Piece]:
+    """Each token has a number, and a row for its context and its n-gram, or ABSENT."""
+    edges = np.flatnonzero(np.diff(tokens // _TOKENS_A_PIECE, prepend=-1, append=-1))
+    for start, end in pairwise(edges.tolist()):
+        yield _piece(traits, tokens[start:end], contexts[start:end], ngrams[start:end])
 
 
-def order_examples(
-    traits: OrderTraits, chunks: Array, contexts: Array, ngrams: Array
-) -> OrderExamples:
-    """Each token has a chunk, and a row for its context and its n-gram, or ABSENT."""
-    keys = traits.counts.keys
+def _piece(traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array) -> Piece:
+    keys, chunks = traits.counts.keys, tokens // CHUNK
     starts, ends = (keys.searchsorted(contexts + step << 32) for step in (0, 1))
     seen = np.flatnonzero(starts < ends)
-    _, leaders, owners, sizes = np.unique(
-        chunks[seen] << 32 | contexts[seen],
-        return_index=True,
-        return_inverse=True,
-        return_counts=True,
-    )
-    token_groups = np.full(len(chunks), ABSENT)
-    token_groups[seen] = owners
+    is_first = np.diff(chunks[seen] << 32 | contexts[seen], prepend=-1) != 0
+    leaders, token_groups = seen[is_first], np.full(len(chunks), ABSENT)
+    token_groups[seen] = np.cumsum(is_first) - 1
+    sizes = np.bincount(token_groups[seen], minlength=len(leaders))
     hits = np.flatnonzero(ngrams >= 0)
     exact = token_groups[hits] << 32 | ngrams[hits]
-    leaders = seen[leaders]
     followers = _Followers(traits, contexts[leaders])
     drawn, stands_for = followers.sample(_SAMPLE + sizes, chunks[leaders])
 
-    entries = np.union1d(exact, drawn)
+    entries = _distinct(np.concatenate([exact, drawn]))
     groups, rows = entries >> 32, entries & 0xFFFFFFFF
     token_rows = np.full(len(chunks), ABSENT)
     token_rows[hits] = entries.searchsorted(exact)
@@ -111,7 +111,14 @@ def order_examples(
         weights[:, 1] = (
             weights[:, 0] * (followers.totals[1] / np.maximum(followers.totals[0], 1e-30))[groups]
         )
-    return OrderExamples(traits.features(rows), weights, groups, token_groups, token_rows)
+    return Piece(
+        traits.order, tokens, traits.features(rows), weights, groups, token_groups, token_rows
+    )
+
+
+def _distinct(values: Array) -> Array:
+    values.sort()
+    return values[np.diff(values, prepend=-1) != 0]
 
 
 class _Followers:
@@ -150,29 +157,37 @@ class _Followers:
         return groups << 32 | self._rows[places], stands_for
 
 
-def assemble(orders: Sequence[OrderExamples], words: int) -> Examples:
-    tokens = len(orders[0].token_groups)
-    chunks = np.arange(tokens) // CHUNK
-    bounds, groups, token_groups, token_rows, rows_before = [], [], [], [], 0
-    for own in orders:
-        seen = own.token_groups >= 0
-        group_chunks = np.zeros(own.token_groups.max(initial=ABSENT) + 1, np.int64)
-        group_chunks[own.token_groups[seen]] = chunks[seen]
-        first_groups = group_chunks.searchsorted(np.arange(-(-tokens // CHUNK) + 1))
-        first_rows = own.groups.searchsorted(first_groups)
-        groups.append(own.groups - first_groups[group_chunks[own.groups]])
-        token_groups.append(np.where(seen, own.token_groups - first_groups[chunks], ABSENT))
-        token_rows.append(
-            np.where(own.token_rows >= 0, own.token_rows - first_rows[chunks], ABSENT)
-        )
-        bounds.append(rows_before + first_rows)
-        rows_before += len(own.groups)
-    return Examples(
-        np.concatenate([own.features for own in orders]),
-        np.concatenate([own.weights for own in orders]),
-        np.concatenate(groups).astype(np.int32),
-        np.array(bounds),
-        np.array(token_groups, np.int32),
-        np.array(token_rows, np.int32),
-        1 / words,
+def assemble(
+    pieces: Iterable[Piece], tokens: int, orders: int, words: int, folder: FileName | None
+) -> Examples:
+    """`pieces` come by order and then by token. With a `folder`, the rows are kept in files."""
+    dtypes = (np.int8, np.float32, np.int32)
+    columns: list[Any] = [[] if folder is None else Spool(dtype, folder) for dtype in dtypes]
+    token_groups, token_rows = np.full((2, orders, tokens), ABSENT, np.int32)
+    group_counts, row_counts = np.zeros((2, orders, -(-tokens // CHUNK) + 1), np.int64)
+    for piece in pieces:
+        at, seen, chunks = piece.order - 1, piece.token_groups >= 0, piece.tokens // CHUNK
+        group_chunks = np.zeros(piece.token_groups.max(initial=ABSENT) + 1, np.int64)
+        group_chunks[piece.token_groups[seen]] = chunks[seen]
+        groups = _within_chunks(group_chunks, group_counts[at])
+        rows = _within_chunks(group_chunks[piece.groups], row_counts[at])
+        token_groups[at, piece.tokens] = np.append(groups, ABSENT)[piece.token_groups]
+        token_rows[at, piece.tokens] = np.append(rows, ABSENT)[piece.token_rows]
+        for column, own in zip(
+            columns, (piece.features, piece.weights, groups[piece.groups]), strict=True
+        ):
+            column.append(own.reshape(-1))
+    features, weights, groups = (
+        column.mapped() if folder else np.concatenate([np.zeros(0, dtype), *column])
+        for column, dtype in zip(columns, dtypes, strict=True)
     )
+    bounds = np.cumsum(row_counts).reshape(row_counts.shape) - row_counts
+    features, weights = features.reshape(-1, FEATURES), weights.reshape(-1, 2)
+    return Examples(features, weights, groups, bounds, token_groups, token_rows, 1 / words)
+
+
+def _within_chunks(chunks: Array, counts: Array) -> Array:
+    """Number items within their ascending `chunks`, going on from `counts`, and add them to it."""
+    numbers = np.arange(len(chunks)) - chunks.searchsorted(chunks) + counts[chunks]
+    counts += np.bincount(chunks, minlength=len(counts))
+    return numbers.astype(np.int32)

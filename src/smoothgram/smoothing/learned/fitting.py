@@ -8,7 +8,7 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
-from smoothgram.runtime.threads import run_all
+from smoothgram.runtime.threads import run_all, slices
 from smoothgram.smoothing.learned.examples import CHUNK, Examples
 from smoothgram.smoothing.learned.loss import Scratch, add_gradients, chunk_losses
 from smoothgram.smoothing.learned.network import Networks, initial_parameters, transposed_weights
@@ -39,8 +39,8 @@ def fit(folds: Sequence[Examples], seed: int, threads: int, start: Networks | No
     networks = start or untrained
     chunks = _EPOCHS * sum(fold.chunks for fold in folds)
     size = min(max(1, chunks // (_FEWEST_STEPS * _SLICES)), _CHUNKS_A_SLICE)
-    slices = [piece for _ in range(_EPOCHS) for piece in _epoch(folds, size, random)]
-    _descend(networks, slices, _ADAPTING_RATE if start else _PEAK_RATE, scratch, threads)
+    pieces = [piece for _ in range(_EPOCHS) for piece in _epoch(folds, size, random)]
+    _descend(networks, pieces, _ADAPTING_RATE if start else _PEAK_RATE, scratch, threads)
     gains = (before - _reserved_losses(networks, folds, scratch[0])) / CHUNK
     if len(gains) < 2:
         return Fit(networks, 0.0, math.inf)
@@ -50,12 +50,18 @@ def fit(folds: Sequence[Examples], seed: int, threads: int, start: Networks | No
 def _standardisation(folds: Sequence[Examples]) -> tuple[Array, Array]:
     centres, scales = np.zeros((2, len(folds[0].bounds), FEATURES), np.float32)
     for order in range(len(centres)):
-        sample = np.concatenate(
-            [f.features[f.bounds[order, 0] : f.bounds[order, -1] : 7] for f in folds]
-        )
-        if len(sample):
-            mean = sample.sum(axis=0, dtype=np.int64) / len(sample)
-            squares = np.square(sample, dtype=np.int16).sum(axis=0, dtype=np.int64) / len(sample)
+        count, sums = 0, np.zeros((2, FEATURES), np.int64)
+        for fold in folds:
+            for start in range(fold.bounds[order, 0], fold.bounds[order, -1], 1 << 17):
+                sample = fold.features[start : min(start + (1 << 17), fold.bounds[order, -1]) : 7]
+                sums += [
+                    own.sum(axis=0, dtype=np.int64)
+                    for own in (sample, np.square(sample, dtype=np.int16))
+                ]
+                count += len(sample)
+                fold.rest()
+        if count:
+            mean, squares = sums / count
             # A feature that never varied must not count when it does, in the whole text.
             variance = np.maximum(squares - mean * mean, 0)
             centres[order], scales[order] = mean, (variance > 0) / np.sqrt(variance + 9)
@@ -76,22 +82,23 @@ def _epoch(
 
 def _descend(
     networks: Networks,
-    slices: list[tuple[Examples, Array]],
+    pieces: list[tuple[Examples, Array]],
     peak_rate: float,
     scratch: list[Scratch],
     threads: int,
 ) -> None:
-    parameters, steps = networks.parameters, len(slices) // _SLICES
+    parameters, steps = networks.parameters, len(pieces) // _SLICES
     gradients = np.zeros((_SLICES, *parameters.shape), np.float32)
     mean, square = np.zeros((2, *parameters.shape), np.float32)
     mean_bias = square_bias = 1.0
     with progress("Learning", steps) as advance:
         for step in range(steps):
-            transposed, batch = transposed_weights(parameters), slices[step * _SLICES :][:_SLICES]
+            transposed, batch = transposed_weights(parameters), pieces[step * _SLICES :][:_SLICES]
             gradients.fill(0)
 
             def work(at: int) -> None:
                 add_gradients(networks, transposed, *batch[at], scratch[at], gradients[at])  # noqa: B023
+                batch[at][0].rest()  # noqa: B023
 
             run_all(work, range(_SLICES), threads)
             gradient = gradients.sum(axis=0)
@@ -111,5 +118,7 @@ def _reserved_losses(networks: Networks, folds: Sequence[Examples], work: Scratc
     for fold in folds:
         chunks = np.arange(_RESERVED // 2, fold.chunks, _RESERVED)
         losses.append(np.empty(len(chunks)))
-        chunk_losses(networks, fold, chunks, work, losses[-1])
+        for run in slices(len(chunks), _CHUNKS_A_SLICE):
+            chunk_losses(networks, fold, chunks[run], work, losses[-1][run])
+            fold.rest()
     return np.concatenate(losses)

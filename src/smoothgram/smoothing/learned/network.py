@@ -1,4 +1,4 @@
-"""One order's network: 64 features, two hidden layers of 32 rectified units, and two outputs.
+"""One order's network: 80 features, two hidden layers of 32 rectified units, and two outputs.
 
 Its parameters are float32 rows of 32: each layer's weights, an input a row, and then its bias.
 The output layer is as wide as the others, so that one routine serves all; two columns are used.

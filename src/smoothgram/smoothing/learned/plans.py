@@ -1,24 +1,28 @@
 """The plans that apply fitted networks."""
 
-from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from smoothgram.rows.keys import words_of
+from smoothgram.runtime.threads import slices
 from smoothgram.smoothing.base import Plan, Rows, Split
 from smoothgram.smoothing.learned.network import Networks
 from smoothgram.smoothing.learned.traits import OrderTraits
 
+_ROWS_A_RUN = 1 << 13  # their features stay in cache
 
-def learned_plans(networks: Networks, traits: Iterable[OrderTraits]) -> Iterator[Plan]:
-    return (Plan(partial(_split, networks, own)) for own in traits)
+
+def learned_plan(networks: Networks, traits: OrderTraits) -> Plan:
+    return Plan(partial(_split, networks, traits))
 
 
 def _split(networks: Networks, traits: OrderTraits, rows: Rows) -> Split:
     own = words_of(rows.keys) if rows.order == 1 else rows.first_row + np.arange(len(rows.keys))
     kept, passed = traits.kneser_ney(own)
-    factors = networks.factors(rows.order, traits.features(own))
+    factors = np.empty((len(own), 2), np.float32)
+    for run in slices(len(own), _ROWS_A_RUN):
+        factors[run] = networks.factors(rows.order, traits.features(own[run]))
     scaled = kept * factors[:, 0]
     if rows.order == 1:  # see `loss.py`
         return Split(

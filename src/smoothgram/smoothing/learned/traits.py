@@ -1,7 +1,7 @@
 """What the network knows of an n-gram, and what Kneser-Ney would do with it.
 
-Traits are small logarithms and flags, a byte each, in packs of eight. An n-gram's features are
-its own two packs, and those of its suffix, its context, its suffix's context and three words.
+An n-gram's features are its own two packs of traits, and those of its suffix, its context, its
+suffix's context, and its first and last two words.
 All but the words' depend only on n-grams with the same next-to-last word, so a shard has them.
 """
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.statistics import predicted
+from smoothgram.counts.statistics import Totals, predicted
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import WORD_MASK, context_runs
 from smoothgram.runtime.arrays import Array, signed
@@ -20,11 +20,12 @@ from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.threads import run_all
 from smoothgram.smoothing.base import Rows, Split
 from smoothgram.smoothing.driver import combine
-from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.smoothing.kneser_ney import KneserNey
+from smoothgram.smoothing.learned.packs import FLAG, at_least_one, log, pack
+from smoothgram.smoothing.learned.words import bigrams_of, word_packs
 
-PACKS = 8
+PACKS = 10
 FEATURES = 8 * PACKS
-_FLAG = 16
 
 
 class Packs(NamedTuple):
@@ -38,7 +39,7 @@ class Packs(NamedTuple):
     lower_keys: Array
     lower_own: Array
     lower_contexts: Array
-    words: Array
+    words: Array  # two for each
 
 
 @dataclass(frozen=True)
@@ -61,34 +62,59 @@ class OrderTraits:
         return packs.view(np.int8)
 
 
+class Lower(NamedTuple):
+    """What an order's traits need of the order below."""
+
+    keys: Array
+    own: Array
+    contexts: Array
+    probabilities: Array  # under Kneser-Ney
+
+
+def discounts_of(totals: Totals) -> Array:
+    return np.array([0.0, *KneserNey().discounts_for(totals)[0]])
+
+
 def traits_by_order(
-    counts: Counts, discounts: Sequence[Sequence[float]], threads: int
+    counts: Counts, totals: Sequence[Totals], threads: int
 ) -> Iterator[OrderTraits]:
     """Each order in turn, holding on to no more than the one below."""
-    words, nothing = word_packs(counts), np.zeros(2, np.int64)
-    lower = Packs(nothing, nothing, nothing, nothing, nothing, nothing, nothing, nothing, words)
-    below = np.array([1 / counts.vocabulary.predictable])
-    context_words = np.zeros((1, 2), np.uint32)
-    for order, rows in enumerate(counts.orders, 1):
-        rows, by_count = predicted(rows, order), np.array([0.0, *discounts[order - 1]])
-        packs = Packs(
-            rows.keys,
-            rows.suffixes,
-            np.empty(2 * len(rows.keys), np.int64),
-            np.zeros(len(context_words), np.int64),
-            context_words.reshape(-1),
-            lower.keys,
-            lower.own,
-            lower.contexts,
-            words,
+    words = word_packs(counts, bigrams_of(counts))
+    traits, lower = unigram_traits(counts, totals[0], words)
+    yield traits
+    first = lower.keys.astype(np.uint32)
+    for order, rows in enumerate(counts.orders[1:], 2):
+        if order > 2:
+            first = first.take(lower.keys >> 32)
+        ends = np.column_stack([first, lower.keys.astype(np.uint32)])
+        traits, lower = next_traits(
+            lower, order, rows, discounts_of(totals[order - 1]), ends, words, threads
         )
-        traits = OrderTraits(order, rows, by_count, packs)
-        below = _fill(traits, below, threads)
         yield traits
-        if order < counts.order:
-            last = rows.keys.astype(np.uint32)
-            first = context_words[:, 0].take(rows.keys >> 32) if order > 1 else last
-            lower, context_words = packs, np.column_stack([first, last])
+
+
+def unigram_traits(counts: Counts, totals: Totals, words: Array) -> tuple[OrderTraits, Lower]:
+    nothing = np.zeros(2, np.int64)
+    lower = Lower(nothing, nothing, nothing, np.array([1 / counts.vocabulary.predictable]))
+    rows, no_context = predicted(counts.orders[0], 1), np.zeros((1, 2), np.uint32)
+    return next_traits(lower, 1, rows, discounts_of(totals), no_context, words, 1)
+
+
+def next_traits(
+    lower: Lower,
+    order: int,
+    rows: OrderCounts,
+    discounts: Array,
+    context_words: Array,
+    words: Array,
+    threads: int,
+) -> tuple[OrderTraits, Lower]:
+    own, contexts = np.empty(2 * len(rows.keys), np.int64), np.zeros(len(context_words), np.int64)
+    packs = Packs(
+        rows.keys, rows.suffixes, own, contexts, context_words.reshape(-1), *lower[:3], words
+    )
+    traits = OrderTraits(order, rows, discounts, packs)
+    return traits, Lower(rows.keys, own, contexts, _fill(traits, lower.probabilities, threads))
 
 
 def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
@@ -106,93 +132,50 @@ def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
         found = combine(rows, Split(kept, rows.total(passed)), lower, interpolated=True)
         probabilities[own] = found.probabilities
         seen = rows.counts > 0
-        raw, adjusted = _at_least_one(rows.counts), _at_least_one(rows.adjusted)
+        raw, adjusted = at_least_one(rows.counts), at_least_one(rows.adjusted)
         near, middle, far = (
-            [raw] * 3 if counts.bursts is None else _at_least_one(counts.bursts[:, own])
+            [raw] * 3 if counts.bursts is None else at_least_one(counts.bursts[:, own])
         )
-        total, followers = _at_least_one(rows.total(rows.adjusted)), _at_least_one(rows.total(seen))
-        raw_total = _at_least_one(rows.total(rows.counts))
-        _pack(
+        total, followers = at_least_one(rows.total(rows.adjusted)), at_least_one(rows.total(seen))
+        raw_total = at_least_one(rows.total(rows.counts))
+        pack(
             packs.own[2 * own.start : 2 * own.stop],
-            _log(adjusted) >> 1,
-            _log(raw / adjusted),
-            _log(raw / middle),
-            _log(middle / far),
-            _log(lower * 2**16) >> 1,
-            _log(lower * rows.spread(total) / adjusted) >> 1,
-            _FLAG * (adjusted == 1),
-            _FLAG * (middle == 1),
-            # The second pack, which longer n-grams do not see.
-            _FLAG * (adjusted == 2),
-            _FLAG * (adjusted == 3),
-            _FLAG * (raw == 1),
-            _FLAG * (near == 1),
-            _log(raw / near),
-            _log(adjusted / middle),
-            _log(found.probabilities / lower) >> 1,
-            _FLAG * (raw == 2),
+            (
+                log(adjusted) >> 1,
+                log(raw / adjusted),
+                log(raw / middle),
+                log(middle / far),
+                log(lower * 2**16) >> 1,
+                log(lower * rows.spread(total) / adjusted) >> 1,
+                FLAG * (adjusted == 1),
+                FLAG * (middle == 1),
+                # The second pack, which longer n-grams do not see.
+                FLAG * (adjusted == 2),
+                FLAG * (adjusted == 3),
+                FLAG * (raw == 1),
+                FLAG * (near == 1),
+                log(raw / near),
+                log(adjusted / middle),
+                log(found.probabilities / lower) >> 1,
+                FLAG * (raw == 2),
+            ),
         )
-        _pack(
+        pack(
             packs.contexts[contexts],
-            _log(total) >> 1,
-            _log(total / followers),
-            _FLAG * (followers == 1),
-            _log(raw_total / total),
-            _log(raw_total / _at_least_one(rows.total(middle * seen))),
-            _log(found.backoffs),
-            _log(rows.total(lower * seen) * 2**8) >> 1,
-            _log(followers / (1 + rows.total(middle > 1))),
+            (
+                log(total) >> 1,
+                log(total / followers),
+                FLAG * (followers == 1),
+                log(raw_total / total),
+                log(raw_total / at_least_one(rows.total(middle * seen))),
+                log(found.backoffs),
+                log(rows.total(lower * seen) * 2**8) >> 1,
+                log(followers / (1 + rows.total(middle > 1))),
+            ),
         )
 
     run_all(fill, context_runs(counts.keys, len(packs.contexts)), threads)
     return probabilities
-
-
-def word_packs(counts: Counts) -> Array:
-    unigrams, vocabulary = counts.orders[0], counts.vocabulary
-    raw = _at_least_one(unigrams.counts)
-    near, middle, _ = [raw] * 3 if unigrams.bursts is None else _at_least_one(unigrams.bursts)
-    packs = np.empty(vocabulary.size, np.int64)
-    _pack(
-        packs,
-        _log(raw) >> 1,
-        _log_finely(raw / near),
-        _log_finely(near / middle),
-        _log(raw / _at_least_one(unigrams.adjusted)),
-        *_shapes(vocabulary),
-    )
-    return packs
-
-
-def _shapes(vocabulary: Vocabulary) -> list[Array]:
-    """Each word's length, and whether it starts with an ASCII capital, digit or symbol."""
-    spans = vocabulary.spans
-    first = spans.text[spans.starts]
-    capital, digit = (
-        (first >= ord("A")) & (first <= ord("Z")),
-        (first >= ord("0")) & (first <= ord("9")),
-    )
-    symbol = (first < ord("a")) & ~capital & ~digit
-    return [_log(spans.ends - spans.starts), _FLAG * capital, _FLAG * digit, _FLAG * symbol]
-
-
-def _at_least_one(values: Array) -> Array:
-    return np.maximum(values.astype(np.float32), 1)
-
-
-def _log(values: Array) -> Array:
-    """About 8 log2, from the bits of a float, so that every machine agrees."""
-    return (values.astype(np.float32, copy=False).view(np.int32) >> 20) - (127 << 3)
-
-
-def _log_finely(values: Array) -> Array:
-    return (values.view(np.int32) >> 19) - (127 << 4)
-
-
-def _pack(packs: Array, *traits: Array) -> None:
-    columns = packs.view(np.int8).reshape(-1, len(traits))
-    for at, trait in enumerate(traits):
-        columns[:, at] = np.clip(trait, -127, 127)
 
 
 @kernel
@@ -207,6 +190,7 @@ def _gather(packs: Packs, rows: Array, features: Array) -> None:
         features[at, 2] = packs.lower_own[2 * suffix]
         features[at, 3] = packs.contexts[context]
         features[at, 4] = packs.lower_contexts[packs.lower_keys[suffix] >> 32]
-        features[at, 5] = packs.words[packs.keys[row] & WORD_MASK]
-        features[at, 6] = packs.words[packs.context_words[2 * context]]
-        features[at, 7] = packs.words[packs.context_words[2 * context + 1]]
+        word, nearest = packs.keys[row] & WORD_MASK, signed(packs.context_words[2 * context + 1])
+        features[at, 5] = packs.words[2 * signed(packs.context_words[2 * context])]
+        features[at, 6], features[at, 7] = packs.words[2 * word], packs.words[2 * word + 1]
+        features[at, 8], features[at, 9] = packs.words[2 * nearest], packs.words[2 * nearest + 1]

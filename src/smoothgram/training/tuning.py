@@ -1,41 +1,44 @@
 """Choose a method's parameters by the cross-entropy of held-out text."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from smoothgram.backoff.scorer import Scorer
-from smoothgram.counts.table import Counts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
-from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Range, Smoother
 from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.text.framing import WORD_BITS
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.word_index import UNKNOWN
+from smoothgram.training.counted import AnyCounts
+from smoothgram.training.pruning import keep_by_count
 
+MOST_TOKENS = 250_000  # more tell no more about a handful of parameters
 _DIGITS = 3  # more would be noise, and would differ from one machine to the next
 _MOST_STEPS = 60
 _SCALE = 100  # L-BFGS-B's first step is the gradient, and too short a step looks like the end
 
 
 def tune(
-    counts: Counts, smoother: Smoother, keep: driver.Keep, tokens: Array, threads: int
+    counted: AnyCounts, smoother: Smoother, thresholds: Sequence[int], tokens: Array, threads: int
 ) -> Smoother | None:
     """The method with its free parameters set, or None if it has none."""
-    choice = smoother.tunable(driver.plans_for(counts, smoother, threads))
+    choice = smoother.tunable([smoother.plan(totals) for totals in counted.totals(threads)])
     if choice is None:
         return None
-    if keep[0] is not None:  # a pruned word is unknown to the model
+    tokens, kept_words = tokens[:MOST_TOKENS], keep_by_count(counted.unigrams, thresholds)[0]
+    if kept_words is not None:  # a pruned word is unknown to the model
         words = tokens & np.uint32(WORD_BITS)
-        tokens = _respelled(tokens, np.where(keep[0][words], words, UNKNOWN))
+        tokens = _respelled(tokens, np.where(kept_words[words], words, UNKNOWN))
     if isinstance(choice, Range):
-        return _optimise(choice, HeldOut(counts, keep, tokens, threads))
-    if keep[0] is not None:  # and the model numbers the others afresh
-        tokens = _respelled(tokens, (np.cumsum(keep[0]) - 1)[tokens & np.uint32(WORD_BITS)])
+        return _optimise(choice, counted.held_out(tokens, thresholds, threads))
+    if kept_words is not None:  # and the model numbers the others afresh
+        tokens = _respelled(tokens, (np.cumsum(kept_words) - 1)[tokens & np.uint32(WORD_BITS)])
 
     def cost(candidate: Smoother) -> float:
-        plans = driver.plans_for(counts, candidate, threads)
-        table = driver.estimate(counts, candidate, plans, keep, threads)
+        table = counted.table(candidate, None, thresholds, threads)
         log10s, _ = Scorer(table, Recipe()).score_tokens(tokens)
         return -log10s[np.isfinite(log10s)].sum(dtype=float)
 

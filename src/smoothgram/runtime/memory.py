@@ -1,0 +1,108 @@
+"""How much memory there is, and arrays that live in a file so as not to use it."""
+
+import mmap
+import re
+import sys
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.files import FileName
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B?", re.IGNORECASE)
+_HUGE_PAGE = 1 << 21
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class OutOfRoom(Exception):
+    """Work in memory would pass the bytes that it was given."""
+
+
+def parse_size(size: str | int) -> int:
+    """Bytes, from a number of them or from text such as 500M or 2G."""
+    if isinstance(size, int):
+        return size
+    if size.isascii() and size.isdigit():
+        return int(size)
+    if not (found := _SIZE.fullmatch(size.strip())):
+        raise SmoothgramError(f"--memory {quoted(size)} is not a size such as 500M or 2G")
+    return int(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2].upper())))
+
+
+def available_memory() -> int:
+    """What this process can still take of the machine, its container and its own limit."""
+    import psutil
+
+    own = psutil.Process().memory_info()
+    limits = [psutil.virtual_memory().available]
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()) - own.rss)
+    if sys.platform == "linux":
+        import resource
+
+        if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            limits.append(most - own.vms)
+    return min(limits)
+
+
+class Spool:
+    """An array that grows by pieces, in a file with no name. It goes when nothing uses it."""
+
+    def __init__(self, dtype: Any, folder: FileName | None) -> None:
+        self.dtype, self.length = np.dtype(dtype), 0
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def append(self, piece: Array) -> None:
+        rest = np.ascontiguousarray(piece, self.dtype).reshape(-1).view(np.uint8)
+        with self._lock:
+            self._file.seek(self.length * self.dtype.itemsize)
+            while len(rest):
+                rest = rest[self._file.write(rest.data) :]
+            self.length += piece.size
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, run: slice) -> Array:
+        start, stop, _ = run.indices(self.length)
+        piece = np.empty(max(stop - start, 0), self.dtype)
+        rest = piece.view(np.uint8)
+        with self._lock:
+            self._file.seek(start * self.dtype.itemsize)
+            while len(rest) and (count := self._file.readinto(rest.data)):
+                rest = rest[count:]
+        return piece
+
+    def mapped(self) -> Array:
+        """The whole, read-only. See `forget_pages`."""
+        if not self.length:
+            return np.frombuffer(b"", self.dtype)
+        return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
+
+
+def spooled(array: Array, folder: FileName | None) -> Array:
+    """A copy that takes no memory until it is read."""
+    spool = Spool(array.dtype, folder)
+    spool.append(array)
+    return spool.mapped().reshape(array.shape)
+
+
+def forget_pages(array: Array) -> None:
+    """If a contiguous array is mapped, stop its pages counting as memory. It stays readable."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and array.size:
+        start = array.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+        before = start % _HUGE_PAGE  # a fault may have mapped this much more
+        owner.madvise(mmap.MADV_DONTNEED, start - before, before + array.nbytes + _HUGE_PAGE)

@@ -1,0 +1,79 @@
+"""What the network knows of a word: how it is spread, how it looks, and the company it keeps."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from smoothgram.counts.table import Counts
+from smoothgram.rows.keys import prefixes_of, words_of
+from smoothgram.rows.sums import add_into
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.threads import slices
+from smoothgram.smoothing.learned.packs import FLAG, at_least_one, log, log_finely, pack
+from smoothgram.text.vocabulary import Vocabulary
+
+# Gives, as often as it is called, pieces of every bigram's first word, second word and count.
+Bigrams = Callable[[], Iterable[tuple[Array, Array, Array]]]
+
+_FIRST, _SECOND = 0, 1
+
+
+def bigrams_of(counts: Counts) -> Bigrams:
+    return lambda: (
+        (prefixes_of(rows.keys[run]), words_of(rows.keys[run]), rows.counts[run])
+        for rows in counts.orders[1:2]
+        for run in slices(len(rows.keys))
+    )
+
+
+def word_packs(counts: Counts, bigrams: Bigrams) -> Array:
+    """Two int64 packs for each word."""
+    packs = np.empty(2 * counts.vocabulary.size, np.int64)
+    pack(packs, _traits(counts, bigrams))
+    return packs
+
+
+def _traits(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
+    unigrams = counts.orders[0]
+    raw = at_least_one(unigrams.counts)
+    near, middle = [raw] * 2 if unigrams.bursts is None else at_least_one(unigrams.bursts[:2])
+
+    def total(side: int, by_token: bool, values: Array | None = None) -> Array:
+        """For each word on this side of bigrams, a sum over the words beside it. It is exact."""
+        sums = np.zeros(len(raw))
+        for *words, own in bigrams():
+            weights = (own if by_token else own > 0).astype(float)
+            add_into(
+                sums,
+                words[side].astype(np.uint32),
+                weights if values is None else weights * values[words[1 - side]],
+            )
+        return sums
+
+    def mean(side: int, by_token: bool, values: Array) -> Array:
+        return total(side, by_token, values) / np.maximum(total(side, by_token), 1)
+
+    frequency, left_sameness = log(raw), log(raw / at_least_one(unigrams.adjusted))
+    right_sameness = log(raw / at_least_one(total(_FIRST, by_token=False)))
+    yield from (frequency >> 1, log_finely(raw / near), log_finely(near / middle), left_sameness)
+    yield from _shapes(counts.vocabulary)
+    yield right_sameness
+    for by_token in (True, False):
+        for side in (_SECOND, _FIRST):
+            yield mean(side, by_token, frequency) / 2
+    for side, values in (
+        (_SECOND, right_sameness),
+        (_FIRST, left_sameness),
+        (_SECOND, left_sameness),
+    ):
+        yield mean(side, True, values) * 2
+
+
+def _shapes(vocabulary: Vocabulary) -> list[Array]:
+    """Each word's length, and whether it starts with an ASCII capital, digit or symbol."""
+    spans = vocabulary.spans
+    first = spans.text[spans.starts]
+    capital = (first >= ord("A")) & (first <= ord("Z"))
+    digit = (first >= ord("0")) & (first <= ord("9"))
+    symbol = (first < ord("a")) & ~capital & ~digit
+    return [log(spans.ends - spans.starts), FLAG * capital, FLAG * digit, FLAG * symbol]

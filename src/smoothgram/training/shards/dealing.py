@@ -1,0 +1,198 @@
+"""Deal windows out until each shard is small enough, and count the hubs on the way."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.counts.table import BURST_GAPS
+from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.intrinsics import prefetch
+from smoothgram.runtime.jit import inline, kernel
+from smoothgram.runtime.threads import ordered_map
+from smoothgram.text.word_index import END
+from smoothgram.training.shards import workspace
+from smoothgram.training.shards.token_file import TokenFile
+from smoothgram.training.shards.tree import Job, Node
+
+_FAN_OUT = 120  # shares of a node, so there are fewer than 255 ranges
+_SKIPPED = 255
+_WINDOWS_A_RUN = 1 << 19
+_AHEAD = 32
+
+
+class Windows(NamedTuple):
+    """Window i is `order` words from `cells[i * stride]`. In a text they overlap."""
+
+    cells: Array
+    stride: int
+    size: int
+    position: int  # of the first, in a text; stored windows hold their own
+
+
+class HubCounts(NamedTuple):
+    """The words that follow a hub's context."""
+
+    words: Array
+    counts: Array  # int64
+    after_break: Array  # whether it also occurs with no word before the context
+    bursts: Array | None
+    total: int  # how often the context occurs, followed by a word or not
+
+
+Source = Callable[[], Iterator[Windows]]
+
+
+def text_windows(job: Job, text: TokenFile) -> Source:
+    runs = lambda: text.runs(min(_WINDOWS_A_RUN, job.most_windows), job.order - 1)  # noqa: E731
+    return lambda: (Windows(cells, 1, len(cells) - job.order + 1, at) for at, cells in runs())
+
+
+def stored_windows(job: Job, node: Node) -> Source:
+    def windows() -> Iterator[Windows]:
+        size = min(_WINDOWS_A_RUN, job.most_windows)
+        for first in range(0, node.size, size):
+            cells = workspace.read(node.path, np.uint32, first * job.width, size * job.width)
+            yield Windows(cells, job.width, len(cells) // job.width, 0)
+
+    return windows
+
+
+def split_node(job: Job, node: Node) -> tuple[Path | None, list[Node]]:
+    """A node that is too large: if it is a hub, its counts; and its parts. Their `hub` is unset."""
+    source = stored_windows(job, node)
+    if not node.is_hub:
+        return None, deal(job, source, node.suffix, node.low, node.high, 1)
+    suffix = (node.low, *node.suffix)
+    counts = workspace.save(job.folder, count_hub(job, source, len(suffix)))
+    return counts, deal(job, source, suffix, 0, job.words, 1)
+
+
+def count_hub(job: Job, source: Source, depth: int) -> HubCounts:
+    counts, after_break = np.zeros(job.words + 1, np.int64), np.zeros(job.words + 1, bool)
+    for windows in source():
+        _count_last_words(windows, job.order, job.order - 2 - depth, counts, after_break)
+    words = np.flatnonzero(counts[:-1])
+    bursts = None
+    if job.bursts:
+        bursts = np.empty((len(BURST_GAPS), len(words)), np.int64)
+        for gap, own in zip(BURST_GAPS, bursts, strict=True):
+            free_from, covers = np.zeros((2, job.words + 1), np.int64)
+            for windows in source():
+                _cover(windows, job.order, gap, free_from, covers)
+            own[:] = covers[words]
+    return HubCounts(
+        words.astype(np.uint32), counts[words], after_break[words], bursts, int(counts.sum())
+    )
+
+
+def deal(
+    job: Job, source: Source, suffix: tuple[int, ...], low: int, high: int, threads: int
+) -> list[Node]:
+    """Part the windows by the word before `suffix`. Those that have none are left out."""
+    column = job.order - 2 - len(suffix)
+    if column < 0:
+        return []
+    sizes = np.zeros(job.words + 1, np.int64)
+    for windows in source():
+        _count_last_words(windows, column + 1, -1, sizes, np.zeros(0, bool))
+    sizes[END] = 0
+    nodes = [
+        Node(-1, suffix, start, stop, size, workspace.new_path(job.folder))
+        for start, stop, size in _ranges(sizes[low:high], low, job.most_windows)
+    ]
+    del sizes
+    parts = np.full(job.words + 1, _SKIPPED, np.uint8)
+    for part, node in enumerate(nodes):
+        parts[node.low : node.high] = part
+        node.is_hub = node.size > job.most_windows and node.high - node.low == 1
+    parts[END] = _SKIPPED
+
+    def sort(windows: Windows) -> tuple[Array, Array]:
+        ends, cells = (
+            np.zeros(_SKIPPED + 1, np.int64),
+            np.empty((windows.size, job.width), np.uint32),
+        )
+        _sort_by_part(
+            windows, job.order, column, parts, np.empty(windows.size, np.uint8), ends, cells
+        )
+        return cells, ends
+
+    if any(node.size for node in nodes):
+        for cells, ends in ordered_map(sort, source(), threads):
+            for node, own in zip(nodes, np.split(cells, ends), strict=False):
+                if len(own):
+                    workspace.append(node.path, own)
+    return nodes
+
+
+def _ranges(sizes: Array, first: int, most_windows: int) -> Iterator[tuple[int, int, int]]:
+    """Runs of words that cover `sizes`, and their windows. Only a single word passes the aim."""
+    ends = np.cumsum(sizes, out=sizes)
+    aim, start, done = max(most_windows, -(-int(ends[-1]) // _FAN_OUT)), 0, 0
+    while start < len(ends):
+        stop = max(int(ends.searchsorted(done + aim, "right")), start + 1)
+        yield first + start, first + stop, int(ends[stop - 1]) - done
+        start, done = stop, int(ends[stop - 1])
+
+
+@kernel
+def _count_last_words(
+    windows: Windows, length: int, earlier: int, counts: Array, after_break: Array
+) -> None:
+    """Count the last of each window's first `length` words, noting a break in column `earlier`."""
+    for at in range(windows.size):
+        prefetch(
+            counts,
+            windows.cells[
+                unsigned(min(at + _AHEAD, windows.size - 1) * windows.stride + length - 1)
+            ],
+        )
+        word = windows.cells[unsigned(at * windows.stride + length - 1)]
+        counts[word] += 1
+        if earlier >= 0:
+            before = windows.cells[unsigned(at * windows.stride + earlier)]
+            if (before == END) | (before == len(counts) - 1):
+                after_break[word] = True
+
+
+@kernel
+def _cover(windows: Windows, order: int, gap: int, free_from: Array, covers: Array) -> None:
+    for at in range(windows.size):
+        word, position = (
+            windows.cells[at * windows.stride + order - 1],
+            _position(windows, order, at),
+        )
+        if position >= free_from[word]:
+            covers[word] += 1
+            free_from[word] = position + gap + 1
+
+
+@inline
+def _position(windows: Windows, order: int, at: int) -> int:
+    if windows.stride == 1:
+        return windows.position + at
+    halves = windows.cells[at * windows.stride + order :]
+    return signed(halves[1]) << 32 | halves[0]
+
+
+@kernel
+def _sort_by_part(
+    windows: Windows, order: int, column: int, parts: Array, owns: Array, ends: Array, out: Array
+) -> None:
+    """A stable counting sort. `ends` gets where each part's windows end."""
+    for at in range(windows.size):
+        owns[at] = parts[windows.cells[unsigned(at * windows.stride + column)]]
+        ends[owns[at]] += 1
+    start = 0
+    for part in range(len(ends)):
+        ends[part], start = start, start + ends[part]
+    for at in range(windows.size):
+        row = unsigned(ends[owns[at]])
+        ends[owns[at]] += 1
+        for place in range(order):
+            out[row, place] = windows.cells[unsigned(at * windows.stride + place)]
+        if out.shape[1] > order:
+            position = _position(windows, order, at)
+            out[row, order], out[row, order + 1] = position, position >> 32

@@ -1,0 +1,64 @@
+"""A training text's tokens in a temporary file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.memory import Spool
+from smoothgram.text.training_text import renumber
+from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.word_index import BEGIN
+from smoothgram.training.validation import as_framed
+
+_SEARCH = 1 << 16
+
+
+@dataclass(frozen=True)
+class TokenFile:
+    """As in `TrainingText`, once `ids` has renumbered them."""
+
+    spool: Spool
+    ids: Array
+    vocabulary: Vocabulary
+    parts: tuple[slice, ...] = (slice(0, None),)  # those that are read, with a gap between
+
+    def __len__(self) -> int:
+        return len(self.spool)
+
+    def _read(self, run: slice) -> Array:
+        tokens = self.spool[run]
+        renumber(tokens, self.ids, tokens)
+        return tokens
+
+    def runs(self, size: int, history: int) -> Iterator[tuple[int, Array]]:
+        """Each run's position and its tokens, after the `history` before them. A gap comes last."""
+        gap = np.array([self.vocabulary.size], np.uint32)
+        before, position = np.repeat(gap, history), 0
+        for part in self.parts:
+            start, stop, _ = part.indices(len(self))
+            for first in range(start, max(stop, start + 1), size):
+                own = self._read(slice(first, min(first + size, stop)))
+                tokens = np.concatenate([before, own, gap[: first + size >= stop]])
+                yield position, tokens
+                before, position = tokens[len(tokens) - history :], position + len(tokens) - history
+
+    def set_aside(self, runs: Array) -> tuple["TokenFile", Array] | None:
+        """As `validation.set_aside`."""
+        edges = [0, *map(self._cut_point, runs.ravel().tolist()), len(self)]
+        pieces = [slice(*pair) for pair in pairwise(edges)]
+        held = np.concatenate([as_framed(self._read(own), self.vocabulary) for own in pieces[1::2]])
+        rest = replace(self, parts=tuple(pieces[::2]))
+        gap = self.vocabulary.size
+        has_rest = any((tokens != gap).any() for _, tokens in rest.runs(_SEARCH, 0))
+        return (rest, held) if len(held) and has_rest else None
+
+    def _cut_point(self, place: int) -> int:
+        while self.vocabulary.has_markers and place < len(self):
+            starts = np.flatnonzero(self._read(slice(place, place + _SEARCH)) == BEGIN)
+            if len(starts):
+                return place + int(starts[0])
+            place += _SEARCH
+        return min(place, len(self))

@@ -1,0 +1,75 @@
+"""Which shard or hub owns a context."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.rows.keys import make_keys
+from smoothgram.runtime.arrays import Array
+
+ROOT = 0
+NOBODY = -1
+
+
+class Job(NamedTuple):
+    """What every task of a run needs to know."""
+
+    folder: Path
+    order: int
+    words: int  # also the id of a gap
+    most_windows: int  # in a shard
+    bursts: bool
+
+    @property
+    def width(self) -> int:
+        """The uint32 of a stored window: its words, and for bursts its position."""
+        return self.order + 2 * self.bursts
+
+
+@dataclass
+class Node:
+    """The contexts that end in a word from `low` to `high`, and then `suffix`, its hub's context.
+
+    A hub is a node of one word that owns only the shortest of these.
+    """
+
+    hub: int
+    suffix: tuple[int, ...]
+    low: int
+    high: int
+    size: int  # in windows
+    path: Path  # of its windows, and later of its counts
+    is_hub: bool = False
+    # For a hub, the files that its rows' adjusted counts are summed from.
+    extensions: list[Path] = field(default_factory=list)
+
+    @property
+    def first_order(self) -> int:
+        return len(self.suffix) + 2
+
+
+class Router:
+    def __init__(self, nodes: list[Node], words: int) -> None:
+        """`nodes[ROOT]` stands for the empty context."""
+        keys = np.array([node.hub << 32 | node.low for node in nodes[1:]], np.int64)
+        self._owners = (np.argsort(keys) + 1).astype(np.int32)
+        self._keys, self._gap = np.sort(keys), words
+        self._has_children = np.zeros(len(nodes) + 1, bool)  # the last is NOBODY's
+        self._has_children[[node.hub for node in nodes[1:]]] = True
+
+    def longer(self, owners: Array, earlier: Array) -> Array:
+        """The owners of contexts once a word is put before each."""
+        owners = owners.copy()
+        at = np.flatnonzero(self._has_children.take(owners))
+        places = self._keys.searchsorted(make_keys(owners[at], earlier[at]), "right") - 1
+        owners[at] = self._owners[places]
+        return owners
+
+    def of_words(self, words: Array, before: tuple[int, ...] = ()) -> Array:
+        """The owners of `before` followed by each of `words`."""
+        owners = self.longer(np.full(len(words), ROOT, np.int32), words)
+        for word in reversed(before):
+            owners = self.longer(owners, np.full(len(words), word, np.uint32))
+        return owners

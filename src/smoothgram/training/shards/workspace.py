@@ -1,0 +1,70 @@
+"""The temporary folder that a run's tasks share. Only its own tasks write what is read there."""
+
+import os
+import pickle
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import FileName
+
+
+@contextmanager
+def workspace(temp: FileName | None) -> Iterator[Path]:
+    if temp is not None and not Path(temp).is_dir():
+        raise SmoothgramError(f"--temp {temp} is not a folder")
+    folder = Path(tempfile.mkdtemp(prefix="smoothgram-", dir=temp)).resolve()
+    try:
+        yield folder
+    except OSError as error:
+        name = error.filename and os.fspath(error.filename)
+        if isinstance(error, FileNotFoundError) and name and name.startswith(str(folder)):
+            raise SmoothgramError(
+                f"a task cannot find {name}; every worker must see --temp under the same path"
+            ) from None
+        if error.errno is not None and (not name or name.startswith(str(folder))):
+            error.filename = f"temporary files in {folder.parent}"
+        raise
+    finally:
+        for _ in range(3):  # a cancelled task may still add a file
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def new_path(folder: Path) -> Path:
+    """A name of its own, even for a task that runs twice."""
+    return folder / os.urandom(8).hex()
+
+
+def save(folder: Path, value: Any) -> Path:
+    path = new_path(folder)
+    with path.open("wb") as file:
+        pickle.dump(value, file, protocol=5)
+    return path
+
+
+def load(path: Path) -> Any:
+    with path.open("rb") as file:
+        return pickle.load(file)
+
+
+def append(path: Path, array: Array) -> None:
+    with path.open("ab") as file:
+        file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def read(path: Path, dtype: Any, first: int = 0, count: int = -1) -> Array:
+    return np.fromfile(path, dtype, count, offset=first * np.dtype(dtype).itemsize)
+
+
+def read_into(path: Path, first: int, array: Array) -> None:
+    with path.open("rb") as file:
+        file.seek(first * array.itemsize)
+        if file.readinto(array.view(np.uint8).data) != array.nbytes:
+            raise SmoothgramError(f"the temporary file {path} was cut short during the run")
