@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.witten_bell import WittenBell as WittenBell
     from smoothgram.tasks.compare import compare as compare
     from smoothgram.tasks.demo import demo as demo
+    from smoothgram.tasks.filtering.filter import filter as filter
     from smoothgram.tasks.frequencies import good_turing as good_turing
     from smoothgram.tasks.mix import mix as mix
     from smoothgram.tasks.rescore import rescore as rescore
@@ -50,6 +51,7 @@ _HOMES = {
     "WittenBell": "smoothing.witten_bell",
     "compare": "tasks.compare",
     "demo": "tasks.demo",
+    "filter": "tasks.filtering.filter",
     "good_turing": "tasks.frequencies",
     "mix": "tasks.mix",
     "rescore": "tasks.rescore",

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from itertools import chain, islice
+from threading import Event
 from typing import TypeVar
 
 from smoothgram.runtime.errors import SmoothgramError
@@ -61,14 +62,18 @@ def run_all(work: Callable[[Item], Result], items: Iterable[Item], threads: int)
 
 
 def completed_map(
-    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int, stop: Event | None = None
 ) -> Iterator[tuple[int, Result]]:
-    """Each item's place and `work(item)`, as they finish."""
+    """Each item's place and `work(item)`, as they finish. A failure sets `stop`, for long work."""
     pool = ThreadPoolExecutor(threads)
     try:
         places = {pool.submit(work, item): place for place, item in enumerate(items)}
         for future in as_completed(places):
             yield places.pop(future), future.result()
+    except BaseException:
+        if stop:
+            stop.set()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from threading import Event
 from typing import Any, TypeVar
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -23,11 +24,11 @@ class Workers:
         self.threads, self.client = threads, client
 
     def map(
-        self, work: Callable[[Item], Result], items: Sequence[Item]
+        self, work: Callable[[Item], Result], items: Sequence[Item], stop: Event | None = None
     ) -> Iterator[tuple[int, Result]]:
         """Each item's place and result, as they come. On a cluster a task may run twice."""
         if self.client is None:
-            yield from completed_map(work, items, self.threads)
+            yield from completed_map(work, items, self.threads, stop)
             return
         from distributed import CancelledError, KilledWorker, as_completed
 

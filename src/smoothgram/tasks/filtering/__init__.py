@@ -1,0 +1,1 @@
+"""`filter`: score documents, and keep a band of them."""

@@ -1,0 +1,212 @@
+"""Files of documents: JSON Lines, Parquet, and plain text with a document a line."""
+
+import codecs
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.extras import require
+from smoothgram.runtime.files import open_input, open_output, plain_suffix, replacing
+from smoothgram.text.sources import Block, file_blocks
+
+Scores = Mapping[str, Array]  # by the name of their field
+
+_JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+_PARQUET_ROWS = 1024
+_ROW_GROUP_BYTES = 1 << 26
+
+
+class Broken(NamedTuple):
+    place: str
+    cause: str
+    record: bytes
+
+
+class Parsed(NamedTuple):
+    texts: list[str]
+    records: Any  # what `render` needs to write them again
+    broken: list[Broken]
+
+
+@dataclass(frozen=True)
+class PlainText:
+    """The output has each score and a tab before the line."""
+
+    path: Path
+    field: str
+    added: tuple[str, ...]
+    encoding: str
+
+    def chunks(self) -> Iterator[Any]:
+        return file_blocks(self.path, self.encoding)
+
+    def parse(self, block: Block) -> Parsed:
+        parsed = Parsed([], [], [])
+        for at, line in enumerate(block.data.split(b"\n")[:-1]):
+            try:
+                parsed.texts.append(line.decode())
+                parsed.records.append(line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r"))
+            except UnicodeDecodeError:
+                parsed.broken.append(Broken(block.place(at), f"not valid {self.encoding}", line))
+        return parsed
+
+    def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
+        columns = [
+            [f"{value!r}\t".encode() for value in own[keep].tolist()] for own in scores.values()
+        ]
+        rows = zip(*columns, compress(parsed.records, keep.tolist()), strict=True)
+        return b"".join([b"".join(row) + b"\n" for row in rows])
+
+    @contextmanager
+    def writing(self, output: Path) -> Iterator[Callable[[Any], object]]:
+        with open_output(output) as stream:
+            yield stream.write
+
+
+class JsonLines(PlainText):
+    """A record's bytes are copied as they are, with the scores before its closing brace."""
+
+    def parse(self, block: Block) -> Parsed:
+        parsed, field, added = Parsed([], [], []), self.field, set(self.added)
+        for at, line in enumerate(block.data.split(b"\n")):
+            try:
+                record = orjson.loads(line)
+                text = record[field]
+                if type(text) is not str or not added.isdisjoint(record):
+                    raise TypeError
+            except (ValueError, TypeError, KeyError):
+                if not line.strip():
+                    continue
+                try:
+                    text, line = self._parse_unusual(line)
+                except (ValueError, RecursionError) as error:
+                    cause = str(error) if isinstance(error, SmoothgramError) else "not valid JSON"
+                    parsed.broken.append(Broken(block.place(at), cause, line))
+                    continue
+            parsed.texts.append(text)
+            parsed.records.append(line)
+        return parsed
+
+    def _parse_unusual(self, line: bytes) -> tuple[str, bytes]:
+        """Python's own parser takes NaN and lone surrogates, which web data has."""
+        source = line.decode("utf-8-sig")
+        record = json.loads(source)
+        if not isinstance(record, dict) or not isinstance(record.get(self.field), str):
+            raise SmoothgramError(f"no string in the field {quoted(self.field)}")
+        if not record.keys().isdisjoint(self.added):
+            source = _without_fields(source, self.added)
+        return record[self.field].encode(errors="replace").decode(), source.encode()
+
+    def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
+        if not keep.any():
+            return b""
+        names = [json.dumps(name).encode().replace(b"%", b"%%") for name in scores]
+        template = b"%s" + b"".join(b", " + name + b": %s" for name in names) + b"}\n"
+        columns = [orjson.dumps(own[keep].tolist())[1:-1].split(b",") for own in scores.values()]
+        opened = [line.rstrip()[:-1] for line in compress(parsed.records, keep.tolist())]
+        return b"".join([template % row for row in zip(opened, *columns, strict=True)])
+
+
+def _without_fields(source: str, names: tuple[str, ...]) -> str:
+    """A valid JSON object's other members, each spelled as it was."""
+    decoder, members = json.JSONDecoder(), []
+
+    def next_value(at: int) -> tuple[int, Any, int]:
+        start = at + len(source[at:]) - len(source[at:].lstrip(" \t\r:,"))
+        return start, *decoder.raw_decode(source, start)
+
+    at = source.index("{") + 1
+    while source[at:].strip() != "}":
+        start, name, at = next_value(at)
+        _, _, at = next_value(at)
+        if name not in names:
+            members.append(source[start:at])
+    return "{" + ", ".join(members) + "}"
+
+
+class Parquet(PlainText):
+    """The scores are new columns. A null text is an empty document."""
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        parquet = require("pyarrow.parquet", "parquet", "reading Parquet")
+        import pyarrow
+
+        try:
+            with parquet.ParquetFile(self.path) as file:
+                yield file
+        except (pyarrow.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise SmoothgramError(f"{self.path} is not Parquet, or is damaged: {error}") from None
+
+    def chunks(self) -> Iterator[Any]:
+        with self._opened() as file:
+            schema = file.schema_arrow
+            if self.field not in schema.names or "string" not in str(schema.field(self.field).type):
+                raise SmoothgramError(
+                    f"{self.path} has no column of strings named {quoted(self.field)}; "
+                    f"--field can be one of {quoted(', '.join(schema.names), 200)}"
+                )
+            yield from file.iter_batches(_PARQUET_ROWS)
+
+    def parse(self, block: Any) -> Parsed:
+        texts = block.column(self.field).to_pylist()
+        if not all(isinstance(text, str | None) for text in texts):
+            raise SmoothgramError(
+                f"{self.path}: the column {quoted(self.field)} is not plain strings"
+            )
+        return Parsed([text or "" for text in texts], block, [])
+
+    def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
+        import pyarrow
+
+        table = pyarrow.Table.from_batches([parsed.records])
+        table = table.drop_columns([name for name in scores if name in table.column_names])
+        for name, own in scores.items():
+            table = table.append_column(name, pyarrow.array(own, mask=np.isnan(own)))
+        return table.filter(keep)
+
+    @contextmanager
+    def writing(self, output: Path) -> Iterator[Callable[[Any], object]]:
+        with self._opened() as file:
+            schema = file.schema_arrow
+        from pyarrow import RecordBatch, concat_tables, parquet
+
+        empty = Parsed([], RecordBatch.from_pylist([], schema), [])
+        waiting = [self.render(empty, dict.fromkeys(self.added, np.zeros(0)), np.zeros(0, bool))]
+
+        def write(table: Any, last: bool = False) -> None:
+            waiting.append(table)
+            if last or sum(own.nbytes for own in waiting) > _ROW_GROUP_BYTES:
+                writer.write_table(concat_tables(waiting))
+                del waiting[1:]
+
+        with (
+            replacing(output) as partial,
+            parquet.ParquetWriter(partial, waiting[0].schema) as writer,
+        ):
+            yield write
+            write(waiting[0], last=True)
+
+
+def documents_in(path: Path, field: str, added: tuple[str, ...], encoding: str) -> PlainText:
+    """The format goes by the name; or, if that tells nothing, by a first line that is an object."""
+    suffix = plain_suffix(path)
+    if suffix in (".parquet", ".pq"):
+        return Parquet(path, field, added, encoding)
+    if suffix not in (*_JSON_SUFFIXES, ".txt"):
+        with open_input(path) as stream:
+            suffix = (
+                ".jsonl" if stream.read(64).lstrip(b"\xef\xbb\xbf \n").startswith(b'{"') else suffix
+            )
+    return (JsonLines if suffix in _JSON_SUFFIXES else PlainText)(path, field, added, encoding)

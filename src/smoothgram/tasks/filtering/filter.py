@@ -1,0 +1,204 @@
+"""The whole job: find the files, check the fit, settle the band, and write."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from stat import S_ISDIR, S_ISREG
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from smoothgram.evaluation.entropy import require_probabilities
+from smoothgram.model import Model, load
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.files import FileName
+from smoothgram.runtime.messages import notice, progress
+from smoothgram.runtime.threads import thread_count
+from smoothgram.runtime.workers import Cluster, Workers, workers_on
+from smoothgram.tasks.filtering.files import RECORDS, Band, Pair, Run
+from smoothgram.tasks.filtering.quantiles import at_rank
+from smoothgram.tasks.filtering.scoring import check_fit
+from smoothgram.tasks.filtering.summary import Filtering, Tally
+from smoothgram.tasks.named_models import ModelLike, named_models
+from smoothgram.version import __version__
+
+MOST_OOVS = 0.4
+_SAMPLED_FILES, _SAMPLED_DOCUMENTS = 8, 200
+
+
+def filter(
+    model: ModelLike,
+    documents: FileName | Iterable[FileName],
+    output: FileName,
+    *,
+    field: str = "text",
+    keep: str | Sequence[float] | None = None,
+    min_perplexity: float | None = None,
+    max_perplexity: float | None = None,
+    against: ModelLike | None = None,
+    max_oov_rate: float = MOST_OOVS,
+    cluster: Cluster | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    **load_options: Any,
+) -> Filtering:
+    """Copy files or folders of documents into the folder `output`, with their perplexity added.
+
+    `keep` is two quantiles, of the perplexity or of the cross-entropy difference `against`.
+    """
+    threads, folder = thread_count(threads), Path(output).resolve()
+    quantiles, limits = _quantiles(keep), _limits(min_perplexity, max_perplexity)
+    pairs = _pairs([documents] if isinstance(documents, str | os.PathLike) else documents, folder)
+    given = [model] if against is None else [model, against]
+    models = tuple(own for _, own in named_models(given, threads=threads, **load_options))
+    for own in models:
+        require_probabilities(own.scorer, "has no perplexity to filter by")
+    if models[-1].recipe != models[0].recipe:
+        raise SmoothgramError("--against needs a model with the same recipe, or the tokens differ")
+    share = 1 if cluster is not None else max(1, threads // len(pairs))
+    run = Run(models, " ".join(map(_identity, models)), folder, field, encoding, share)
+    if field in run.added:
+        raise SmoothgramError(f"--field cannot be {field}, which is written")
+    check_fit(models[0], _sample(run, pairs), max_oov_rate)
+    with ExitStack() as stack:
+        workers = stack.enter_context(workers_on(cluster, threads))
+        if cluster is not None:
+            run = replace(run, models=tuple(_mapped(own, folder, stack) for own in models))
+        if quantiles:
+            _each(workers, run, run.store_scores, pairs, "Scoring")
+        band = Band(limits, quantiles and _values_at(quantiles, run, pairs))
+        earlier = [run.finished(band, pair) for pair in pairs]
+        waiting = [pair for pair, found in zip(pairs, earlier, strict=True) if found is None]
+        written = iter(_each(workers, run, partial(run.write, band), waiting, "Filtering"))
+    tally = Tally()
+    for found in earlier:
+        tally.add(found or next(written))
+    aside = os.fspath(Path(output, RECORDS, "broken"))
+    if tally.broken:
+        notice(
+            f"broken records: {tally.broken:,}, all in {aside}; the first is {tally.broken_places[0]}"
+        )
+    return Filtering(
+        len(pairs), len(pairs) - len(waiting), tally, run.added[-1], band.ranked, aside
+    )
+
+
+def _each(
+    workers: Workers, run: Run, work: Callable[[Pair], Any], pairs: list[Pair], doing: str
+) -> list[Any]:
+    results, sizes = [None] * len(pairs), [pair.source.stat().st_size for pair in pairs]
+    with progress(doing, sum(sizes)) as advance:
+        for at, results[at] in workers.map(work, pairs, run.stop):
+            advance(sizes[at])
+    return results
+
+
+def _quantiles(keep: str | Sequence[float] | None) -> tuple[Fraction, Fraction] | None:
+    if keep is None:
+        return None
+    try:
+        low, high = keep.split(":") if isinstance(keep, str) else map(str, keep)
+        ends = Fraction(low or 0), Fraction(high or 1)
+        if 0 <= ends[0] < ends[1] <= 1:
+            return ends
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise SmoothgramError(
+        f"--keep {quoted(str(keep))} is not two rising quantiles, such as 0.05:0.4"
+    )
+
+
+def _limits(low: float | None, high: float | None) -> tuple[float, float] | None:
+    if low is None and high is None:
+        return None
+    ends = float(low or 0), math.inf if high is None else float(high)
+    if not ends[0] <= ends[1]:
+        raise SmoothgramError("--min-perplexity must not be above --max-perplexity")
+    return ends
+
+
+def _pairs(names: Iterable[FileName], folder: Path) -> list[Pair]:
+    """Each file, and its path from the folder that all the names share."""
+    paths = [Path(os.path.abspath(name)) for name in names]  # noqa: PTH100 (links keep their names)
+    files = []
+    for path in paths:
+        if path.name == "-" or not (S_ISREG(mode := path.stat().st_mode) or S_ISDIR(mode)):
+            raise SmoothgramError("filter reads files and folders, since it may read them twice")
+        files += [path] if path.is_file() else _files_under(path, folder)
+    if not files:
+        raise SmoothgramError("there are no files to filter, outside the output folder")
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
+    pairs = [Pair(path, path.relative_to(root)) for path in dict.fromkeys(files)]
+    sources = {pair.source.resolve() for pair in pairs}
+    for pair in pairs:
+        if (folder / pair.relative).resolve() in sources:
+            raise SmoothgramError(
+                f"{folder / pair.relative} is also an input; write to another folder"
+            )
+    return pairs
+
+
+def _files_under(top: Path, output: Path) -> Iterator[Path]:
+    """Names that start with . or _ are not data, as Spark and Arrow have it."""
+    for path in sorted(top.rglob("*")):
+        is_hidden = any(part.startswith((".", "_")) for part in path.relative_to(top).parts)
+        if path.is_file() and not is_hidden and output not in path.resolve().parents:
+            yield path
+
+
+def _sample(run: Run, pairs: list[Pair]) -> list[str]:
+    texts = []
+    for pair in pairs[:: max(1, len(pairs) // _SAMPLED_FILES)]:
+        documents = run.documents(pair)
+        with closing(documents.chunks()) as chunks:  # type: ignore[type-var]
+            for parsed in map(documents.parse, islice(chunks, 1)):
+                if len(parsed.broken) > 10 * len(parsed.texts):
+                    first = parsed.broken[0]
+                    raise SmoothgramError(
+                        f"{first.place}: {first.cause}, like most of the file; it must hold a "
+                        "record a line, and --field and --encoding must fit it"
+                    )
+                texts += parsed.texts[:_SAMPLED_DOCUMENTS]
+    return texts
+
+
+def _identity(model: Model) -> str:
+    table, digest = model.stored.table, xxhash.xxh3_128(f"{__version__} {model.recipe!r}".encode())
+    if model.stored.fingerprint:
+        digest.update(model.stored.fingerprint.encode())
+    else:
+        for part in (*table.layout(), *table.fallback, table.vocabulary.spellings):
+            digest.update(np.ascontiguousarray(part).reshape(-1).data)
+    return digest.hexdigest()
+
+
+def _mapped(model: Model, folder: Path, stack: ExitStack) -> Model:
+    """The model in a file that the workers can map, so that no task has to carry it."""
+    if model.stored.fingerprint or model.stored.format == "kenlm-probing":
+        return model
+    path = folder / RECORDS / f"{_identity(model)}.sgram"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stack.callback(path.unlink, missing_ok=True)
+    model.save(path)
+    return load(path)
+
+
+def _values_at(
+    quantiles: tuple[Fraction, Fraction], run: Run, pairs: list[Pair]
+) -> tuple[float, float]:
+    def pieces() -> Iterator[Array]:
+        return (scores[-1] for pair in pairs for scores in run.stored_scores(pair))
+
+    count = sum(int((~np.isnan(piece)).sum()) for piece in pieces())
+    if not count:
+        raise SmoothgramError("no document has any words, so there are no quantiles")
+    first, last = math.floor(quantiles[0] * count), math.ceil(quantiles[1] * count) - 1
+    return at_rank(pieces, first), at_rank(pieces, last)

@@ -1,0 +1,75 @@
+"""The perplexity of each document, and a look at whether the model fits them at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from smoothgram.backoff.logarithm import BITS_PER_LOG10
+from smoothgram.backoff.scorer import Scored, Scorer
+from smoothgram.evaluation import entropy
+from smoothgram.model import Model
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.text.framing import Framing
+from smoothgram.text.sources import Block
+from smoothgram.text.subwords import CC_NET
+
+_FEWEST_WORDS = 20  # to judge by
+_WORD_STARTS = ("\u2581", "\u0120")  # as SentencePiece and byte-level tokenizers mark them
+
+
+def document_sums(scorer: Scorer, texts: Sequence[str]) -> Array:
+    """`entropy.line_sums`, with a column for each document."""
+    if not texts:
+        return np.zeros((entropy.SPELLED_BYTES + 1, 0))
+    recipe = scorer.recipe
+    if recipe.tokenizer == CC_NET or not recipe.boundaries:
+        # The document is one stream. cc_net's normaliser deletes line ends, and CR as it does LF.
+        texts = [text.replace("\n", "\r") for text in texts]
+    block = Block(b"\n".join([*map(str.encode, texts), b""]))
+    framing = Framing(recipe.boundaries, recipe.boundaries, separate=True, keep_blank=False)
+    text = scorer.encoder.encode(block, framing)
+    scored = Scored(text, *scorer.score_tokens(text.tokens))
+    sums = entropy.line_sums(scored, np.zeros(scorer.table.order + 1, np.int64))
+    if sums.shape[1] == len(texts):
+        return sums
+    lines = np.array([text.count("\n") + 1 for text in texts])
+    return np.add.reduceat(sums, np.cumsum(lines) - lines, axis=1)
+
+
+def bits_per_token(scorer: Scorer, texts: Sequence[str]) -> Array:
+    """NaN for a document with no words."""
+    sums = document_sums(scorer, texts)
+    with np.errstate(invalid="ignore"):
+        return (
+            -BITS_PER_LOG10
+            * (sums[entropy.KNOWN_LOG10] + sums[entropy.OOV_LOG10])
+            / sums[entropy.TOKENS]
+        )
+
+
+def check_fit(model: Model, sample: Sequence[str], most_oovs: float) -> None:
+    sums = document_sums(model.scorer, sample).sum(axis=1)
+    words, oovs = sums[entropy.LINE_WORDS], sums[entropy.OOVS]
+    if words < _FEWEST_WORDS or most_oovs >= 1:
+        return
+    if oovs > most_oovs * words:
+        cause = f"{oovs / words:.0%} of a sample's words are unknown to the model (OOVs)"
+    elif _wants_subwords(model) and not any(
+        mark in text for text in sample for mark in _WORD_STARTS
+    ):
+        cause = f"the model's words are subwords, and the text's are not ({oovs / words:.0%} OOVs)"
+    else:
+        return
+    raise SmoothgramError(
+        f"{cause}, so the recipe ({model.recipe}) does not fit it; pass the --tokenizer and "
+        "--lowercase that it was trained with, or --max-oov-rate 1 to go on"
+    )
+
+
+def _wants_subwords(model: Model) -> bool:
+    some = (
+        model.stored.table.vocabulary.spellings[: 1 << 14].tobytes().decode(errors="ignore").split()
+    )
+    marked = sum(word.startswith(_WORD_STARTS) for word in some)
+    return not model.recipe.subwords and 5 * marked > len(some) > 100
