@@ -35,7 +35,7 @@ class Workers:
         futures = self.client.map(_call, [_Task(work, item) for item in items], pure=False)
         places = {future.key: place for place, future in enumerate(futures)}
         try:
-            for future in as_completed(futures):
+            for future in as_completed(futures, loop=self.client.loop):
                 yield places[future.key], future.result()
                 future.release()  # or it would run again if its worker died
         except (KilledWorker, CancelledError) as error:

@@ -133,7 +133,7 @@ class Run:
         (self.folder / RECORDS / "broken" / pair.relative).unlink(missing_ok=True)
         with ExitStack() as stack:
             write, aside = stack.enter_context(documents.writing(output)), None
-            tasks = ((chunk, stored and next(stored)) for chunk in self._chunks(documents))
+            tasks = ((chunk, next(stored) if stored else None) for chunk in self._chunks(documents))
             for rendered, parsed, own in ordered_map(work, tasks, self.threads):
                 write(rendered)
                 tally.add(own)

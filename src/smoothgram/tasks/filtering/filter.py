@@ -84,7 +84,7 @@ def filter(
     aside = os.fspath(Path(output, RECORDS, "broken"))
     if tally.broken:
         notice(
-            f"broken records: {tally.broken:,}, all in {aside}; the first is {tally.broken_places[0]}"
+            f"broken records: {tally.broken:,}, in {aside}; the first is {tally.broken_places[0]}"
         )
     return Filtering(
         len(pairs), len(pairs) - len(waiting), tally, run.added[-1], band.ranked, aside
@@ -128,7 +128,7 @@ def _limits(low: float | None, high: float | None) -> tuple[float, float] | None
 def _pairs(names: Iterable[FileName], folder: Path) -> list[Pair]:
     """Each file, and its path from the folder that all the names share."""
     paths = [Path(os.path.abspath(name)) for name in names]  # noqa: PTH100 (links keep their names)
-    files = []
+    files: list[Path] = []
     for path in paths:
         if path.name == "-" or not (S_ISREG(mode := path.stat().st_mode) or S_ISDIR(mode)):
             raise SmoothgramError("filter reads files and folders, since it may read them twice")
