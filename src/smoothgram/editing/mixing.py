@@ -2,7 +2,7 @@
 
 Every n-gram of any model gets the weighted sum of all their probabilities for it, and the back-off
 weights are then worked out afresh. A model gives probability zero to a word that only the others
-know, so the mixture sums to 1.
+know, so the mixture sums to 1. Models padded to one size have a share for such words already.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ _SETTLED = 1e-7
 
 def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) -> Table:
     listings = [plain_listing(table, threads, "mixed") for table in tables]
-    vocabulary, ids = _joint_vocabulary([table.vocabulary for table in tables])
+    vocabulary, ids = joint_vocabulary([table.vocabulary for table in tables])
     keys, rows = _joint_rows(listings, ids, vocabulary.size)
     links = link_all_suffixes(keys, threads)
     if any(own.min(initial=0) == ABSENT for own in links):
@@ -49,17 +49,19 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
         for at, own in enumerate(keys)
     ]
     for table, listing, own_rows, weight in zip(tables, listings, rows, weights, strict=True):
-        log10s = _log10s_at_every_row(listing, own_rows, orders)
+        missing = listing.levels[0].log10s[UNKNOWN] if vocabulary.padded_size else -np.inf
+        log10s = _log10s_at_every_row(listing, own_rows, orders, missing)
+        padding = (vocabulary if vocabulary.padded_size else table.vocabulary).padding
         for order, own in zip(orders, run_all(powers_of_ten, log10s, threads), strict=True):
             own[order.words == BEGIN] = 0
-            if table.vocabulary.padding:  # the mixture has no padding, so <unk> takes its mass
-                own[order.words == UNKNOWN] *= 1 + table.vocabulary.padding
+            if padding:
+                own[order.words == UNKNOWN] *= 1 + padding
             order.probabilities[:] += weight * own
     orders[0].probabilities[:] /= max(orders[0].probabilities.sum(), 1e-300)
-    return Table(vocabulary, normalised_listing(orders, threads))
+    return Table(vocabulary, normalised_listing(orders, threads).with_padding(vocabulary.padding))
 
 
-def _joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Array]]:
+def joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Array]]:
     """Also each vocabulary's ids in it, which ascend, since all order their words alike."""
     unknown = next((own.unknown for own in vocabularies if own.is_open), DEFAULT_UNKNOWN)
     collector = WordCollector(unknown, [own.unknown for own in vocabularies])
@@ -71,7 +73,11 @@ def _joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, l
             "one model's unknown word is an ordinary word of another; load them with the same --unk"
         )
     listed = tuple(any(own.listed[at] for own in vocabularies) for at in range(SPECIAL_WORDS))
-    return replace(joint, listed=listed), each  # type: ignore[arg-type]
+    joint = replace(joint, listed=listed)  # type: ignore[arg-type]
+    sizes = {own.padded_size for own in vocabularies}
+    if len(sizes) == 1 and min(sizes) >= joint.predictable:
+        joint = replace(joint, padded_size=min(sizes))
+    return joint, each
 
 
 def _joint_rows(
@@ -94,8 +100,11 @@ def _joint_rows(
     return keys, rows
 
 
-def _log10s_at_every_row(listing: Listing, rows: list[Array], orders: list[Order]) -> list[Array]:
-    log10s = [np.full(len(orders[0].words), -np.inf, np.float32)]
+def _log10s_at_every_row(
+    listing: Listing, rows: list[Array], orders: list[Order], missing: float
+) -> list[Array]:
+    """`missing` is the unigram score of a word that the model lacks."""
+    log10s = [np.full(len(orders[0].words), missing, np.float32)]
     log10s[0][rows[0]] = listing.levels[0].log10s
     for at, order in enumerate(orders[1:], 1):
         own = gather(log10s[-1], order.suffixes)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from smoothgram.backoff.logarithm import powers_of_ten
-from smoothgram.editing.mixing import best_weights, mix_tables
+from smoothgram.editing.mixing import best_weights, joint_vocabulary, mix_tables
 from smoothgram.formats.stored import StoredModel
 from smoothgram.model import Model
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -38,6 +38,8 @@ def mix(
     threads = thread_count(threads)
     blocks = None if valid is None else valid_text(valid, encoding)
     named = dict(named_models(models, threads=threads, **load_options))
+    if not named:
+        raise SmoothgramError("there are no models to mix")
     if len({model.recipe for model in named.values()}) != 1:
         recipes = "; ".join(f"{name}: {model.recipe}" for name, model in named.items())
         raise SmoothgramError(f"mixing needs models that share one recipe ({recipes})")
@@ -72,5 +74,9 @@ def _tuned(models: list[Model], valid: list[Block]) -> list[float]:
         predicted = tokens != SENTENCE_START
         rows.append(powers_of_ten(model.scorer.score_tokens(tokens)[0][predicted]))
         unknown.append(tokens[predicted] & np.uint32(WORD_BITS) == UNKNOWN)
-    lacking = np.array(unknown)
-    return best_weights(np.where(lacking & ~lacking.all(axis=0), 0, rows))
+    vocabularies = [model.stored.table.vocabulary for model in models]
+    if joint_vocabulary(vocabularies)[0].padded_size:
+        return best_weights(np.array(rows))
+    # As in the mixture: <unk> takes in any padding, and stands for no word of another model.
+    lacking, shares = np.array(unknown), np.array([[1 + own.padding] for own in vocabularies])
+    return best_weights(np.where(lacking, shares * lacking.all(axis=0), 1) * np.array(rows))
