@@ -148,6 +148,15 @@ def test_verdicts_on_other_toolkits_files(reader, shared, write):
     assert wrong_verdicts(reader, paths) == []
 
 
+def test_quirks_far_into_a_file_are_found(write):
+    text = arpa_text(smoothgram.train(passages(0), 4))
+    text = re.sub(r"(\t\S+ \S+ \S+ \S+)\n", r"\1\t0\n", text) + "more\n"
+    decoders = smoothgram.load(write("long.arpa", text)).check().decoders
+    assert text.index("\\4-grams") > 1 << 16
+    assert decoders["KenLM"] == ["text stands after \\end\\"]
+    assert decoders["Kaldi"] == ["the top order has a back-off column"]
+
+
 def test_nemo_takes_single_characters_from_line_one(model):
     def reasons(model):
         return " ".join(model.check().decoders["NeMo NGPU-LM"])

@@ -110,6 +110,12 @@ def test_valid_adapts_it_to_a_domain():
     assert_sound(adapted)
 
 
+def test_a_short_valid_text_does_not_undo_the_learning(caplog):
+    model = smoothgram.train(TEXT, 3, "learned", valid=HELD_OUT[:100])
+    assert is_learned(model)
+    assert "so it is not used" in caplog.text
+
+
 def test_it_learns_from_a_count_file(brown, models, folder):
     smoothgram.count(brown[0], 3).save("counts")
     model = smoothgram.train(counts="counts", smoothing="learned")
@@ -120,9 +126,11 @@ def test_it_learns_from_a_count_file(brown, models, folder):
 @pytest.fixture
 def untrained():
     """Networks, examples and scratch. So few words that no context's followers are sampled."""
-    counts = smoothgram.count(COUNTED, 3).counts
+    counts = smoothgram.count(COUNTED, 3)
     tokens = counts.vocabulary.ids(" ".join(f"<s> {line} </s>" for line in SCORED).split())
-    examples = learning._examples(counts, validation.as_framed(tokens, counts.vocabulary), None, 1)
+    examples = learning.examples_in(
+        counts, validation.as_framed(tokens, counts.vocabulary), None, 1
+    )
     parameters = network.initial_parameters(3, np.random.default_rng(0))
     centres = np.zeros((3, examples.features.shape[1]), np.float32)
     networks = network.Networks(parameters, centres, centres + np.float32(0.03))

@@ -122,6 +122,8 @@ def test_the_size_counts_the_lines_of_the_file(options):
     whole = smoothgram.train(LINES, 3, **options)
     assert file_size(whole.prune(size=200)) == 200
     assert file_size(smoothgram.train(LINES, 3, size=200, **options)) == 200
+    nearly = file_size(whole) - 1
+    assert file_size(smoothgram.train(LINES, 3, size=nearly, **options)) == nearly
 
 
 def test_padding_survives_where_training_counted_unk():

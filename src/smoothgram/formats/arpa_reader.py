@@ -14,7 +14,7 @@ from smoothgram.formats.arpa_header import USUAL_UNKNOWNS, Header, after, not_a_
 from smoothgram.formats.arpa_lines import Lines, parse_lines
 from smoothgram.formats.arpa_writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
 from smoothgram.formats.building import ListingBuilder, Placed, listed_twice
-from smoothgram.formats.quirks import Quirk, layout_quirks
+from smoothgram.formats.quirks import Quirk, layout_quirks, section_quirks
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import MAX_ROWS
 from smoothgram.runtime.arrays import Array
@@ -102,6 +102,8 @@ class _Sections:
         with closing(ordered_map(parse, feed(), threads)) as parsed:
             for lines, result in parsed:
                 started.popleft()
+                if not rows:
+                    self.quirks |= section_quirks(lines.block.data, order, len(self._sizes))
                 results.append(result)
                 rows, self._clamped = rows + len(lines.values), self._clamped + lines.clamped
                 if rows > MAX_ROWS:
@@ -121,8 +123,9 @@ class _Sections:
 
     def finish(self) -> None:
         self._skip("\\end\\", optional=False)
-        for _ in self._blocks:  # an archive's checksum comes last
-            pass
+        while block := self._next():  # to the end, since an archive's checksum comes last
+            if block.data.strip():
+                self.quirks.add(Quirk.EPILOGUE)
         if self._clamped:
             self.quirks.add(Quirk.POSITIVE)
             notice(

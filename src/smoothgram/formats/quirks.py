@@ -38,9 +38,9 @@ def layout_quirks(start: bytes) -> set[Quirk]:
     text = _whole_lines(start).removeprefix(_BYTE_ORDER_MARK)
     data = re.search(rb"(?m)^([ \t]*)\\data\\([ \t]*)\n", text)
     preamble, body = (text[: data.start()], text[data.end() :]) if data else (text, b"")
-    header, *sections = re.split(rb"(?m)^\\\d+-grams:.*\n", body)
+    header = body.partition(b"\\")[0]
     is_marked = start.startswith(_BYTE_ORDER_MARK)
-    quirks = _shown(
+    return _shown(
         {
             Quirk.BYTE_ORDER_MARK: is_marked,
             Quirk.MARKED_DATA: is_marked and not preamble,
@@ -50,18 +50,13 @@ def layout_quirks(start: bytes) -> set[Quirk]:
             Quirk.CRLF: b"\r\n" in start[:_SAMPLE],
             Quirk.ODD_HEADER: data and not re.match(rb"(ngram .*\n)+[ \t]*\n", header),
             Quirk.SPACED_EQUALS: re.search(rb"\d[ \t]+=", header),
-            Quirk.EPILOGUE: re.search(rb"(?m)^\\end\\\s*\S", body),
         }
     )
-    for order, section in enumerate(sections, 1):
-        ending = b"\\" * (order < len(sections))
-        quirks |= section_quirks(section + ending, order, header.count(b"="))
-    return quirks
 
 
 def section_quirks(start: bytes, order: int, top: int) -> set[Quirk]:
     """Those that show in the first lines after a section's heading."""
-    lines, *after = re.split(rb"(?m)^\\", _whole_lines(start), maxsplit=1)
+    lines, *after = re.split(rb"(?m)^\\", _whole_lines(start).removeprefix(b"\n"), maxsplit=1)
     rows = [line.split() for line in lines.split(b"\n")]
     backoffs = [row[-1] for row in rows if len(row) == order + 2]
     before_backoff = rb"(?m)^\S+(?:[ \t]+\S+){%d} +\S" % order

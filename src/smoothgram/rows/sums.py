@@ -19,7 +19,7 @@ def gather(values: Array, links: Array) -> Array:
 def sum_into(links: Array, values: Array, size: int) -> Array:
     """For each of `size` targets, the sum of the values that link to it, added in order."""
     sums = np.zeros(size)
-    add_into(links, values, sums)
+    add_into(sums, links, values)
     return sums
 
 
@@ -31,7 +31,7 @@ def _gather(values: Array, links: Array, gathered: Array) -> None:
 
 
 @kernel
-def add_into(links: Array, values: Array, sums: Array) -> None:
+def add_into(sums: Array, links: Array, values: Array) -> None:
     for row in range(len(links)):
         prefetch(sums, links[unsigned(min(row + _AHEAD, len(links) - 1))])
         sums[unsigned(links[row])] += values[row]

@@ -1,6 +1,7 @@
 """Fit `learned`: hold out parts of the text in turn, and learn from the counts of the rest."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,7 @@ FOLDS = 10  # so each holds out at most a tenth
 _MOST_HELD_OUT = 900_000  # tokens, over all folds
 _RUN_TOKENS = 18_000  # long enough that most of a run is far from the text around it
 _FEWEST_RUNS = 50
-_FEWEST_TOKENS = 4000
+_FEWEST_TOKENS = 12_000  # below this, no fold has a chunk to judge the result by
 _LEAST_GAIN = 0.002  # nats a token
 
 
@@ -38,8 +39,12 @@ def fit_networks(
     """None unless the gain is clear. The folds give `valid` a start, as it is seldom long."""
     result = fit(folds, seed, threads) if folds else None
     if valid is not None and valid.chunks:
-        result = fit([valid], seed, threads, result.networks if result else None)
-    if result and result.gain > max(_LEAST_GAIN, 2 * result.error):
+        adapted = fit([valid], seed, threads, deepcopy(result.networks) if result else None)
+        if _is_clear(result) and not _is_clear(adapted):
+            notice("--valid shows no clear gain, as it is likely too short, so it is not used")
+        else:
+            result = adapted
+    if result and _is_clear(result):
         notice(f"learned: {-math.expm1(-result.gain):.1%} below Kneser-Ney's held-out perplexity")
         return result
     notice(
@@ -47,6 +52,10 @@ def fit_networks(
         "so this model is Kneser-Ney"
     )
     return None
+
+
+def _is_clear(result: Fit | None) -> bool:
+    return result is not None and result.gain > max(_LEAST_GAIN, 2 * result.error)
 
 
 def outcome(result: Fit | None) -> dict[str, Any]:

@@ -31,7 +31,8 @@ def without_echoes(counts: Counts) -> Counts:
 def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
     """`model` must have a row for each of `counts`."""
     table = model.stored.table
-    if sum(table.ngrams) <= size:
+    room = size - check_size(size, table.vocabulary)
+    if sum(table.ngrams[1:]) <= room:
         return model
     listing = plain_listing(table, threads, "cut to a size")
     orders = link(
@@ -44,7 +45,6 @@ def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
         np.where((own == 1) & (order > 2 and not is_learned), np.float32(_TRUST_IN_SINGLETONS), 1)
         for order, own in enumerate(raw, 1)
     ]
-    room = size - check_size(size, table.vocabulary)
     small = normalised_listing(distil(orders, traffic, trust, room), threads)
     history = {**model.stored.history, "size": size}
     history["parameters"] = history["parameters"][: len(small.levels)]

@@ -15,9 +15,6 @@ from smoothgram.smoothing.learned.examples import CHUNK, Examples
 from smoothgram.smoothing.learned.network import HIDDEN, TILE, Networks, backward, forward
 
 _KEPT, _PASSED = 0, 1
-# In the gradient. Decoders see only known words, so those count for a little more; at 0, OOVs
-# would become much dearer than under Kneser-Ney.
-_OOV_WEIGHT = 0.75
 
 
 class Scratch(NamedTuple):
@@ -92,8 +89,6 @@ def chunk_loss(networks: Networks, data: Examples, chunk: int, work: Scratch) ->
 def _token_slopes(data: Examples, first: int, token: int, work: Scratch) -> None:
     orders = len(data.bounds)
     slope = -1 / work.probabilities[orders, token]
-    if work.weights[0, data.token_rows[0, first + token], _KEPT] == 0:
-        slope *= _OOV_WEIGHT
     for order in range(orders - 1, -1, -1):
         group, row = data.token_groups[order, first + token], data.token_rows[order, first + token]
         if _has_followers(work, order, group):
