@@ -69,10 +69,19 @@ class Model:
         return Summary(self.stored)
 
     def save(
-        self, path: FileName, format: str | None = None, *, threads: int | None = None
+        self,
+        path: FileName,
+        format: str | None = None,
+        *,
+        compact: bool = False,
+        quantize: int | None = None,
+        threads: int | None = None,
     ) -> None:
-        """Write the format that the name implies, or `format`. A failure leaves no file."""
-        write_model(self.stored, path, format, thread_count(threads))
+        """Write the format that the name implies, or `format`. A failure leaves no file.
+
+        A .sgram file can be `compact`, which loses nothing, or keep `quantize` bits of each value.
+        """
+        write_model(self.stored, path, format, thread_count(threads), compact, quantize)
 
     def score(self, sentence: Sentence) -> float:
         """The log10 probability of a string or a token list, with markers if the model has any."""

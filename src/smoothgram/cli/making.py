@@ -9,23 +9,33 @@ from smoothgram.cli import options
 from smoothgram.cli.options import given, paths
 
 
-def check_model_output(output: str, format: str | None, *inputs: str | None) -> None:
-    from smoothgram.formats.model_files import format_for
+class Output:
+    """Takes the options of `options.model_output` out of a command's, and checks them at once."""
 
-    format_for(output, format)
-    options.check_output(output, *inputs)
+    def __init__(self, rest: dict[str, Any], *inputs: str | None) -> None:
+        from smoothgram.formats.model_files import format_for
 
+        self._path, self._as_json = rest.pop("output"), rest.pop("as_json")
+        self._how = {name: rest.pop(name) for name in ("format", "compact", "quantize")}
+        self._threads = rest["threads"]
+        format = format_for(self._path, **self._how)
+        options.check_output(self._path, *inputs)
+        if self._as_json and self._path == "-":
+            raise click.UsageError("--json and the model cannot both go to standard output.")
+        needs_memory = format == "kenlm" or self._how["compact"] or self._how["quantize"]
+        if needs_memory and (rest.get("memory") or rest.get("cluster")):
+            raise click.UsageError(
+                "a compact file or KenLM's binary is built in memory; write plain .sgram or ARPA."
+            )
 
-def save(model: Any, output: str, format: str | None, threads: int | None, as_json: bool) -> None:
-    from smoothgram.runtime.messages import notice
+    def save(self, model: Any) -> None:
+        from smoothgram.runtime.messages import notice
 
-    if as_json and output == "-":
-        raise click.UsageError("--json and the model cannot both go to standard output.")
-    model.save(output, format, threads=threads)
-    if as_json:
-        options.show(model.info(), as_json)
-    elif output != "-":
-        notice(f"wrote {output}: order {model.order}, {sum(model.ngrams):,} n-grams")
+        model.save(self._path, threads=self._threads, **self._how)
+        if self._as_json:
+            options.show(model.info(), as_json=True)
+        elif self._path != "-":
+            notice(f"wrote {self._path}: order {model.order}, {sum(model.ngrams):,} n-grams")
 
 
 @click.command(cls=options.TakesCounts)
@@ -45,22 +55,11 @@ def save(model: Any, output: str, format: str | None, threads: int | None, as_js
 @options.limits
 @options.reading
 @options.vocabulary
-@options.as_json
 @options.running
-def train(texts: list[str], output: str, format: str | None, as_json: bool, **rest: Any) -> None:
+def train(texts: list[str], **rest: Any) -> None:
     """Count text and smooth the counts into a model."""
-    from smoothgram.formats.model_files import format_for
-
-    check_model_output(output, format, *texts, *rest["counts"], rest["vocab"], rest["valid"])
-    if (rest["memory"] or rest["cluster"]) and format_for(output, format) == "kenlm":
-        raise click.UsageError("KenLM's binary is built in memory; write .sgram or ARPA.")
-    save(
-        smoothgram.train(paths(texts) or None, **given(rest)),
-        output,
-        format,
-        rest["threads"],
-        as_json,
-    )
+    output = Output(rest, *texts, *rest["counts"], rest["vocab"], rest["valid"])
+    output.save(smoothgram.train(paths(texts) or None, **given(rest)))
 
 
 @click.command()
@@ -68,13 +67,11 @@ def train(texts: list[str], output: str, format: str | None, as_json: bool, **re
 @options.model_output
 @options.loading
 @click.option("--encoding", metavar="NAME", help="Of an ARPA file.  [default: utf-8]")
-@options.as_json
 @options.running
-def convert(model: str, output: str, format: str | None, as_json: bool, **rest: Any) -> None:
+def convert(model: str, **rest: Any) -> None:
     """Write a model in another format."""
-    check_model_output(output, format)
-    loaded = smoothgram.load(model, verify=True, **given(rest))
-    save(loaded, output, format, rest["threads"], as_json)
+    output = Output(rest)
+    output.save(smoothgram.load(model, verify=True, **given(rest)))
 
 
 @click.command(cls=options.TakesCounts)
@@ -106,12 +103,11 @@ def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
 @click.option("--valid", metavar="TEXT", help="Held-out text, to tune the weights on.")
 @options.loading
 @options.encoding
-@options.as_json
 @options.running
-def mix(models: list[str], output: str, format: str | None, as_json: bool, **rest: Any) -> None:
+def mix(models: list[str], **rest: Any) -> None:
     """Interpolate models into one."""
-    check_model_output(output, format, *models, rest["valid"])
-    save(smoothgram.mix(models, **given(rest)), output, format, rest["threads"], as_json)
+    output = Output(rest, *models, rest["valid"])
+    output.save(smoothgram.mix(models, **given(rest)))
 
 
 @click.command()
@@ -120,13 +116,13 @@ def mix(models: list[str], output: str, format: str | None, as_json: bool, **res
 @options.size
 @click.option("--threshold", type=float, metavar="T", help="The least relative gain, as 1e-7.")
 @options.unknown
-@options.as_json
 @options.running
-def prune(model: str, output: str, format: str | None, as_json: bool, **rest: Any) -> None:
+def prune(model: str, **rest: Any) -> None:
     """Shrink any model by relative entropy. With the text, `train --size` does better."""
-    check_model_output(output, format, model)
-    pruned = options.load_model(model, rest).prune(**given(rest, "size", "threshold", "threads"))
-    save(pruned, output, format, rest["threads"], as_json)
+    output = Output(rest, model)
+    output.save(
+        options.load_model(model, rest).prune(**given(rest, "size", "threshold", "threads"))
+    )
 
 
 COMMANDS = [train, count, convert, mix, prune]

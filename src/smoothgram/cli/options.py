@@ -123,6 +123,9 @@ model_output = together(
         help="Ends in .sgram (loads at once), .arpa or .lm (ARPA), or .bin (KenLM's binary).",
     ),
     click.option("--format", metavar="sgram|arpa|kenlm", help="For any other name."),
+    click.option("--compact", is_flag=True, help="A smaller .sgram file with the same scores."),
+    click.option("--quantize", type=int, metavar="BITS", help="A smaller one still, rounded."),
+    as_json,
 )
 recipe = together(
     click.option(

@@ -23,6 +23,7 @@ from smoothgram.text.vocabulary import spelling
 from smoothgram.text.word_index import END, UNKNOWN
 
 TOLERANCE = 1e-3  # files with four decimals are off by a tenth of this
+_QUANTISED_TOLERANCE = 64  # over the number of values that each is rounded to
 
 _FAULTS = (Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX, Quirk.POSITIVE)
 
@@ -57,14 +58,16 @@ class Findings(Report):
 def check(model: StoredModel, threads: int) -> Findings:
     table, listing = model.table, model.table.listing(threads)
     faults = [quirk.value for quirk in _FAULTS if quirk in model.quirks]
-    contexts, largest = 0, 0.0
+    contexts, largest, tolerance = 0, 0.0, TOLERANCE
+    if isinstance(bits := model.history.get("quantized_bits"), int):
+        tolerance += _QUANTISED_TOLERANCE / 2 ** min(max(bits, 0), 32)
     if table.fallback.rule == FIXED_PENALTY:
         faults.append("stupid-backoff's scores are not probabilities, so no context sums to 1")
     else:
         for length, sums in enumerate(context_sums(table, listing, threads)):
             errors = np.nan_to_num(abs(sums - 1), nan=np.inf)
             contexts, largest = contexts + len(sums), max(largest, errors.max(initial=0))
-            if wrong := int((errors > TOLERANCE).sum()):
+            if wrong := int((errors > tolerance).sum()):
                 faults.append(_describe(table, listing, length, wrong, int(errors.argmax()), sums))
     return Findings(faults, contexts, float(largest), refusals(model, listing))
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from smoothgram.backoff.compact import FEWEST_CODE_BITS, MOST_CODE_BITS
 from smoothgram.formats import native, tensor_file
 from smoothgram.formats.stored import StoredModel
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -33,7 +34,19 @@ FORMATS = tuple(dict.fromkeys(FORMAT_BY_SUFFIX.values()))
 _HEAD_BYTES = 64
 
 
-def format_for(path: FileName, format: str | None) -> str:
+def format_for(
+    path: FileName, format: str | None, compact: bool = False, quantize: int | None = None
+) -> str:
+    """The format to write, once it is sure that the options fit it."""
+    format = _named_format(path, format)
+    if (compact or quantize is not None) and format != "sgram":
+        raise SmoothgramError("--compact and --quantize apply only to .sgram files")
+    if quantize is not None and not FEWEST_CODE_BITS <= quantize <= MOST_CODE_BITS:
+        raise SmoothgramError(f"--quantize takes from {FEWEST_CODE_BITS} to {MOST_CODE_BITS} bits")
+    return format
+
+
+def _named_format(path: FileName, format: str | None) -> str:
     if format is None and plain_suffix(path) in FORMAT_BY_SUFFIX:
         return FORMAT_BY_SUFFIX[plain_suffix(path)]
     if format in FORMATS:
@@ -44,11 +57,18 @@ def format_for(path: FileName, format: str | None) -> str:
     )
 
 
-def write_model(model: StoredModel, path: FileName, format: str | None, threads: int) -> None:
-    format = format_for(path, format)
+def write_model(
+    model: StoredModel,
+    path: FileName,
+    format: str | None,
+    threads: int,
+    compact: bool = False,
+    quantize: int | None = None,
+) -> None:
+    format = format_for(path, format, compact, quantize)
     with open_output(path) as stream:
         if format == "sgram":
-            native.write(stream, model, threads)
+            native.write(stream, model, threads, compact, quantize)
         elif format == "kenlm":
             from smoothgram.formats.kenlm_binary import writer
 

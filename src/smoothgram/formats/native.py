@@ -6,6 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from smoothgram.backoff.compact import Compact, Widths
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, SHORTER_CONTEXT, Fallback
 from smoothgram.backoff.packing import Assembly, packer_for
 from smoothgram.backoff.table import Table
@@ -18,14 +19,21 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.subwords import Subwords
-from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.vocabulary import Vocabulary, index_of, line_spans
 from smoothgram.text.word_index import SPECIAL_WORDS, WordIndex
 
 VERSION = "1"
 
 
-def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
+def write(
+    stream: IO[bytes],
+    model: StoredModel,
+    threads: int,
+    compact: bool = False,
+    quantize: int | None = None,
+) -> None:
     table, vocabulary = model.table, model.table.vocabulary
+    vocabulary.require_words()
     table.verify()
     recipe = model.recipe
     tokenizer_data = recipe.subwords.data if recipe.subwords else b""
@@ -39,12 +47,15 @@ def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
             name: getattr(recipe, name) for name in ("tokenizer", "lowercase", "boundaries")
         },
         "tokenizer_file": recipe.subwords and recipe.subwords.label,
-        "history": model.history,
+        "history": model.history | ({"quantized_bits": quantize} if quantize else {}),
     }
     metadata = {"format": "smoothgram", "version": VERSION, "model": json.dumps(description)}
     tensors = {
-        "word_index": Tensor.of(vocabulary.index.slots),
-        **_trie_tensors(table, threads),
+        **(
+            _compact_tensors(table, quantize, threads)
+            if compact or quantize
+            else _trie_tensors(table, threads)
+        ),
         "log10_base": Tensor.of(table.fallback.log10_base),
         "spellings": Tensor.of(vocabulary.spellings),
         "tokenizer": Tensor.of(np.frombuffer(tokenizer_data, np.uint8)),
@@ -53,20 +64,31 @@ def write(stream: IO[bytes], model: StoredModel, threads: int) -> None:
 
 
 def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
-    content = table.content
+    content, index = table.content, {"word_index": Tensor.of(table.vocabulary.index.slots)}
     if isinstance(content, Trie):
-        return {name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")}
+        return index | {
+            name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")
+        }
     packer = packer_for(table.listed(threads), threads)
     assembly = Assembly(packer.slots)
 
     def wraps() -> Iterator[Array]:
         yield np.array(assembly.wraps, np.int64)
 
-    return {
+    return index | {
         "orders": Tensor.of(assembly.orders),
         "cells": Tensor(np.uint32, (assembly.cell_count,), assembly.cells(packer.pieces())),
         "wraps": Tensor(np.int64, (assembly.wrap_count,), wraps()),
     }
+
+
+def _compact_tensors(table: Table, bits: int | None, threads: int) -> dict[str, Tensor]:
+    """The word index is left out, since it is large and quick to build."""
+    from smoothgram.backoff.compacting import compact
+
+    layout = compact(table.listing(threads), bits, threads)
+    widths = np.ascontiguousarray(layout.orders[:, : len(Widths._fields)])
+    return {"widths": Tensor.of(widths), "bits": Tensor.of(layout.data)}
 
 
 def read(content: Any, name: str, mapped: bool) -> StoredModel:
@@ -99,8 +121,22 @@ def _table(file: TensorFile, description: dict[str, Any]) -> Table:
 
     rows = [int(size) for size in description["rows"]]
     _require(1 <= len(rows) <= MAX_ORDER and rows[0] >= SPECIAL_WORDS)
-    index = WordIndex(tensor("word_index", np.int64))
-    _require(len(index.slots) > 0 and len(index.slots) % 2 == 0)
+    layout: Compact | Trie
+    if "widths" in file.tensors:
+        layout = Compact.of(tensor("bits", np.uint8), tensor("widths", np.int64, 2))
+        words = line_spans(tensor("spellings", np.uint8))
+        _require(layout.orders[:, 0].tolist() == rows and len(words.starts) == rows[0])
+        index = index_of(words)
+    else:
+        layout = Trie(
+            tensor("cells", np.uint32), tensor("orders", np.int64, 2), tensor("wraps", np.int64)
+        )
+        _require(layout.is_sound(rows[0]) and len(layout.orders) == len(rows))
+        _require(
+            all(0 <= a <= b for a, b in zip(rows, layout.orders[:, SLOTS].tolist(), strict=True))
+        )
+        index = WordIndex(tensor("word_index", np.int64))
+        _require(len(index.slots) > 0 and len(index.slots) % 2 == 0)
     has_unknown, has_begin, has_end = map(bool, description["listed"])
     vocabulary = Vocabulary(
         tensor("spellings", np.uint8),
@@ -112,13 +148,8 @@ def _table(file: TensorFile, description: dict[str, Any]) -> Table:
     rule, base = int(description["fallback"]), tensor("log10_base", np.float32)
     _require(rule in (SHORTER_CONTEXT, FIXED_DISTRIBUTION, FIXED_PENALTY))
     _require(len(base) == (rows[0] if rule == FIXED_DISTRIBUTION else 0))
-    trie = Trie(
-        tensor("cells", np.uint32), tensor("orders", np.int64, 2), tensor("wraps", np.int64)
-    )
-    _require(trie.is_sound(rows[0]) and len(trie.orders) == len(rows))
-    _require(all(0 <= a <= b for a, b in zip(rows, trie.orders[:, SLOTS].tolist(), strict=True)))
     fallback = Fallback(rule, base, float(description["log10_penalty"]))
-    return Table(vocabulary, trie, fallback, rows, file.verify)
+    return Table(vocabulary, layout, fallback, rows, file.verify)
 
 
 def _require(condition: bool) -> None:

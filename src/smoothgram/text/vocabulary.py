@@ -197,10 +197,15 @@ def as_lines(words: Spans, which: Array) -> Array:
 
 def _from_ordered(words: Spans, order: Array) -> Vocabulary:
     spellings = as_lines(words, order)
-    index = word_index.empty_index(len(order) + 1)
+    return Vocabulary(frozen(spellings), index_of(line_spans(spellings)), len(order))
+
+
+def index_of(words: Spans) -> WordIndex:
+    count = len(words.starts)
+    index = word_index.empty_index(count + 1)
     word_index.add_words(index, word_spans(["\n"]), np.array([LINE_END], np.uint32))
-    word_index.add_words(index, line_spans(spellings), np.arange(len(order), dtype=np.uint32))
-    return Vocabulary(frozen(spellings), WordIndex(frozen(index.slots)), len(order))
+    word_index.add_words(index, words, np.arange(count, dtype=np.uint32))
+    return WordIndex(frozen(index.slots))
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.arrays import Array, unsigned
 
 _BITS = 16
 _SIGN = 1 << 63
@@ -16,8 +16,8 @@ def at_rank(pieces: Callable[[], Iterable[Array]], rank: int) -> float:
     for shift in range(64 - _BITS, -1, -_BITS):
         counts = np.zeros(1 << _BITS, np.int64)
         for piece in pieces():
-            keys = _sortable(piece[~np.isnan(piece)]) >> np.uint64(shift)
-            digits = keys[keys >> np.uint64(_BITS) == known] & np.uint64((1 << _BITS) - 1)
+            keys = _sortable(piece[~np.isnan(piece)]) >> unsigned(shift)
+            digits = keys[keys >> unsigned(_BITS) == known] & unsigned((1 << _BITS) - 1)
             np.add.at(counts, digits.astype(np.intp), 1)
         ends = np.cumsum(counts)
         digit = int(ends.searchsorted(rank, "right"))
@@ -29,4 +29,4 @@ def at_rank(pieces: Callable[[], Iterable[Array]], rank: int) -> float:
 def _sortable(values: Array) -> Array:
     """Unsigned integers in the same order as the floats."""
     bits = values.view(np.uint64)
-    return np.where(bits >= np.uint64(_SIGN), ~bits, bits | np.uint64(_SIGN))
+    return np.where(bits >= unsigned(_SIGN), ~bits, bits | unsigned(_SIGN))

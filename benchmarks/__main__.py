@@ -1,0 +1,40 @@
+"""Run smoothgram beside its peers, and print Markdown tables.
+
+    python -m benchmarks                      the headline table
+    python -m benchmarks SUITE [ARGUMENT...]
+
+LM_BENCH (default ~/.cache/lm-bench) holds the peers and the large corpora: see CONTRIBUTING.md.
+Work files go to the temporary folder. Run nothing else meanwhile, and trust only ratios.
+"""
+
+import contextlib
+import inspect
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import bench, quality, scale, speed, survey
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        *(speed.headline, survey.survey, survey.first_run),
+        *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
+        *(scale.bounded, scale.growth, scale.filtering),
+    )
+}
+
+if __name__ == "__main__":
+    name, *arguments = sys.argv[1:] or ["headline"]
+    if name not in SUITES:
+        usages = [
+            f"    {own} {' '.join(inspect.signature(run).parameters).upper()}"
+            for own, run in SUITES.items()
+        ]
+        sys.exit("\n".join([__doc__, *usages]))
+    arguments = [str(Path(own).resolve()) if Path(own).is_dir() else own for own in arguments]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        try:
+            SUITES[name](*arguments)
+        except bench.Missing as reason:
+            print(f"skipped: {reason}")

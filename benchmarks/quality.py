@@ -1,0 +1,101 @@
+"""Each smoother's time, and the perplexity of the better models by KenLM's own `query`."""
+
+import json
+
+from benchmarks import bench
+from benchmarks.bench import OURS, PEER_PYTHON, once, peer, timed
+
+_METHODS = (
+    "kneser-ney mle laplace lidstone single-unk good-turing katz witten-bell absolute "
+    "jelinek-mercer:lambda=0.6 stupid-backoff"
+)
+
+
+def smoothers(name: str = "prose") -> None:
+    text, times = bench.corpus(name), []
+    bench.heading(f"Training each method on {name}", "Method", "Seconds", "Over Kneser-Ney's")
+    for method in _METHODS.split():
+        times.append(
+            timed(f"{OURS} train {text.train} --smoothing {method} -o m.sgram", "m.sgram").seconds
+        )
+        bench.row(f"`{method}`", f"{times[-1]:.2f}", f"{times[-1] / times[0]:.2f}")
+
+
+def nltk(sentences: str = "5") -> None:
+    text = bench.corpus("ptb")
+    theirs = bench.calls(PEER_PYTHON, "nltk", text.train, text.test, sentences)
+    ours = timed(
+        f"{OURS} train {text.train} -n 3 -o m.sgram && {OURS} eval m.sgram {text.test}", "m.sgram"
+    )
+    bench.races("A Kneser-Ney trigram on ptb")
+    rival = f"nltk.lm, scoring scaled up from {theirs['sample']} tokens"
+    bench.race(
+        "Train and evaluate", rival, theirs["train"] + theirs["score"], ours.seconds, goal="1,000x"
+    )
+
+
+def _query(model: str, text: bench.Corpus) -> tuple[float, float]:
+    return bench.perplexities(once(f"{peer('query')} -v summary {model} < {text.test}").out)
+
+
+def learned(*names: str) -> None:
+    columns = (
+        "Text",
+        "Kneser-Ney",
+        "`learned`",
+        "Change",
+        "Known words",
+        "`learned`",
+        "Change",
+        "Seconds",
+    )
+    bench.heading("Perplexity of 5-grams", *columns)
+    for name in names or ("ptb", "brown"):
+        text, found = bench.corpus(name), []
+        for method in ("kneser-ney", "learned"):
+            run = once(f"{OURS} train {text.train} --smoothing {method} -o m.bin", "m.bin")
+            found.append(_query("m.bin", text))
+        cells = [f"{a:.2f} | {b:.2f} | {b / a - 1:+.1%}" for a, b in zip(*found, strict=True)]
+        bench.row(text.name, *cells, f"{run.seconds:.1f}")
+
+
+def sizes() -> None:
+    text = bench.corpus("ptb")
+    bench.heading("Perplexity of ptb 5-grams of a size", "Made by", "N-grams", "Perplexity")
+    once(f"{OURS} train {text.train} -o whole.sgram")
+    commands = {
+        "`lmplz --prune 0 0 1`": f"{peer('lmplz')} -o 5 -S 1G -T . --prune 0 0 1 < {text.train} > m.arpa"
+    }
+    for size in (100_000, 422_390):
+        commands[f"`prune --size {size}`"] = f"{OURS} prune whole.sgram --size {size} -o m.arpa"
+        for method in ("kneser-ney", "learned"):
+            flags = f"--smoothing {method} --size {size}"
+            commands[f"`train {flags}`"] = f"{OURS} train {text.train} {flags} -o m.arpa"
+    for name, command in commands.items():
+        once(command, "m.arpa")
+        ngrams = json.loads(once(f"{OURS} info m.arpa --json").out)["total_ngrams"]
+        bench.row(name, f"{ngrams:,}", f"{_query('m.arpa', text)[0]:.2f}")
+
+
+def editing() -> None:
+    for name in ("ptb", "brown"):
+        once(f"{OURS} train {bench.corpus(name).train} -o {name}.arpa")
+    read, write = f"{peer('ngramread')} --ARPA", f"{peer('ngramprint')} --ARPA"
+    shrink = f"{peer('ngramshrink')} --method=relative_entropy --theta=1e-6"
+    merge = f"{peer('ngrammerge')} --method=model_merge --normalize --alpha=0.7 --beta=0.3"
+    jobs = {
+        "`prune`": (
+            f"{read} ptb.arpa | {shrink} | {write} > m.arpa",
+            "prune ptb.arpa --threshold 1e-6",
+        ),
+        "`mix`": (
+            f"{read} ptb.arpa a.fst && {read} brown.arpa b.fst && {merge} a.fst b.fst | {write} > m.arpa",
+            "mix ptb.arpa brown.arpa --weights 0.7,0.3",
+        ),
+    }
+    bench.races("Editing 5-grams of ptb and brown, ARPA to ARPA")
+    for job, (theirs, ours) in jobs.items():
+        times = [
+            timed(command, "m.arpa").seconds for command in (theirs, f"{OURS} {ours} -o m.arpa")
+        ]
+        bench.race(job, "OpenGrm", *times, goal="5x")

@@ -1,0 +1,121 @@
+"""Training under a memory limit, and filtering documents."""
+
+import json
+import os
+import shlex
+from itertools import islice
+from pathlib import Path
+
+from benchmarks import bench
+from benchmarks.bench import OURS, PEER_PYTHON, once, race, timed
+from benchmarks.speed import kenlm_training
+
+_GIGABYTE = 1e9
+_FILES = 4
+
+
+def _bounded(train: Path, memory: str) -> bench.Run:
+    return timed(f"{OURS} train {train} --memory {memory} --temp . -o ours.sgram", "ours.sgram")
+
+
+def bounded(name: str = "code", memory: str = "1G") -> None:
+    text = bench.corpus(name)
+    ours = _bounded(text.train, memory)
+    lmplz, build = kenlm_training(text, 5, memory)
+    bench.remove("kenlm.arpa")
+    bench.races(f"A 5-gram on {name} in {memory}")
+    race(
+        "Text to a model",
+        f"lmplz -S {memory}, build_binary",
+        lmplz.seconds + build.seconds,
+        ours.seconds,
+        goal="4x",
+    )
+    race("Peak memory", "lmplz", lmplz.memory / 2**20, ours.memory / 2**20, "MiB")
+    race("Peak memory", "build_binary", build.memory / 2**20, ours.memory / 2**20, "MiB")
+    race("Peak disk, with the output", "lmplz", lmplz.disk / _GIGABYTE, ours.disk / _GIGABYTE, "GB")
+    query = timed(f"{bench.peer('query')} -v summary kenlm.bin < {text.test}")
+    race(
+        "`eval`",
+        "query",
+        query.seconds,
+        timed(f"{OURS} eval ours.sgram {text.test}").seconds,
+        goal="3x" * (name == "code"),
+    )
+
+
+def growth(name: str = "code", memory: str = "1G") -> None:
+    text = bench.corpus(name)
+    columns = (
+        "Share",
+        "Tokens",
+        "N-grams",
+        "Seconds",
+        "ns a token",
+        "Disk, GB",
+        "Bytes a token",
+        "Memory, MiB",
+    )
+    bench.heading(f"Growth on {name} in {memory}", *columns)
+    for tenths in (1, 3, 10):
+        with text.train.open("rb") as whole, Path("part.txt").open("wb") as part:
+            part.writelines(line for at, line in enumerate(whole) if at // 2000 % 10 < tenths)
+        run = _bounded(Path("part.txt"), memory)
+        facts = json.loads(once(f"{OURS} info ours.sgram --json").out)
+        tokens = facts["words"] + facts["sentences"]
+        costs = (
+            run.seconds,
+            run.seconds / tokens * 1e9,
+            run.disk / _GIGABYTE,
+            run.disk / tokens,
+            run.memory / 2**20,
+        )
+        bench.row(
+            f"{tenths}/10", f"{tokens:,}", f"{facts['total_ngrams']:,}", *map(bench.amount, costs)
+        )
+
+
+def filtering(name: str = "prose", *lines_a_document: str) -> None:
+    """The documents are the test text, over and over."""
+    text = bench.corpus(name)
+    for model in ("ours.bin", "ours.sgram"):
+        once(f"{OURS} train {text.train} -o {model}")
+    bench.races(f"Filtering with a 5-gram of {name}")
+    for size in map(int, lines_a_document or (20, 1)):
+        count = _write_documents(text.test, size)
+        ours = {
+            model: timed(f"{OURS} filter {model} docs -o ours", "ours")
+            for model in ("ours.sgram", "ours.bin")
+        }
+        for processes, rival, goal in ((1, "a loop", "4x"), (os.cpu_count(), "a pool", "2x")):
+            command = [
+                PEER_PYTHON,
+                bench.CALLS,
+                "filter_loop",
+                "ours.bin",
+                "docs",
+                "theirs",
+                processes,
+            ]
+            theirs = timed(shlex.join(map(str, command)), "theirs")
+            for model, run in ours.items():
+                job = f"{count:,} documents of {size} line{'s' * (size > 1)}, {Path(model).suffix}"
+                race(job, rival, theirs.seconds, run.seconds, goal=goal)
+        found = [
+            [json.loads(line)["perplexity"] for line in Path(side, "0.jsonl").open()]
+            for side in ("ours", "theirs")
+        ]
+        if (gap := max(abs(a / b - 1) for a, b in zip(*found, strict=True))) > 1e-4:
+            raise RuntimeError(f"the perplexities differ by {gap}")
+
+
+def _write_documents(source: Path, size: int) -> int:
+    with source.open(encoding="utf-8") as lines:
+        texts = list(iter(lambda: "".join(islice(lines, size)).strip(), ""))
+    Path("docs").mkdir(exist_ok=True)
+    for file in range(_FILES):
+        records = (
+            {"id": at, "url": f"page-{file}-{at}", "text": own} for at, own in enumerate(texts)
+        )
+        Path("docs", f"{file}.jsonl").write_text("".join(json.dumps(own) + "\n" for own in records))
+    return _FILES * len(texts)

@@ -1,0 +1,108 @@
+"""The headline: training, converting and scoring beside KenLM, and the size of each file."""
+
+import json
+import sys
+from pathlib import Path
+
+from benchmarks import bench
+from benchmarks.bench import OURS, PEER_PYTHON, calls, peer, race, timed
+
+
+def kenlm_training(
+    text: bench.Corpus, order: int, memory: str = "1G"
+) -> tuple[bench.Run, bench.Run]:
+    """Leaves kenlm.arpa and kenlm.bin."""
+    flags = f"-o {order} -S {memory} -T . --discount_fallback"
+    lmplz = timed(f"{peer('lmplz')} {flags} < {text.train} > kenlm.arpa", "kenlm.arpa")
+    return lmplz, timed(f"{peer('build_binary')} kenlm.arpa kenlm.bin", "kenlm.bin")
+
+
+def headline(name: str = "prose", order: str = "5", more: str = "") -> None:
+    """With `more`, also the compact files, KenLM's module, and our reading of its binary."""
+    text = bench.corpus(name)
+    lmplz, build = kenlm_training(text, int(order))
+    bench.races(f"A {order}-gram on {text.name}")
+    train = timed(f"{OURS} train {text.train} -n {order} -o ours.sgram", "ours.sgram")
+    both = lmplz.seconds + build.seconds
+    race(
+        "Text to a model that loads at once", "lmplz, build_binary", both, train.seconds, goal="20x"
+    )
+    arpa = timed(f"{OURS} train {text.train} -n {order} -o ours.arpa", "ours.arpa")
+    race("Text to ARPA", "lmplz", lmplz.seconds, arpa.seconds, goal="8x")
+    bench.remove("ours.arpa")
+    convert = timed(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram")
+    race(
+        "ARPA to a model that loads at once",
+        "build_binary",
+        build.seconds,
+        convert.seconds,
+        goal="8x",
+    )
+    bench.remove("theirs.sgram")
+    loop = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, "score")["score"]
+    own = calls(sys.executable, "ours", "ours.sgram", text.test)
+    race("`score_batch`", "`score` loop", loop, own["batch"], "ns", "5x")
+    race("`score_batch`, one thread", "`score` loop", loop, own["one thread"], "ns", "2x")
+    race("`score`, a sentence a call", "`score` loop", loop, own["score"], "ns", "1.2x")
+    query = timed(f"{peer('query')} -v summary kenlm.bin < {text.test}")
+    evaluate = timed(f"{OURS} eval ours.sgram {text.test} --json")
+    race("`eval`", "query", query.seconds, evaluate.seconds, goal="1.5x")
+    if more:
+        _drop_in(text, build, loop)
+    ngrams = json.loads(bench.once(f"{OURS} info ours.sgram --json").out)["total_ngrams"]
+    sizes = [("default", "ours.sgram", "kenlm.bin"), *(_small_files(text) if more else [])]
+    bench.heading("Files", "Ours", "Bytes an n-gram", "KenLM's", "Perplexity", "KenLM's")
+    for kind, ours, theirs in sizes:
+        found = json.loads(bench.once(f"{OURS} eval {ours} {text.test} --json").out)["perplexity"]
+        rival = bench.perplexities(
+            bench.once(f"{peer('query')} -v summary {theirs} < {text.test}").out
+        )[0]
+        each = (f"{Path(name).stat().st_size / ngrams:.2f}" for name in (ours, theirs))
+        bench.row(kind, *each, f"{found:.4f}", f"{rival:.4f}")
+    print(f"\n{ngrams:,} n-grams. Peak memory in training: {train.memory / ngrams:.1f} bytes each.")
+
+
+def _drop_in(text: bench.Corpus, build: bench.Run, loop: float) -> None:
+    jobs = {"score": "", "full_scores": "1x", "BaseScore": "0.67x"}
+    theirs = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, *jobs)
+    for name in ("kenlm.bin", "ours.sgram"):
+        ours = calls(sys.executable, "module", "smoothgram.kenlm", name, text.test, *jobs)
+        for job, goal in jobs.items():
+            race(
+                f"`kenlm.Model.{job}` on {Path(name).suffix}",
+                "KenLM's",
+                theirs[job],
+                ours[job],
+                "ns",
+                goal,
+            )
+    batch = calls(sys.executable, "ours", "kenlm.bin", text.test)["batch"]
+    race("`score_batch` on KenLM's probing file", "`score` loop", loop, batch, "ns", "2x")
+    ours_built = timed(f"{OURS} build_binary kenlm.arpa ours.bin", "ours.bin")
+    race("`build_binary`", "build_binary", build.seconds, ours_built.seconds)
+    bench.remove("ours.bin")
+    queries = [
+        timed(f"{own} kenlm.bin < {text.test} > /dev/null")
+        for own in (peer("query"), f"{OURS} query")
+    ]
+    race("`query`, word by word", "query", queries[0].seconds, queries[1].seconds)
+
+
+def _small_files(text: bench.Corpus) -> list[tuple[str, str, str]]:
+    files = []
+    for at, (flags, their_flags) in enumerate(
+        [("--compact", ""), ("--quantize 8", "-q 8 -b 8 -a 22")]
+    ):
+        ours, theirs = f"small{at}.sgram", f"small{at}.bin"
+        build = timed(
+            f"{peer('build_binary')} -T . -S 4G {their_flags} trie kenlm.arpa {theirs}", theirs
+        )
+        convert = timed(f"{OURS} convert kenlm.arpa -o {ours} {flags}", ours)
+        race(
+            f"ARPA to `{flags}`", f"build_binary {their_flags} trie", build.seconds, convert.seconds
+        )
+        loop = calls(PEER_PYTHON, "module", "kenlm", theirs, text.test, "score")["score"]
+        own = calls(sys.executable, "ours", ours, text.test)
+        race(f"`score` on `{flags}`", "`score` loop on that trie", loop, own["score"], "ns", "1x")
+        files.append((f"`{flags}`", ours, theirs))
+    return files

@@ -1,0 +1,119 @@
+"""Lay a listing out compactly, with its values exact or quantised."""
+
+import numpy as np
+
+from smoothgram.backoff.compact import BLOCK, FEWEST_CODE_BITS, RAW, Compact, Widths
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.logarithm import powers_of_ten
+from smoothgram.backoff.quantising import Codebook, Quantiser
+from smoothgram.rows.keys import count_followers, prefixes_of
+from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
+from smoothgram.runtime.intrinsics import shift_right
+from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.threads import run_all, slices
+from smoothgram.text.word_index import BEGIN, END
+
+_ROWS_A_RUN = 1 << 16  # a multiple of 64, so each run fills whole words
+
+
+def compact(listing: Listing, bits: int | None, threads: int) -> Compact:
+    """With `bits`, each value above order 1 takes at most so many."""
+    parts, widths, shares = [np.zeros(8, np.uint8)], [], np.ones(1)
+    for at, (keys, log10s, backoffs) in enumerate(listing.levels):
+        books: list[Codebook | None] = [None, None]
+        if bits:
+            shares = shares.take(prefixes_of(keys)) * powers_of_ten(log10s)
+            if at == 0:
+                shares[BEGIN] = shares[END]
+            elif len(keys):
+                books = _codebooks(
+                    log10s, backoffs, shares + 0.1 * shares.mean() + 1e-300, bits, threads
+                )
+        own_widths, own_parts = _lay_out(listing, at, books, threads)
+        widths.append(own_widths)
+        parts += [part.reshape(-1).view(np.uint8) for part in own_parts]
+    return Compact.of(frozen(np.concatenate([*parts, parts[0]])), np.array(widths))
+
+
+def _codebooks(
+    log10s: Array, backoffs: Array | None, weights: Array, bits: int, threads: int
+) -> list[Codebook | None]:
+    """Back-offs are much alike, so they get only as many bits as match the log10s' precision."""
+    bits = min(bits, max(len(log10s).bit_length(), FEWEST_CODE_BITS))
+    columns = [own for own in (log10s, backoffs) if own is not None]
+    quantisers = run_all(lambda own: Quantiser(own, weights), columns, threads)
+    book = quantisers[0].codebook(bits)
+    if backoffs is None:
+        return [book, None]
+    for fewer in range(max(bits - 3, FEWEST_CODE_BITS), bits + 1):
+        other = quantisers[1].codebook(fewer)
+        if other.error <= book.error:
+            break
+    return [book, other]
+
+
+def _lay_out(
+    listing: Listing, at: int, books: list[Codebook | None], threads: int
+) -> tuple[Widths, list[Array]]:
+    keys, *values = listing.levels[at]
+    value_bits = [
+        0 if own is None else book.bits if book else RAW
+        for own, book in zip(values, books, strict=True)
+    ]
+    pointer_bits, offsets, pointers = (
+        0,
+        np.zeros(0, np.uint32),
+        [np.zeros((0, BLOCK), np.int64)] * 2,
+    )
+    if at + 1 < len(listing.levels):
+        pointer_bits, offsets, *pointers = _pointers(listing.keys[at + 1], len(keys))
+    word_bits = (listing.sizes[0] - 1).bit_length() * (at > 0)
+    widths = Widths(
+        len(keys), word_bits, value_bits[0], value_bits[1], pointer_bits, len(pointers[1])
+    )
+    packed = np.zeros(widths.part_bytes()[0] // 8, np.int64)
+
+    def pack(rows: slice) -> None:
+        fields = np.zeros((4, rows.stop - rows.start), np.uint32)
+        coded = [
+            offsets[:0]
+            if own is None
+            else book.codes(own[rows])
+            if book
+            else own[rows].view(np.uint32)
+            for own, book in zip(values, books, strict=True)
+        ]
+        for field, own in zip(fields, (keys[rows], *coded, offsets[rows]), strict=True):
+            field[: len(own)] = own
+        _pack(fields, np.array(widths[1:5]), packed[rows.start // 64 * widths.row_bits :])
+
+    run_all(pack, slices(len(keys) + 1, _ROWS_A_RUN), threads)
+    return widths, [packed, *(book.values for book in books if book), *pointers]
+
+
+def _pointers(next_keys: Array, rows: int) -> tuple[int, Array, Array, Array]:
+    """The bits that take the least space; each row's offset; the bases; and the wide blocks."""
+    pointers = np.full((rows // BLOCK + 1, BLOCK), len(next_keys))
+    pointers[0, 0] = 0
+    np.cumsum(count_followers(next_keys, slice(0, rows)), out=pointers.reshape(-1)[1 : rows + 1])
+    bases, spans = pointers[:, 0].copy(), pointers[:, -1] - pointers[:, 0]
+    bits = min(range(1, RAW), key=lambda own: own * len(spans) + 64 * int((spans >> own > 0).sum()))
+    is_wide = spans >> bits > 0
+    wide = pointers[is_wide]
+    pointers -= bases[:, None]
+    bases[is_wide] = ~np.arange(len(wide))
+    return bits, pointers.reshape(-1).astype(np.uint32), bases, wide
+
+
+@kernel
+def _pack(fields: Array, bits: Array, packed: Array) -> None:
+    """`fields` has a column for each row, and `packed` starts as zeros."""
+    at = 0
+    for row in range(fields.shape[1]):
+        for field in range(len(bits)):
+            value = signed(fields[field, row]) & (1 << bits[field]) - 1
+            if value:
+                packed[unsigned(at >> 6)] |= value << (at & 63)
+            if (at & 63) + bits[field] > 64:
+                packed[unsigned((at >> 6) + 1)] = shift_right(value, 64 - (at & 63))
+            at += bits[field]
