@@ -73,7 +73,12 @@ def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
     parser.lacking("--limit_vocab_file", "`smoothgram train --vocab` maps other words to <unk>")
     parser.lacking("--intermediate", "`smoothgram mix` takes ARPA files")
     parser.lacking("--collapse_values", "drop it")
-    given = parser.parse_args(arguments)
+    given, others = parser.parse_known_args(arguments)
+    if any(others):  # NeMo passes an empty argument in place of a flag that it does not want
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    fixed = given.discount_fallback or []
+    if len(fixed) > 3 or not all(0 < value <= most for most, value in enumerate(fixed, 1)):
+        parser.error("--discount_fallback takes up to three values, above 0 and at most 1, 2 and 3")
     options.check_output(given.arpa, given.text)
     from smoothgram.kenlm.lmplz import run
 
@@ -97,9 +102,9 @@ def query(parser: _Parser, arguments: Sequence[str]) -> None:
     from smoothgram.runtime.threads import thread_count
     from smoothgram.text.sources import Block, file_blocks
 
-    asked = {
-        own for v in given.v or levels for own in (levels[2 - int(v) :] if v.isdigit() else [v])
-    }
+    asked: list[str] = []
+    for level in given.v or levels:
+        asked = levels[2 - int(level) :] if level.isdigit() else [*asked, level]
     wanted = queries.Wanted(not given.n, *(level in asked for level in levels))
     stored, out = read_as_kenlm(given.model), sys.stdout.buffer
     if given.b or sys.stdin.isatty():
@@ -126,18 +131,23 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
     *kind, source, target = given.names if len(given.names) > 1 else ["", "", ""]
     if kind not in ([], ["probing"], ["trie"]) or not 1 < given.p <= 100:
         parser.error("expected [probing|trie] INPUT OUTPUT, and a -p above 1")
+    if not -1e30 < given.u <= 0:
+        parser.error("-u is a log10 probability, so it must be finite and at most 0")
     options.check_output(target, source)
     from smoothgram.formats.kenlm_binary import writer
-    from smoothgram.kenlm.module import read_as_kenlm
+    from smoothgram.formats.model_files import read_model
+    from smoothgram.formats.quirks import Quirk
     from smoothgram.runtime.files import open_output
     from smoothgram.runtime.messages import notice
     from smoothgram.runtime.threads import thread_count
 
     if kind == ["trie"]:
         notice("writing a probing binary, not a trie: it gives the same scores, and is larger")
-    stored = read_as_kenlm(source)
-    if stored.recipe.boundaries != all(stored.table.vocabulary.listed[1:]) and not given.s:
+    stored = read_model(source, thread_count(None), as_kenlm=True)
+    if Quirk.NO_MARKERS in stored.quirks and not given.s:
         parser.error(f"{source} lacks <s> or </s>; -s allows that")
+    if not stored.table.vocabulary.is_open:
+        notice(f"{source} lacks <unk>, which gets log10 probability {given.u:g}")
     with open_output(target) as stream:
         writer.write(
             stream, stored, thread_count(None), writer.Settings(given.p, not given.v, given.u)

@@ -1,6 +1,7 @@
 """The module's scoring calls, as built-in functions. Each returns False for a wrong type.
 
-As in KenLM, markers in text are words like any other, and sums are float32.
+As in KenLM, markers in text are words like any other, a marker that the model lacks is
+`<unk>`, and sums are float32.
 """
 
 from typing import NamedTuple
@@ -30,7 +31,7 @@ from smoothgram.runtime.objects import (
 )
 from smoothgram.text.framing import FRESH, WORD_BITS
 from smoothgram.text.splitting import KEEP_NUL, Spans
-from smoothgram.text.word_index import BEGIN, END, MISSING, UNKNOWN, WordIndex
+from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN, WordIndex
 
 _MOST_BYTES = 1 << 30
 
@@ -40,6 +41,7 @@ class Scoring(NamedTuple):
     fallback: Fallback
     words: WordIndex
     state_type: int  # the address of the class State
+    lacking: int  # a bit for each marker that the model lacks, by id
 
 
 @inline
@@ -51,13 +53,19 @@ def finite(log10: float, token: int) -> float:
 
 
 @inline
-def frame_literally(ids: Array, begin: bool, end: bool, tokens: Array) -> int:
+def _or_unknown(word: int, lacking: int) -> int:
+    is_known = (word < MISSING) & (lacking >> min(signed(word), SPECIAL_WORDS) & 1 == 0)
+    return signed(word) if is_known else UNKNOWN
+
+
+@inline
+def frame_literally(ids: Array, begin: bool, end: bool, lacking: int, tokens: Array) -> int:
     """One sentence's tokens, and how many they are."""
-    tokens[0], count = BEGIN, signed(begin)
+    tokens[0], count = _or_unknown(BEGIN, lacking), signed(begin)
     for word in ids:
-        tokens[unsigned(count)] = word if word < MISSING else UNKNOWN
+        tokens[unsigned(count)] = _or_unknown(word, lacking)
         count += 1
-    tokens[count] = END
+    tokens[count] = _or_unknown(END, lacking)
     tokens[0] |= FRESH
     return count + end
 
@@ -65,7 +73,7 @@ def frame_literally(ids: Array, begin: bool, end: bool, tokens: Array) -> int:
 @kernel
 def _walk_sentence(scoring: Scoring, text: Array, begin: bool, end: bool, room: Room) -> int:
     words = len(find_words(scoring.words, text, KEEP_NUL, room).starts)
-    count = frame_literally(room.ids[:words], begin, end, room.tokens)
+    count = frame_literally(room.ids[:words], begin, end, scoring.lacking, room.tokens)
     walk(scoring.layout, scoring.fallback, room.tokens[:count], room.log10s, room.lengths)
     return count
 
@@ -78,14 +86,15 @@ def score_sentence(scoring: Scoring, by_token: bool, arguments: Array) -> int:
     if not address:
         return new_bool(False)
     room, first = room_at(address, text), signed(is_true(arguments[1]))
-    count = _walk_sentence(scoring, text, first > 0, is_true(arguments[2]), room)
+    end = is_true(arguments[2])
+    count = _walk_sentence(scoring, text, first > 0, end, room)
     total, result = single(0), call_c("PyList_New", (count - first,)) if by_token else 0
     for at in range(first, count):
         log10 = finite(room.log10s[at], room.tokens[at])
         total += log10
         if result:
-            score = new_score(log10, room.lengths[at], room.tokens[at] & WORD_BITS == UNKNOWN)
-            call_c("PyList_SetItem", (result, at - first, score))
+            oov = (room.tokens[at] & WORD_BITS == UNKNOWN) & (at < count - end)
+            call_c("PyList_SetItem", (result, at - first, new_score(log10, room.lengths[at], oov)))
     give_back(address)
     return result if by_token else new_float(total)
 
@@ -95,7 +104,7 @@ def _id_of(scoring: Scoring, word: Array) -> int:
     span = stack_array(3, np.uint32)
     span[0], span[1] = 0, len(word)
     scoring.words.look_up(Spans(word, span[:1], span[1:2]), span[2:])
-    return signed(span[2]) if span[2] < MISSING else UNKNOWN
+    return _or_unknown(span[2], scoring.lacking)
 
 
 @kernel
@@ -107,10 +116,10 @@ def score_word(scoring: Scoring, in_full: bool, arguments: Array) -> int:
         return new_bool(False)
     tokens = stack_array(MAX_ORDER, np.uint32)
     log10s, lengths = stack_array(MAX_ORDER, np.float32), stack_array(MAX_ORDER, np.uint8)
-    history = content_of(before)
-    last = min(len(history), scoring.layout.top_order() - 1)
+    count, history = content_of(before)
+    last = min(count, scoring.layout.top_order() - 1)
     for at in range(last):
-        tokens[at] = history[len(history) - last + at] & WORD_BITS
+        tokens[at] = history[count - last + at] & WORD_BITS
     tokens[last] = _id_of(scoring, word)
     kept = walk(scoring.layout, scoring.fallback, tokens[: last + 1], log10s, lengths)
     if not set_content(after, tokens[last + 1 - kept : last + 1]):

@@ -14,11 +14,9 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import as_builtin
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
-from smoothgram.text.word_index import BEGIN
+from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 
 Text = str | bytes
-
-_SENTENCE_START = struct.pack("I", BEGIN)
 
 
 class LoadMethod:
@@ -64,20 +62,26 @@ class State(bytearray):
 
 def read_as_kenlm(path: str | os.PathLike[str]) -> StoredModel:
     stored = read_model(path, thread_count(None), as_kenlm=True)
-    if not stored.table.vocabulary.is_open:
-        notice(f"{os.fspath(path)} lacks <unk>, which gets log10 probability -100, as in KenLM")
+    vocabulary, name = stored.table.vocabulary, os.fspath(path)
+    if not vocabulary.is_open:
+        notice(f"{name} lacks <unk>, which gets log10 probability -100, as in KenLM")
+    if not (vocabulary.listed[BEGIN] and vocabulary.listed[END]):
+        notice(f"{name} lacks <s> or </s>; a missing marker is scored as <unk>")
     return stored
 
 
 def scoring_of(stored: StoredModel) -> calls.Scoring:
     table = stored.table
-    return calls.Scoring(table.layout(), table.fallback, table.vocabulary.index, id(State))
+    lacking = sum(1 << marker for marker in (BEGIN, END) if not table.vocabulary.listed[marker])
+    return calls.Scoring(table.layout(), table.fallback, table.vocabulary.index, id(State), lacking)
 
 
 class Model:
     """An ARPA file, a KenLM binary or a .sgram file. Only the last applies its recipe."""
 
     def __init__(self, path: Text | os.PathLike[str], config: Config | None = None) -> None:
+        if not isinstance(config, Config | None):
+            raise TypeError(f"config must be a kenlm.Config, not {type(config).__name__}")
         name = os.path.abspath(os.fsdecode(path))  # noqa: PTH100 (a link keeps its own name)
         self.path = os.fsencode(name)
         try:
@@ -85,6 +89,7 @@ class Model:
         except (SmoothgramError, OSError) as error:
             raise OSError(f"Cannot read model '{os.fsdecode(path)}' ({error})") from error
         self.order, scoring = stored.table.order, scoring_of(stored)
+        self._start = struct.pack("I", BEGIN if stored.table.vocabulary.listed[BEGIN] else UNKNOWN)
         self._score = as_builtin(calls.score_sentence, scoring, False)
         self._full_scores = as_builtin(calls.score_sentence, scoring, True)
         self._base_score = as_builtin(calls.score_word, scoring, False)
@@ -129,10 +134,10 @@ class Model:
         return _refuse(sentence) if scores is False else iter(scores)
 
     def BeginSentenceWrite(self, state: State) -> None:
-        state[:] = _SENTENCE_START
+        _as_state(state)[:] = self._start
 
     def NullContextWrite(self, state: State) -> None:
-        state[:] = b""
+        _as_state(state).clear()
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         """The word's log10 probability after `in_state`. It overwrites `out_state`."""
@@ -151,7 +156,7 @@ class Model:
         return f"<Model from {self.path.rpartition(os.sep.encode())[2]!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path,)
+        return Model, (self.path,)  # a subclass may take other arguments
 
 
 class LanguageModel(Model):
@@ -159,13 +164,15 @@ class LanguageModel(Model):
 
 
 def _as_str(text: Text) -> str:
-    return (
-        text
-        if isinstance(text, str)
-        else text.decode()
-        if isinstance(text, bytes)
-        else _refuse(text)
-    )
+    if isinstance(text, bytes):
+        return text.decode()
+    return text if isinstance(text, str) else _refuse(text)
+
+
+def _as_state(state: State) -> State:
+    if not isinstance(state, State):
+        raise TypeError("a state must be a kenlm.State")
+    return state
 
 
 def _refuse(text: object) -> NoReturn:

@@ -7,7 +7,7 @@ import numpy as np
 
 from smoothgram.backoff.walk import walk
 from smoothgram.evaluation.entropy import perplexity_of
-from smoothgram.formats.decimals import MAX_NUMBER_BYTES, write_integer, write_shortest
+from smoothgram.formats.decimals import MAX_NUMBER_BYTES, write_integer
 from smoothgram.formats.stored import StoredModel
 from smoothgram.kenlm.calls import finite, frame_literally
 from smoothgram.kenlm.module import scoring_of
@@ -21,7 +21,7 @@ from smoothgram.text.splitting import KEEP_NUL, Spans, count_lines, split
 from smoothgram.text.word_index import LINE_END, UNKNOWN
 
 _END, _TOTAL, _OOV = (np.frombuffer(text, np.uint8) for text in (b"</s>", b"Total: ", b" OOV: "))
-_EQUALS, _SPACE, _TAB, _LF = b"= \t\n"
+_EQUALS, _SPACE, _TAB, _LF, _MINUS, _POINT, _ZERO, _EXPONENT = b"= \t\n-.0e"
 _LOG10, _OOV_LOG10, _OOVS, _TOKENS = range(4)
 
 
@@ -53,7 +53,7 @@ def query(
         spans = split(data, KEEP_NUL)
         ids, lines = word_index.look_up(scoring.words, spans), count_lines(data)
         tokens = np.empty(len(ids) + lines + 1, np.uint32)
-        tokens = tokens[: _frame(ids, wanted.markers, tokens)]
+        tokens = tokens[: _frame(ids, wanted.markers, scoring.lacking, tokens)]
         scored = _Scored(
             spans, ids, tokens, np.empty(len(tokens), np.float32), np.empty(len(tokens), np.uint8)
         )
@@ -79,11 +79,12 @@ def query(
 
 
 @kernel
-def _frame(ids: Array, markers: bool, tokens: Array) -> int:
+def _frame(ids: Array, markers: bool, lacking: int, tokens: Array) -> int:
     count = start = 0
     for at in range(len(ids)):
         if ids[at] == LINE_END:
-            count += frame_literally(ids[start:at], markers > 0, markers > 0, tokens[count:])
+            words = ids[start:at]
+            count += frame_literally(words, markers > 0, markers > 0, lacking, tokens[count:])
             start = at + 1
     return count
 
@@ -95,6 +96,31 @@ def _write(text: Array, out: Array, at: int) -> int:
     return at + len(text)
 
 
+@kernel
+def _write_float(value: float, out: Array, at: int) -> int:
+    """The fewest digits that read back as this float32, with an exponent below 1e-6."""
+    size = np.fmin(abs(np.float64(value)), 1e15)
+    decimals, scale = 0, 1.0
+    while size < 1e7 and np.float32(np.rint(size * scale) / scale) != size:
+        decimals, scale = decimals + 1, scale * 10
+    digits, exponent = signed(np.rint(size * scale)), 0
+    out[at] = _MINUS
+    at += value < 0
+    length = write_integer(digits, out, at) - at
+    if decimals - length >= 6:
+        decimals, exponent = length - 1, decimals - length + 1
+    end = at + max(length, decimals + 1) + (decimals > 0)
+    for place in range(end - 1, at - 1, -1):
+        if decimals and place == end - 1 - decimals:
+            out[place] = _POINT
+        else:
+            out[place], digits = _ZERO + digits % 10, digits // 10
+    if not exponent:
+        return end
+    out[end], out[end + 1] = _EXPONENT, _MINUS
+    return write_integer(exponent, out, end + 2)
+
+
 @inline
 def _write_word(word: int, length: int, log10: float, out: Array, at: int) -> int:
     out[at] = _EQUALS
@@ -102,7 +128,7 @@ def _write_word(word: int, length: int, log10: float, out: Array, at: int) -> in
     out[at] = _SPACE
     at = write_integer(length, out, at + 1)
     out[at] = _SPACE
-    at = write_shortest(log10, out, at + 1)
+    at = _write_float(log10, out, at + 1)
     out[at] = _TAB
     return at + 1
 
@@ -119,7 +145,7 @@ def _report(scored: _Scored, their_ids: Array, wanted: Wanted, sums: Array, out:
             log10 = finite(scored.log10s[token], word)
             total += log10
             sums[_TOKENS] += 1
-            if word == UNKNOWN:
+            if word == UNKNOWN and not ends_line:
                 oovs += 1
                 sums[_OOV_LOG10] += log10
             if wanted.words:
@@ -132,7 +158,7 @@ def _report(scored: _Scored, their_ids: Array, wanted: Wanted, sums: Array, out:
             token += 1
         if ends_line:
             if wanted.sentences:
-                at = write_shortest(total, out, _write(_TOTAL, out, at))
+                at = _write_float(total, out, _write(_TOTAL, out, at))
                 at = write_integer(oovs, out, _write(_OOV, out, at)) + 1
                 out[at - 1] = _LF
             sums[_LOG10] += total

@@ -58,10 +58,10 @@ def is_true(value: int) -> bool:
 
 
 @inline
-def content_of(buffer: int) -> Array:
-    """A `bytearray`'s content, as uint32."""
-    address = call_c("PyByteArray_AsString", (buffer,))
-    return array_at(address, call_c("PyByteArray_Size", (buffer,)) >> 2, np.uint32)
+def content_of(buffer: int) -> tuple[int, Array]:
+    """A `bytearray` as uint32, after their number: Numba lets a kernel return no bare new array."""
+    count = call_c("PyByteArray_Size", (buffer,)) >> 2
+    return count, array_at(call_c("PyByteArray_AsString", (buffer,)), count, np.uint32)
 
 
 @inline
@@ -69,8 +69,8 @@ def set_content(buffer: int, values: Array) -> bool:
     """The inverse of `content_of`. False, with an error set, if it cannot be resized."""
     if call_c("PyByteArray_Resize", (buffer, 4 * len(values))) & 0xFFFFFFFF:
         return False
-    content = content_of(buffer)
-    for at in range(len(values)):
+    count, content = content_of(buffer)
+    for at in range(count):
         content[at] = values[at]
     return True
 

@@ -57,9 +57,10 @@ class Recipe:
             lowercase=self.lowercase if lowercase is None else lowercase,
             boundaries=self.boundaries if boundaries is None else boundaries,
         )
+        carried = self
         if self.subwords and wanted.subwords and not self.subwords.digest:
-            return wanted  # a KenLM binary tells only that it needs such a file
-        if wanted != self and (self.changes_text or wanted.boundaries > self.boundaries):
+            carried = replace(self, subwords=wanted.subwords)  # a KenLM binary tells only the kind
+        if wanted != carried and (self.changes_text or wanted.boundaries > self.boundaries):
             raise SmoothgramError(
                 f"{model} carries its own recipe ({self}), which the options contradict; drop them"
             )
@@ -99,15 +100,14 @@ class Recipe:
     def sentence_spacer(self, unknown: str) -> Callable[[str], str]:
         """`apply` for one string."""
         if self.subwords:
-            return lambda text: self.spaced_subwords([text.replace("\n", " ")])[0]
+            return lambda text: self.spaced_subwords([text.lstrip("\ufeff").replace("\n", " ")])[0]
         return lambda text: self.apply(Block(text.encode()), unknown).decode()
 
     def continued(self, text: str, tokens: list[str]) -> str:
         """`text` with more tokens after it."""
         if self.subwords:
-            return self.subwords.join(
-                self.tokenizer, [*self.spaced_subwords([text])[0].split(), *tokens]
-            )
+            pieces = filter(None, self.sentence_spacer("")(text).split(" "))
+            return self.subwords.join(self.tokenizer, [*pieces, *tokens])
         if self.tokenizer == "chars":
             return text.rstrip() + "".join(tokens).replace(tokenizers.WORD_GAP, " ")
         return " ".join([*text.split(), *tokens])

@@ -1,16 +1,17 @@
 """Subword tokenizers: a Hugging Face `tokenizer.json`, or a SentencePiece model."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.runtime.extras import require
 from smoothgram.text import cc_net
 from smoothgram.text.tokenizers import WORD_GAP
@@ -57,12 +58,9 @@ class Subwords:
         return [" ".join(own) for own in parts]
 
     def join(self, kind: str, pieces: list[str]) -> str:
-        engine = self.engine(kind)
-        if kind != HUGGING_FACE:
-            return engine.decode_pieces(pieces) if pieces else ""
-        return engine.decoder.decode(pieces) if engine.decoder else " ".join(pieces)
+        return self.engine(kind).join(pieces) if pieces else ""
 
-    def engine(self, kind: str) -> Any:
+    def engine(self, kind: str) -> "_SentencePiece | _HuggingFace":
         if not self.data:
             raise SmoothgramError(
                 f"this model's tokens are subwords, and it does not hold their tokenizer; pass "
@@ -73,35 +71,60 @@ class Subwords:
     def _pieces(self, kind: str, lines: list[str]) -> list[str]:
         engine = self.engine(kind)
         try:
-            if kind != HUGGING_FACE:
-                return _spaced(engine.encode(lines, out_type=str, num_threads=1), None)
-            encoded = engine.encode_batch(lines, add_special_tokens=False)
+            return engine.split(lines)
         except Exception as error:  # the libraries raise bare exceptions
             raise SmoothgramError(f"{self.name} cannot split this text: {error}") from None
-        return _spaced([own.tokens for own in encoded], lambda token: _BLANK.sub(WORD_GAP, token))
 
 
-def _spaced(lines: list[list[str]], mend: Callable[[str], str] | None) -> list[str]:
-    """`mend` makes one word of a piece that holds white space."""
-    if mend and _BLANK.search("".join(map("".join, lines))):
-        lines = [list(map(mend, pieces)) for pieces in lines]
-    return list(map(" ".join, lines))
+class _SentencePiece:
+    def __init__(self, library: Any, data: bytes) -> None:
+        self._processor = library.SentencePieceProcessor(model_proto=data)
+
+    def split(self, lines: list[str]) -> list[str]:
+        return [*map(" ".join, self._processor.encode(lines, out_type=str, num_threads=1))]
+
+    def join(self, pieces: list[str]) -> str:
+        return self._processor.decode_pieces(pieces)
+
+
+class _HuggingFace:
+    """It works through ids, which the library treats alike before and after its version 1."""
+
+    def __init__(self, library: Any, data: bytes) -> None:
+        settings = json.loads(data) | {"truncation": None, "padding": None}
+        settings["model"].pop("dropout", None)  # it would split at random
+        tokenizer = library.Tokenizer.from_str(json.dumps(settings))
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        # A piece that holds white space must still be one word.
+        self._pieces = {
+            number: _BLANK.sub(WORD_GAP, piece)
+            for piece, number in self._tokenizer.get_vocab().items()
+        }
+
+    def split(self, lines: list[str]) -> list[str]:
+        # Not encode_batch, whose thread pool would ignore --threads and be lost in a fork.
+        encode, piece = self._tokenizer.encode, self._pieces.__getitem__
+        return [" ".join(map(piece, encode(line, add_special_tokens=False).ids)) for line in lines]
+
+    def join(self, pieces: list[str]) -> str:
+        ids = [self._ids[piece] for piece in pieces if piece in self._ids]
+        return self._tokenizer.decode(ids, skip_special_tokens=False)
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {piece: number for number, piece in sorted(self._pieces.items())}
 
 
 @lru_cache(maxsize=8)
-def _engine(file: Subwords, is_json: bool) -> Any:
+def _engine(file: Subwords, is_json: bool) -> _SentencePiece | _HuggingFace:
     library = require("tokenizers" if is_json else "sentencepiece", "subwords", "this tokenizer")
     try:
-        if not is_json:
-            return library.SentencePieceProcessor(model_proto=file.data)
-        tokenizer = library.Tokenizer.from_str(file.data.decode("utf-8-sig"))
-    except Exception:
+        return (_HuggingFace if is_json else _SentencePiece)(library, file.data)
+    except Exception as error:
+        cause = f" ({printable(str(error))[:200]})" if is_json else ""
         raise SmoothgramError(
-            f"{file.name} is neither a tokenizer.json nor a SentencePiece model"
+            f"{file.name} is neither a tokenizer.json nor a SentencePiece model{cause}"
         ) from None
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
 
 
 def read_tokenizer(option: str, names: Sequence[str]) -> tuple[str, Subwords]:

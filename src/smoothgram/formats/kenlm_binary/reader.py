@@ -22,10 +22,8 @@ def read(content: Any, name: str, mapped: bool) -> StoredModel:
     vocabulary, layout = (read_trie if is_trie else read_probing)(file, header)
     if file.at != len(file.data):
         raise file.damaged("it is longer than its header says")
-    if not header.recipe.boundaries:
-        vocabulary = replace(vocabulary, listed=(True, False, False))
     table = Table(vocabulary, layout, rows=[vocabulary.size, *header.counts[1:]])
-    recipe = replace(header.recipe, boundaries=vocabulary.has_markers)
+    recipe = replace(header.recipe, boundaries=header.recipe.boundaries and vocabulary.has_markers)
     kind = "kenlm-trie" if is_trie else "kenlm-probing"
     return StoredModel(table, recipe, {}, kind, _fingerprint(file.data) if mapped else None)
 

@@ -64,7 +64,7 @@ def read_vocabulary(file: Cursor, hashes: Array, has_words: bool) -> tuple[Vocab
 def _from_words(file: Cursor, hashes: Array) -> tuple[Vocabulary, Array]:
     text = file.take(len(file.data) - file.at)
     words = line_spans(np.where(text == 0, np.uint8(10), text))
-    if len(words.starts) != len(hashes) or (hashes_of(words)[1:] != hashes[1:]).any():
+    if len(words.starts) != len(hashes) or text[-1] or (hashes_of(words)[1:] != hashes[1:]).any():
         raise file.damaged("the words at its end are not those that it indexes")
     collector = WordCollector()
     arrivals = collector.ids(words)

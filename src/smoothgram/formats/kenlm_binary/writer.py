@@ -1,6 +1,7 @@
 """Write KenLM's probing binary."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import IO
 
 import numpy as np
@@ -19,7 +20,7 @@ from smoothgram.runtime.intrinsics import prefetch, remainder
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import ordered_map, slices
-from smoothgram.text.word_index import UNKNOWN
+from smoothgram.text.word_index import END, UNKNOWN
 
 _USUAL_TOP_ORDER = 6
 _ROWS_A_RUN = 1 << 15
@@ -42,14 +43,18 @@ def write(
     if model.table.order > _USUAL_TOP_ORDER:
         notice(f"KenLM must be compiled for order {model.table.order} to load this file")
     listing = plain_listing(model.table, threads, "written for KenLM")
+    kept = vocabulary.listed_mask() | (np.arange(vocabulary.size) == UNKNOWN)
+    if not kept.all():  # KenLM takes a missing marker for <unk>
+        listing = listing.select([kept, *[None] * (len(listing.levels) - 1)], threads)
     header = Header(PROBING, listing.sizes, settings.multiplier, settings.with_words, model.recipe)
-    stream.write(header.to_bytes() + np.array([0, vocabulary.size], "<u4").tobytes())
-    words = np.zeros((header.buckets(vocabulary.size), 3), np.uint32)
-    ids = np.arange(1, vocabulary.size, dtype=np.uint32)
-    _insert(words, hashes_of(vocabulary.spans)[1:], ids.reshape(-1, 1))
+    count = listing.sizes[0]
+    stream.write(header.to_bytes() + np.array([0, count], "<u4").tobytes())
+    words = np.zeros((header.buckets(count), 3), np.uint32)
+    ids = np.arange(1, count, dtype=np.uint32)
+    _insert(words, hashes_of(vocabulary.spans)[kept][1:], ids.reshape(-1, 1))
     stream.write(words.data)
 
-    unigrams = _values(listing, 1, slice(0, vocabulary.size))
+    unigrams = _values(listing, 1, slice(0, count))
     if not vocabulary.is_open:
         unigrams.view(np.float32)[UNKNOWN, 0] = settings.missing_unknown
     unigrams[listing.keys[1].astype(np.uint32), 0] &= np.uint32(SIGN - 1)
@@ -61,8 +66,9 @@ def write(
             stream.write(table.data)
             advance(size)
     if settings.with_words:
-        others = vocabulary.spellings[vocabulary.spans.ends[UNKNOWN] :].tobytes()
-        stream.write(b"<unk>" + others.replace(b"\n", b"\0"))
+        specials = compress([b"<unk>\0", b"<s>\0", b"</s>\0"], kept)
+        others = vocabulary.spellings[vocabulary.spans.ends[END] + 1 :].tobytes()
+        stream.write(b"".join(specials) + others.replace(b"\n", b"\0"))
 
 
 def _values(listing: Listing, order: int, rows: slice) -> Array:

@@ -1,0 +1,235 @@
+"""lmplz, query, build_binary and shims, against KenLM's programs and as scripts call them."""
+
+import gzip
+import os
+import subprocess
+import sys
+
+import plain
+import pytest
+from conftest import COMMAND, DATA
+from kenlm_oracle import GOLDEN, KINDS, SENTENCES
+from pytest import approx
+
+import smoothgram
+from smoothgram import kenlm
+
+ARPA, TEXT = GOLDEN / "pruned.arpa", (DATA / "golden.txt").read_text()
+ASKED = "\n".join([*SENTENCES, TEXT]).encode() + b"not\xffutf-8 a\0nul\r\n"
+# The last new word occurs once, so lmplz's tally of it by its raw count does no harm.
+TRAINING = "\n".join([*plain.random_lines(1, 900, words=400), "", " ", "w0 w1 last\n"])
+
+needs_a_shell = pytest.mark.skipif(sys.platform == "win32", reason="runs sh command lines")
+
+
+def assert_same_output(ours, theirs):
+    """The perplexities are float64, whose last digits depend on the order of the sum."""
+    for our_line, their_line in zip(ours.split(b"\n"), theirs.split(b"\n"), strict=True):
+        if our_line.startswith(b"Perplexity"):
+            (label, value), (their_label, their_value) = (
+                line.split(b"\t") for line in (our_line, their_line)
+            )
+            assert (label, float(value)) == (their_label, approx(float(their_value), rel=1e-12))
+        else:
+            assert our_line == their_line.replace(b" -0\t", b" 0\t")
+
+
+def assert_same_model(ours, theirs):
+    ours, theirs = plain.read_arpa(ours), plain.read_arpa(theirs)
+    assert ours.probabilities == approx(theirs.probabilities, rel=1e-5)
+    assert ours.backoffs == approx(theirs.backoffs, rel=1e-5)
+
+
+def test_querys_output(run, tiny_arpa):
+    lines = run("query", tiny_arpa, stdin="red owl\n\nfox").out.splitlines()
+    assert lines[:3] == [
+        "red=3 2 -0.2\towl=0 1 -1.3\t</s>=2 1 -0.7\tTotal: -2.2 OOV: 1",
+        "</s>=2 1 -1.2\tTotal: -1.2 OOV: 0",
+        "fox=4 1 -1.1\t</s>=2 2 -0.1\tTotal: -1.2 OOV: 0",
+    ]
+    figures = [float(line.split("\t")[1]) for line in lines[3:]]
+    assert figures == approx([10 ** (4.6 / 6), 10 ** (3.3 / 5), 1, 6])
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["0", "-7", "-123.456", "-0.0000128396305", "-0.000001", "-4.659477e-7", "-1e-7", "-1.5e-30"],
+)
+def test_query_writes_numbers_as_kenlm_does(run, write, tiny_arpa, number):
+    write("m.arpa", tiny_arpa.read_text().replace("-0.5\tred", f"{number}\tred"))
+    assert run("query", "-n", "-v", "word", "m.arpa", stdin="red\n").out == f"red=3 1 {number}\t"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_query_against_the_real_one(run, peer, kind):
+    path = GOLDEN / f"{kind}.bin"
+    assert_same_output(run("query", path, stdin=ASKED).raw, peer("query", path, stdin=ASKED).raw)
+
+
+@pytest.mark.parametrize(
+    "flags", ["-n", "-b", "-v summary", "-v word -v sentence", "-v 1", "-v word -v 0", "-l lazy"]
+)
+def test_querys_flags(run, peer, flags):
+    arguments, asked = ["query", *flags.split(), GOLDEN / "trie.bin"], TEXT + "an owl\n\n"
+    assert_same_output(run(*arguments, stdin=asked).raw, peer(*arguments, stdin=asked).raw)
+
+
+def test_compressed_standard_input(run):
+    for arguments in (["query", ARPA], ["lmplz", "-o", 2]):
+        packed = run(*arguments, stdin=gzip.compress(TEXT.encode()))
+        assert packed.raw == run(*arguments, stdin=TEXT).raw
+
+
+def test_query_answers_a_line_before_it_gets_the_next(tiny_arpa):
+    command = [*COMMAND, "query", "-b", "-v", "sentence", tiny_arpa]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(b"red owl\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == b"Total: -2.2 OOV: 1\n"
+
+
+@pytest.mark.parametrize("flags", ["", "-v", "-p 1.1", "-w mmap -S 1G -T . -i probing", "trie"])
+def test_the_real_query_on_our_probing_file(run, peer, flags):
+    built = run("build_binary", *flags.split(), ARPA, "ours.bin")
+    assert built.err.endswith("SUCCESS\n")
+    assert ("not a trie" in built.err) == (flags == "trie")
+    ours, theirs = (
+        peer("query", "-v", 1, path, stdin=ASKED).raw
+        for path in ("ours.bin", GOLDEN / "probing.bin")
+    )
+    assert ours == theirs
+
+
+def test_build_binary_and_missing_special_words(run, write, tiny_arpa):
+    assert "-20" in run("build_binary", "-u", -20, DATA / "arpa" / "no-unk.arpa", "m.bin").err
+    assert kenlm.Model("m.bin").score("red owl") == approx(-21.2)
+    write("endless.arpa", tiny_arpa.read_text().replace("</s>", "hen"))
+    run("build_binary", "endless.arpa", "m.bin", fails="-s allows")
+    run("build_binary", "-s", "endless.arpa", "m.bin")
+    assert kenlm.Model("m.bin").score("red") == approx(-0.2 - 0.3 - 1.0)
+
+
+def test_lmplz_writes_what_the_real_one_wrote(run):
+    assert_same_model(run("lmplz", "-o", 3, stdin=TEXT).out, (DATA / "golden.arpa").read_text())
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-o 1",
+        "--order=3 --renumber",
+        "-o3 --prune 0 1",
+        "-o 3 --prune 1 1 2",
+        "-o 2 --interpolate_unigrams 0",
+        "-o 2 --vocab_pad 5000",
+        "-o 6 --discount_fallback",
+        "-o 6 --discount_fallback 0.4 0.9",
+        "-o 2 --skip_symbols",
+        "-o 2 --verbose_header --sort_block 1M --block_count 2 --minimum_block 8K -T .",
+    ],
+)
+def test_lmplz_against_the_real_one(run, peer, flags):
+    text = "<s> w1 <unk> w2 </s>\n<unk>\n" * ("skip" in flags) + TRAINING
+    arguments = ["lmplz", "-S", "40M", "--vocab_estimate", 999, *flags.split()]
+    ours, theirs = (program(*arguments, stdin=text).out for program in (run, peer))
+    assert_same_model(*("\\data\\" + arpa.partition("\\data\\")[2] for arpa in (ours, theirs)))
+    assert ours.splitlines()[1:4] == theirs.splitlines()[1:4] or flags == "-o 1"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("lmplz", "-o/--order"),
+        ("lmplz -o 0", "order"),
+        ("lmplz -o 2 --limit_vocab_file words", "--limit_vocab_file would change"),
+        ("lmplz -o 2 --intermediate x", "--intermediate would change"),
+        ("lmplz -o 2 --collapse_values", "--collapse_values would change"),
+        ("lmplz -o 2 --no_such_flag", "--no_such_flag"),
+        ("lmplz -o 2 corpus.txt", "corpus.txt"),
+        ("lmplz -o 2 --prune 1 0", "prune"),
+        ("lmplz -o 2 --prune 0 0 1", "prune"),
+        ("lmplz -o 2 --discount_fallback 0.5 1 1.5 2", "--discount_fallback"),
+        ("lmplz -o 2 --discount_fallback 7", "--discount_fallback"),
+        ("lmplz -o 2 --interpolate_unigrams maybe", "--interpolate_unigrams"),
+        ("lmplz -o 2 --text m.arpa --arpa m.arpa", "m.arpa"),
+        ("build_binary -q 8 trie m.arpa m.bin", "-q would change"),
+        ("build_binary trie m.arpa m.bin -b 8", "-b would change"),
+        ("build_binary -r lower.arpa m.arpa m.bin", "-r would change"),
+        ("build_binary m.arpa", "INPUT OUTPUT"),
+        ("build_binary hash m.arpa m.bin", "INPUT OUTPUT"),
+        ("build_binary -p 1 m.arpa m.bin", "-p"),
+        ("build_binary -u nan m.arpa m.bin", "-u"),
+        ("build_binary m.arpa m.arpa", "m.arpa"),
+        ("query -v all m.arpa", "-v"),
+        ("query absent.bin", "absent.bin"),
+    ],
+)
+def test_refusals(run, write, folder, tiny_arpa, arguments, message):
+    write("m.arpa", tiny_arpa.read_bytes())
+    assert not run(*arguments.split(), stdin=TEXT, fails=message).raw
+    assert [path.name for path in folder.iterdir()] == ["m.arpa"]
+
+
+def test_lmplz_refuses_special_words_and_no_text(run):
+    run("lmplz", "-o", 2, stdin="red fox\nred <unk>\n", fails="line 2")
+    run("lmplz", "-o", 2, "--discount_fallback", fails="no text")
+
+
+@pytest.fixture
+def shims(run, folder):
+    run("shims", "stand in")
+    return folder / "stand in"
+
+
+@needs_a_shell
+@pytest.mark.parametrize("fallback", ["--discount_fallback", ""])
+def test_nemos_command_lines(shims, fallback):
+    """It spells token i as chr(i + 100), which Python may take for white space."""
+    lines = [
+        " ".join(chr(100 + int(word[1:])) for word in line.split())
+        for line in plain.random_lines(1, words=70)
+    ]
+    lmplz = [shims / "lmplz", "-o", "6", "--arpa", "m.tmp.arpa", fallback, "--prune", "0", "0", "1"]
+    subprocess.run(lmplz, input="\n".join(lines).encode(), check=True)
+    subprocess.run([shims / "build_binary", "trie", "m.tmp.arpa", "m"], check=True)
+    model = kenlm.Model("m")
+    assert "\x85" in model and "\xa0" in model
+    expected = smoothgram.train(lines, 6, prune="0,0,1").score_batch(lines)
+    assert [*map(model.score, lines)] == approx(expected, rel=1e-5)
+
+
+@needs_a_shell
+def test_cc_nets_command_lines(shims, write, monkeypatch):
+    monkeypatch.setenv("PATH", str(shims), prepend=os.pathsep)
+    write("en.txt", TEXT)
+    script = (
+        "lmplz -o 5 -S 8G -T /tmp --vocab_estimate 65536  --discount_fallback < en.txt > en.arpa"
+        " && build_binary en.arpa en.arpa.bin && query -v summary en.arpa.bin < en.txt"
+    )
+    summary = subprocess.check_output(script, shell=True, text=True)
+    expected = smoothgram.train("en.txt", 5).evaluate("en.txt").perplexity
+    assert float(summary.split()[3]) == approx(expected, rel=1e-5)
+
+
+def test_the_shim_module_reaches_spawned_workers(shims, write, tiny_arpa, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(shims), prepend=os.pathsep)
+    program = """
+import importlib.metadata, multiprocessing, sys
+import kenlm
+
+def score(sentence):
+    return round(kenlm.Model(sys.argv[1]).score(sentence), 3)
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(pool.map(score, ["red fox"]), importlib.metadata.version("kenlm"))
+"""
+    output = subprocess.check_output([sys.executable, write("program.py", program), tiny_arpa])
+    assert output.strip() == b"[-0.7] 0.3.0"
+
+
+def test_shims_replace_only_their_own_files(run, shims):
+    assert run("shims", shims).out == f"{shims}\n"
+    (shims / "kenlm.py").write_text("theirs")
+    run("shims", shims, fails="not ours")
+    assert (shims / "kenlm.py").read_text() == "theirs"
