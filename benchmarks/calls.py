@@ -73,7 +73,7 @@ def nltk(train, test, sentences):
     from nltk.util import ngrams
 
     start, model = time.perf_counter(), KneserNeyInterpolated(3)
-    model.fit(*padded_everygram_pipeline(3, [line.split() for line in Path(train).open()]))
+    model.fit(*padded_everygram_pipeline(3, [line.split() for line in test_lines(train)[0]]))
     trained, (lines, scale) = time.perf_counter(), test_lines(test)
     sample = lines[:: len(lines) // int(sentences)]
     grams = [gram for line in sample for gram in ngrams(pad_both_ends(line.split(), 3), 3)]

@@ -63,9 +63,8 @@ def sizes() -> None:
     text = bench.corpus("ptb")
     bench.heading("Perplexity of ptb 5-grams of a size", "Made by", "N-grams", "Perplexity")
     once(f"{OURS} train {text.train} -o whole.sgram")
-    commands = {
-        "`lmplz --prune 0 0 1`": f"{peer('lmplz')} -o 5 -S 1G -T . --prune 0 0 1 < {text.train} > m.arpa"
-    }
+    lmplz = f"{peer('lmplz')} -o 5 -S 1G -T ."
+    commands = {"`lmplz --prune 0 0 1`": f"{lmplz} --prune 0 0 1 < {text.train} > m.arpa"}
     for size in (100_000, 422_390):
         commands[f"`prune --size {size}`"] = f"{OURS} prune whole.sgram --size {size} -o m.arpa"
         for method in ("kneser-ney", "learned"):
@@ -83,13 +82,14 @@ def editing() -> None:
     read, write = f"{peer('ngramread')} --ARPA", f"{peer('ngramprint')} --ARPA"
     shrink = f"{peer('ngramshrink')} --method=relative_entropy --theta=1e-6"
     merge = f"{peer('ngrammerge')} --method=model_merge --normalize --alpha=0.7 --beta=0.3"
+    read_both = f"{read} ptb.arpa a.fst && {read} brown.arpa b.fst"
     jobs = {
         "`prune`": (
             f"{read} ptb.arpa | {shrink} | {write} > m.arpa",
             "prune ptb.arpa --threshold 1e-6",
         ),
         "`mix`": (
-            f"{read} ptb.arpa a.fst && {read} brown.arpa b.fst && {merge} a.fst b.fst | {write} > m.arpa",
+            f"{read_both} && {merge} a.fst b.fst | {write} > m.arpa",
             "mix ptb.arpa brown.arpa --weights 0.7,0.3",
         ),
     }

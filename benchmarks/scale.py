@@ -102,7 +102,10 @@ def filtering(name: str = "prose", *lines_a_document: str) -> None:
                 job = f"{count:,} documents of {size} line{'s' * (size > 1)}, {Path(model).suffix}"
                 race(job, rival, theirs.seconds, run.seconds, goal=goal)
         found = [
-            [json.loads(line)["perplexity"] for line in Path(side, "0.jsonl").open()]
+            [
+                json.loads(line)["perplexity"]
+                for line in Path(side, "0.jsonl").read_bytes().splitlines()
+            ]
             for side in ("ours", "theirs")
         ]
         if (gap := max(abs(a / b - 1) for a, b in zip(*found, strict=True))) > 1e-4:

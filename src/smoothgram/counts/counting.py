@@ -89,7 +89,7 @@ class NgramCounter:
             lower, adjusted = rows, rows.counts
             bursts = self._bursts(len(rows.keys)) if with_bursts else None
             if order < top:
-                adjusted, rows = self.extend(lower)
+                adjusted, rows = self.extend(lower, is_last=order + 1 == top)
             yield OrderCounts(lower.keys, lower.suffixes, lower.counts, adjusted, bursts)
 
     def _bursts(self, rows: int) -> Array:
@@ -121,7 +121,7 @@ class NgramCounter:
         counts = np.diff(starts).astype(np.uint32)
         return Rows(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
 
-    def extend(self, lower: Rows) -> tuple[Array, Rows]:
+    def extend(self, lower: Rows, is_last: bool) -> tuple[Array, Rows]:
         """Count the next order, which also gives the adjusted counts of `lower`."""
         shares = len(self._tallies)
         adjusted = np.zeros(len(lower.keys), np.uint32)
@@ -129,6 +129,8 @@ class NgramCounter:
         if len(self.occurrences):  # keep each row's occurrences in one share
             cuts[1:-1] = self._row_starts(self.occurrences[cuts[1:-1]] >> 32)
         starts, firsts = self._sort_by_left_word(cuts, END, [adjusted] * shares)
+        if is_last:  # this is the peak of memory
+            self._spare, self._lefts = self._spare[:0].copy(), self._lefts[:0].copy()
         sentence_initial = slice(lower.firsts[BEGIN], lower.firsts[BEGIN + 1])
         adjusted[sentence_initial] = lower.counts[sentence_initial]
 

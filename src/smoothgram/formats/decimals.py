@@ -27,7 +27,8 @@ _SCALE = 10.0**DECIMALS
 @inline
 def _eight_digits(value: int) -> int:
     """The digits of a number below 10^8, one a byte, the first lowest."""
-    fours = value // 10000 | value % 10000 << 32
+    high = value * 109951163 >> 40
+    fours = high | value - 10000 * high << 32
     high = fours * 10486 >> 20 & 0x7F0000007F
     twos = high | fours - 100 * high << 16
     high = twos * 103 >> 10 & 0x000F000F000F000F
@@ -53,7 +54,7 @@ def write_decimal(value: float, out: Array, at: int) -> int:
     at += (value < 0) & (scaled > 0)
     if scaled >= 100_000_000:
         at, scaled = write_integer(scaled // 100_000_000, out, at), scaled % 100_000_000
-    digits = _eight_digits(signed(np.uint32(scaled)))
+    digits = _eight_digits(scaled)
     fraction = shift_right(digits, 8)
     out[unsigned(at)] = _ZERO + (digits & 0xFF)
     store64(out, at + 1, (fraction | _ZEROS) << 8 | _POINT)
@@ -113,7 +114,12 @@ def read_decimal(text: Array, start: int, end: int) -> float:
     whole, at = read_integer(text, first, end)
     value, scale, digits = np.float64(whole), 1.0, at - first
     if text[unsigned(at)] == _POINT:
-        at, count = at + 1, 8
+        # Two reads with no branch take most numbers.
+        more, count = _read_digits(text, at + 1)
+        rest, rest_count = _read_digits(text, at + 1 + count)
+        value = (value * _POWERS[unsigned(count)] + more) * _POWERS[unsigned(rest_count)] + rest
+        scale = _POWERS[unsigned(count)] * _POWERS[unsigned(rest_count)]
+        at, digits, count = at + 1 + count + rest_count, digits + count + rest_count, rest_count
         while count == 8 and at < end:
             more, count = _read_digits(text, at)
             if digits < 64:

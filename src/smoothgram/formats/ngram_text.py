@@ -33,7 +33,7 @@ class Speller(NamedTuple):
     def spell(self, words: Array, row: int, out: Array, at: int) -> int:
         """Write a column of `words` with spaces between, and return where it ends."""
         for place in range(len(words)):
-            word = words[place, row]
+            word = words[place, unsigned(row)]
             cell = _CELL * signed(word)
             length = signed(self.cells[unsigned(cell + _CELL - 1)])
             store64(out, at, load64(self.cells, cell))

@@ -17,7 +17,7 @@ from smoothgram.text.splitting import count_lines
 Sentence = str | Sequence[str]
 Corpus = FileName | Iterable[os.PathLike[str] | Sentence]
 
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 20
 _MOST_ITEMS_A_BLOCK = 1 << 15
 MAX_LINE_BYTES = 1 << 30
 

@@ -51,8 +51,14 @@ class WordIndex(NamedTuple):
                 lows[at], highs[at] = word_key(spans.text, starts[at], ends[at])
                 homes[at] = home_slot(self.slots, lows[at], highs[at])
                 prefetch(self.slots, homes[at])
+                prefetch(self.slots, homes[at] + 3)
             for at in range(count):
-                found[at] = probe(self.slots, homes[at], lows[at], highs[at])[1]
+                slot = homes[at]  # a step with no branch settles most collisions
+                is_other = (self.slots[unsigned(slot)] != lows[at]) & (
+                    self.slots[unsigned(slot + 1)] != 0
+                )
+                slot += 2 * (is_other & (slot + 2 < len(self.slots)))
+                found[at] = probe(self.slots, slot, lows[at], highs[at])[1]
 
 
 def empty_index(words: int) -> WordIndex:

@@ -47,13 +47,14 @@ class Appetite:
     word: int = 110
     fixed: int = 0
     bursts: bool = False
+    recounts: bool = False  # whether it needs the text again
 
 
 def appetite_of(smoother: Smoother, has_valid: bool) -> Appetite:
     if isinstance(smoother, Learned):
-        return Appetite(row=140, word=300, fixed=150 * MEGABYTE, bursts=True)
+        return Appetite(row=140, word=300, fixed=150 * MEGABYTE, bursts=True, recounts=True)
     is_tuned = has_valid or smoother.needs_held_out
-    return Appetite(row=104, fixed=150 * MEGABYTE) if is_tuned else Appetite()
+    return Appetite(row=104, fixed=150 * MEGABYTE, recounts=True) if is_tuned else Appetite()
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,9 @@ def counted_within(
                     text.tokens, text.vocabulary, order, threads, appetite.bursts, most_rows
                 )
                 stack.close()
-                yield Counted(counts, reader.recipe, text.tokens, _history(reader))
+                tokens = text.tokens if appetite.recounts else None
+                del text
+                yield Counted(counts, reader.recipe, tokens, _history(reader))
                 return
             early, vocabulary = [text.tokens], text.vocabulary
             ids = np.arange(vocabulary.size + 1, dtype=np.uint32)

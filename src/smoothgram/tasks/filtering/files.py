@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 from smoothgram.model import Model
-from smoothgram.runtime.arrays import Array, signed
+from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import open_output, replacing
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.tasks.filtering.documents import Parsed, PlainText, documents_in
@@ -95,7 +95,7 @@ class Run:
             for scores in ordered_map(
                 lambda own: self._score(documents.parse(own)), chunks, self.threads
             ):
-                stream.write(signed(scores.shape[1]).tobytes() + scores.tobytes())
+                stream.write(np.array(scores.shape[1], np.int64).tobytes() + scores.tobytes())
 
     def stored_scores(self, pair: Pair) -> Iterator[Array]:
         with self._scores_path(pair).open("rb") as file:

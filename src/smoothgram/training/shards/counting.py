@@ -47,8 +47,8 @@ class Counted(NamedTuple):
 class _WindowCounter(NgramCounter):
     """The contexts of a shard's rows are not rows of it, so they are numbered as they come."""
 
-    def extend(self, lower: Rows) -> tuple[Array, Rows]:
-        adjusted, rows = super().extend(lower)
+    def extend(self, lower: Rows, is_last: bool) -> tuple[Array, Rows]:
+        adjusted, rows = super().extend(lower, is_last)
         contexts = np.empty(len(rows.keys), np.int64)
         self.contexts = contexts[: _number_contexts(rows, contexts)].copy()
         return adjusted, rows
