@@ -10,7 +10,7 @@ import smoothgram
 from smoothgram.backoff.encoder import Encoder
 from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.smoothing.registry import smoother_from
-from smoothgram.training.counted import TextOptions, count_text
+from smoothgram.training.counting import TextOptions, count_text
 from smoothgram.training.pruning import keep_by_count, thresholds_for
 from smoothgram.training.validation import read_valid, valid_text
 

@@ -44,11 +44,11 @@ def count_ngrams(
     order: int,
     threads: int,
     bursts: bool = False,
-    most_rows: int | None = None,
+    most_rows: float = math.inf,
 ) -> Counts:
     """Count a `TrainingText`'s tokens. Raises OutOfRoom rather than pass `most_rows` in all."""
     counter = NgramCounter(tokens, vocabulary.size, threads)
-    counter.room = math.inf if most_rows is None else most_rows
+    counter.room = most_rows
     with progress("Counting", order) as advance:
         orders = []
         for counts in counter.orders(order, bursts):

@@ -21,7 +21,8 @@ from smoothgram.smoothing.registry import smoothers_from
 from smoothgram.tasks.comparison import Comparison, Entry, rank_entries
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.text.sources import Block, Corpus, checked, read_blocks
-from smoothgram.training.counted import Counted, TextOptions, count_text
+from smoothgram.training.counted import Counted
+from smoothgram.training.counting import TextOptions, count_text
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import cut_points, valid_text

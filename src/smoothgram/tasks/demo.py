@@ -23,7 +23,8 @@ from smoothgram.tasks.frequencies import FrequencyTable, frequency_table
 from smoothgram.text.framing import WORD_BITS
 from smoothgram.text.sources import Corpus
 from smoothgram.text.word_index import UNKNOWN
-from smoothgram.training.counted import Counted, TextOptions, count_text
+from smoothgram.training.counted import Counted
+from smoothgram.training.counting import TextOptions, count_text
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.validation import as_framed, tenth_of
 

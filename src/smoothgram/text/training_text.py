@@ -43,8 +43,6 @@ class TrainingText:
 
     tokens: Array
     vocabulary: Vocabulary
-    sentences: int
-    words: int
 
 
 class Piece(NamedTuple):
@@ -70,6 +68,11 @@ class TextReader:
         self.listed = options.listed_ids(self.collector, recipe, encoding)
         self.sentences = self.words = self.skipped_lines = 0
         self._counts = np.zeros(0, np.int64)
+
+    @property
+    def history(self) -> dict[str, int]:
+        """What a model records of its text."""
+        return {"sentences": self.sentences, "words": self.words}
 
     def pieces(self, corpus: Corpus, threads: int) -> Iterator[Array]:
         for piece in ordered_map(self._encode, read_blocks(corpus, self.encoding), threads):
@@ -142,7 +145,7 @@ def join_pieces(pieces: list[Array], reader: TextReader, threads: int) -> Traini
     tokens = np.empty(starts[-1], np.uint32)
     run_all(lambda at: renumber(pieces[at], ids, tokens[starts[at] :]), range(len(pieces)), threads)
     pieces.clear()
-    return TrainingText(tokens, vocabulary, reader.sentences, reader.words)
+    return TrainingText(tokens, vocabulary)
 
 
 @kernel

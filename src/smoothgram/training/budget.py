@@ -1,32 +1,26 @@
 """Count in memory if the job fits there, and in shards if not."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cache
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from smoothgram.counts.counting import count_ngrams
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
-from smoothgram.runtime.memory import OutOfRoom, Spool, available_memory, spooled
+from smoothgram.runtime.memory import OutOfRoom, available_memory
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.workers import Cluster, workers_on
 from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.learned.method import Learned
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import MAX_TOKENS_IN_MEMORY, TextReader, join_pieces
-from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import WordIndex
-from smoothgram.training.counted import Counted, TextOptions
-
-if TYPE_CHECKING:
-    from smoothgram.training.shards.sharded import Sharded
+from smoothgram.training.counted import AnyCounts, Counted
+from smoothgram.training.counting import TextOptions
 
 MEGABYTE = 1 << 20
 LEAST_MEMORY = 200 * MEGABYTE
@@ -36,6 +30,7 @@ _INTERPRETER = 110 * MEGABYTE  # with our libraries and buffers
 _COMPILER = 200 * MEGABYTE  # more, on a first run
 _ALWAYS_FITS = 1 << 18  # tokens for which the machine need not be asked
 _LEARNED_IN_MEMORY = 900 * MEGABYTE  # the examples, which shards keep in files
+_BYTES_A_THREAD = 250 * MEGABYTE  # of the limit
 _BYTES_A_TOKEN = 32  # while counting in memory
 
 
@@ -44,7 +39,7 @@ class Appetite:
     """A method's peak bytes: for each n-gram in memory, for each word, and besides."""
 
     row: int = 52
-    word: int = 110
+    word: int = 100
     fixed: int = 0
     bursts: bool = False
     recounts: bool = False  # whether it needs the text again
@@ -75,8 +70,50 @@ class Limits:
     def are_given(self) -> bool:
         return self.memory is not None or self.cluster is not None
 
-    def total(self) -> int:
-        return self.memory or int(0.8 * available_memory()) + _INTERPRETER
+
+class _Budget:
+    """What is left for the n-grams, as the vocabulary grows."""
+
+    def __init__(self, limits: Limits, appetite: Appetite, reader: TextReader) -> None:
+        self._limits, self._appetite, self._collector = limits, appetite, reader.collector
+
+    @cached_property
+    def _total(self) -> int:
+        return self._limits.memory or int(0.8 * available_memory()) + _INTERPRETER
+
+    def _needed(self, share_of_words: float = 1) -> int:
+        words = self._appetite.word * self._collector.size + 2 * self._collector.spelling_bytes
+        return _INTERPRETER + self._appetite.fixed + int(share_of_words * words)
+
+    def watching(self, pieces: Iterator[Array]) -> Iterator[Array]:
+        """The pieces, for as long as their words fit."""
+        for piece in pieces:
+            if self._needed() > LEAST_MEMORY and self._needed() > self._total:
+                raise SmoothgramError(
+                    f"this job and its {self._collector.size:,} distinct words so far need more "
+                    f"than {self._total // MEGABYTE:,}M of memory; raise --memory, or use a "
+                    "subword --tokenizer"
+                )
+            yield piece
+
+    def rows_in_memory(self, tokens: int) -> float:
+        """How many n-grams can be held beside so many tokens; negative if those cannot be."""
+        if tokens <= _ALWAYS_FITS and not self._limits.are_given:
+            return math.inf
+        examples = self._appetite.bursts * _LEARNED_IN_MEMORY
+        room = self._total - self._needed() - _COMPILER - examples
+        if (
+            self._limits.cluster is not None
+            or tokens > MAX_TOKENS_IN_MEMORY
+            or tokens * _BYTES_A_TOKEN >= room
+        ):
+            return -1
+        return (room - tokens * _BYTES_A_TOKEN / 2) / self._appetite.row
+
+    def windows_a_shard(self, order: int, threads: int) -> int:
+        spare = self._total - self._needed(0.4)  # most of the vocabulary is in files by then
+        windows = max(spare - _COMPILER, spare // 4) // (threads * (order + 1) * self._appetite.row)
+        return min(max(windows, FEWEST_WINDOWS), MOST_WINDOWS)
 
 
 @contextmanager
@@ -87,104 +124,46 @@ def counted_within(
     options: TextOptions,
     appetite: Appetite,
     threads: int,
-) -> Iterator["Counted | Sharded"]:
+) -> Iterator[AnyCounts]:
+    """The corpus's counts. If they are in shards, those last until the block ends."""
     check_order(order)
-    with ExitStack() as stack:
-        workers = stack.enter_context(workers_on(limits.cluster, threads))
-        total = cache(limits.total)
+    with workers_on(limits.cluster, threads) as workers:
+        if limits.memory:
+            workers.threads = threads = min(threads, 1 + limits.memory // _BYTES_A_THREAD)
         reader = options.reader()
-        threads = (
-            threads
-            if limits.memory is None
-            else min(threads, 1 + limits.memory // (250 * MEGABYTE))
-        )
-        pieces = _watching_vocabulary(reader, reader.pieces(corpus, threads), total, appetite)
-
-        def room() -> int:
-            fixed = _INTERPRETER + _COMPILER + appetite.fixed + appetite.bursts * _LEARNED_IN_MEMORY
-            return total() - fixed - _vocabulary_bytes(reader, appetite)
-
-        early, size, fits = [], 0, limits.cluster is None
+        budget = _Budget(limits, appetite, reader)
+        pieces, early, size = budget.watching(reader.pieces(corpus, threads)), [], 0
+        text = None
         for piece in pieces:
             early.append(piece)
             size += len(piece)
-            is_small = size <= _ALWAYS_FITS and not limits.are_given
-            fits = (
-                fits
-                and size <= MAX_TOKENS_IN_MEMORY
-                and (is_small or size * _BYTES_A_TOKEN < room())
-            )
-            if not fits:
+            if budget.rows_in_memory(size) < 0:
                 break
-        ids = None
-        if fits:
+        else:
+            most_rows = budget.rows_in_memory(size)
             text = join_pieces(early, reader, threads)
-            most_rows = (
-                None
-                if size <= _ALWAYS_FITS and not limits.are_given
-                else (room() - 16 * size) // appetite.row
-            )
             with suppress(OutOfRoom):
                 counts = count_ngrams(
                     text.tokens, text.vocabulary, order, threads, appetite.bursts, most_rows
                 )
-                stack.close()
-                tokens = text.tokens if appetite.recounts else None
-                del text
-                yield Counted(counts, reader.recipe, tokens, _history(reader))
+                tokens, text = text.tokens if appetite.recounts else None, None
+                yield Counted(counts, reader.recipe, tokens, reader.history)
                 return
-            early, vocabulary = [text.tokens], text.vocabulary
-            ids = np.arange(vocabulary.size + 1, dtype=np.uint32)
-            del text
         if not limits.are_given:
             notice(
                 "this will not fit in memory, so it is trained in shards; --temp says where they go"
             )
-        from smoothgram.training.shards.sharded import Sharded
-        from smoothgram.training.shards.token_file import TokenFile
-        from smoothgram.training.shards.tree import Job
-        from smoothgram.training.shards.workspace import workspace
+        from smoothgram.training.shards import sharded, token_file, tree, workspace
 
-        folder = stack.enter_context(workspace(limits.temp))
-        spool = Spool(np.uint32, folder.parent)
-        while early:
-            spool.append(early.pop(0))
-        for piece in pieces:
-            spool.append(piece)
-        spare = total() - _INTERPRETER - appetite.fixed - 0.4 * _vocabulary_bytes(reader, appetite)
-        if ids is None:
-            vocabulary, ids = reader.finish()
-        vocabulary = _spooled(vocabulary, folder.parent)
-        windows = int(max(spare - _COMPILER, spare / 4)) // (threads * (order + 1) * appetite.row)
-        windows = min(max(windows, FEWEST_WINDOWS), MOST_WINDOWS)
-        job = Job(folder, order, vocabulary.size, windows, appetite.bursts)
-        workers.threads = threads
-        yield Sharded(
-            job, workers, TokenFile(spool, ids, vocabulary), reader.recipe, _history(reader)
-        )
+        with workspace.workspace(limits.temp) as folder:
+            file = token_file.spill(text, _draining(early, pieces), reader, folder.parent)
+            del text
+            windows = budget.windows_a_shard(order, threads)
+            job = tree.Job(folder, order, file.vocabulary.size, windows, appetite.bursts)
+            yield sharded.Sharded(job, workers, file, reader.recipe, reader.history)
 
 
-def _history(reader: TextReader) -> dict[str, int]:
-    return {"sentences": reader.sentences, "words": reader.words}
-
-
-def _vocabulary_bytes(reader: TextReader, appetite: Appetite) -> int:
-    return appetite.word * reader.collector.size + 2 * reader.collector.spelling_bytes
-
-
-def _watching_vocabulary(
-    reader: TextReader, pieces: Iterator[Array], total: Callable[[], int], appetite: Appetite
-) -> Iterator[Array]:
-    for piece in pieces:
-        needed = _INTERPRETER + appetite.fixed + _vocabulary_bytes(reader, appetite)
-        if needed > LEAST_MEMORY and needed > total():
-            raise SmoothgramError(
-                f"this job and its {reader.collector.size:,} distinct words so far need more than "
-                f"{total() // MEGABYTE:,}M of memory; raise --memory, or use a subword --tokenizer"
-            )
-        yield piece
-
-
-def _spooled(vocabulary: Vocabulary, folder: FileName) -> Vocabulary:
-    index = WordIndex(spooled(vocabulary.index.slots, folder))
-    return replace(vocabulary, spellings=spooled(vocabulary.spellings, folder), index=index)
+def _draining(early: list[Array], later: Iterator[Array]) -> Iterator[Array]:
+    while early:
+        yield early.pop(0)
+    yield from later

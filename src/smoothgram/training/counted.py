@@ -1,7 +1,6 @@
-"""The first half of training: from a corpus to its counts."""
+"""Counts in memory, with the methods that training calls on any counts."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,20 +11,14 @@ from smoothgram.backoff.table import Table
 from smoothgram.counts.counting import count_ngrams
 from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.table import Counts
-from smoothgram.rows.keys import check_order
 from smoothgram.rows.search import rows_ending_at
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName, open_output
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Smoother
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.selection import VocabularyOptions
-from smoothgram.text.sources import Corpus
-from smoothgram.text.training_text import TextReader, read_training_text
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import BEGIN, END
 from smoothgram.training import validation
 from smoothgram.training.pruning import keep_by_count
 
@@ -34,26 +27,6 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.learned.examples import Examples
     from smoothgram.smoothing.learned.network import Networks
     from smoothgram.training.shards.sharded import Sharded
-
-DEFAULT_ORDER = 5
-
-
-@dataclass(frozen=True)
-class TextOptions(VocabularyOptions):
-    """All that decides how a corpus becomes tokens."""
-
-    tokenizer: FileName = "whitespace"
-    lowercase: bool = False
-    boundaries: bool = True
-    encoding: str = "utf-8"
-    bad_lines: str = "error"
-
-    @cached_property
-    def recipe(self) -> Recipe:
-        return Recipe.of(self.tokenizer, self.lowercase, self.boundaries)
-
-    def reader(self) -> TextReader:
-        return TextReader(self.recipe, self, self.encoding, self.bad_lines)
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,77 +145,3 @@ class Counted:
 
 
 AnyCounts: TypeAlias = "Counted | Sharded"
-CountSources = FileName | Counted | Iterable[FileName | Counted]
-
-
-def count(
-    corpus: Corpus | None = None,
-    order: int | None = None,
-    *,
-    counts: CountSources = (),
-    threads: int | None = None,
-    **options: Any,
-) -> Counted:
-    """Count a corpus, and add any `counts`. `options` are `train`'s for text and vocabulary."""
-    return count_all(corpus, counts, order, TextOptions(**options), thread_count(threads))
-
-
-def count_all(
-    corpus: Corpus | None,
-    counts: CountSources,
-    order: int | None,
-    options: TextOptions,
-    threads: int,
-    bursts: bool = False,
-) -> Counted:
-    sources = [counts] if isinstance(counts, str | os.PathLike | Counted) else list(counts)
-    if not sources:
-        if corpus is None:
-            raise SmoothgramError("there is nothing to count; name some text, or pass --counts")
-        return count_text(
-            corpus, DEFAULT_ORDER if order is None else order, options, threads, bursts
-        )
-    from smoothgram.counts.merging import CountMerger
-    from smoothgram.formats import count_files
-
-    if order is not None:
-        check_order(order)
-    recipes = {source.recipe for source in sources if isinstance(source, Counted)}
-    recipes |= {options.recipe} - {Recipe()}
-    if len(recipes) > 1:
-        raise SmoothgramError(
-            "these counts and options have different recipes, so they cannot add up"
-        )
-    recipe = recipes.pop() if recipes else options.recipe
-    merger = CountMerger(options, recipe, options.encoding, order)
-    for source in sources:
-        if isinstance(source, Counted):
-            merger.add_counts(source.counts, "the counts")
-        else:
-            count_files.read(source, merger, options.encoding, threads)
-    recipe = replace(recipe, boundaries=merger.has_markers)
-    if corpus is not None:
-        every_word = VocabularyOptions(unk=options.unk)
-        reader = TextReader(recipe, every_word, options.encoding, options.bad_lines)
-        text = read_training_text(corpus, reader, threads)
-        merger.add_counts(
-            count_ngrams(text.tokens, text.vocabulary, merger.order, threads), "the text"
-        )
-    merged = merger.finish(threads)
-    unigrams = merged.orders[0].counts
-    history = {
-        "sentences": int(unigrams[END]),
-        "words": int(unigrams.sum() - unigrams[[BEGIN, END]].sum()),
-    }
-    return Counted(merged, recipe, None, history)
-
-
-def count_text(
-    corpus: Corpus, order: int, options: TextOptions, threads: int, bursts: bool = False
-) -> Counted:
-    check_order(order)
-    reader = options.reader()
-    text = read_training_text(corpus, reader, threads)
-    counts = count_ngrams(text.tokens, text.vocabulary, order, threads, bursts)
-    history = {"sentences": text.sentences, "words": text.words}
-    return Counted(counts, reader.recipe, text.tokens, history)

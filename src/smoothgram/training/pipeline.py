@@ -1,7 +1,7 @@
 """Training: read, count, smooth."""
 
-import os
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from smoothgram.backoff.encoder import Encoder
@@ -23,14 +23,8 @@ from smoothgram.smoothing.learned.method import Learned
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.training.budget import Limits, appetite_of, counted_within
-from smoothgram.training.counted import (
-    DEFAULT_ORDER,
-    AnyCounts,
-    Counted,
-    CountSources,
-    TextOptions,
-    count_all,
-)
+from smoothgram.training.counted import AnyCounts, Counted
+from smoothgram.training.counting import DEFAULT_ORDER, CountSources, TextOptions, count_all, listed
 from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import read_valid, tenth_of, valid_text
 
@@ -77,38 +71,44 @@ def train(
     )  # fmt: skip
     valid_blocks = None if valid is None else valid_text(valid, encoding)
     limits = Limits(None if memory is None else parse_size(memory), temp, cluster)
-    sources = [counts] if isinstance(counts, str | os.PathLike | Counted) else list(counts)
-    is_katz_search = valid is not None and smoother == Katz()
+    sources = listed(counts)
     in_memory_only = {
         "--size": size is not None,
-        "--counts": sources,
-        "--valid with katz": is_katz_search,
+        "--counts": bool(sources),
+        "--valid with katz": valid is not None and smoother == Katz(),
     }
-    needs_memory = [name for name, is_given in in_memory_only.items() if is_given]
+    needs_memory = next((name for name, is_given in in_memory_only.items() if is_given), None)
     if needs_memory and limits.are_given:
         raise SmoothgramError(
-            f"{needs_memory[0]} works in memory only; drop it, or --memory and --cluster"
+            f"{needs_memory} works in memory only; drop it, or --memory and --cluster"
         )
-    if corpus is not None and not needs_memory:
-        order = DEFAULT_ORDER if order is None else order
-        thresholds, appetite = (
-            thresholds_for(prune, order),
+    counting: AbstractContextManager[AnyCounts]
+    if needs_memory or corpus is None:
+        bursts = isinstance(smoother, Learned) or size is not None
+        counting = nullcontext(count_all(corpus, sources, order, options, threads, bursts))
+    else:
+        order, appetite = (
+            DEFAULT_ORDER if order is None else order,
             appetite_of(smoother, valid is not None),
         )
-        with counted_within(limits, corpus, order, options, appetite, threads) as within:
-            return smooth(within, smoother, threads, valid_blocks, thresholds)
-    bursts = isinstance(smoother, Learned) or size is not None
-    counted = count_all(corpus, sources, order, options, threads, bursts)
-    if size is None:
+        counting = counted_within(limits, corpus, order, options, appetite, threads)
+    with counting as counted:
+        if size is not None and isinstance(counted, Counted):
+            return _smooth_to_size(counted, smoother, size, valid_blocks, threads)
         return smooth(
             counted, smoother, threads, valid_blocks, thresholds_for(prune, counted.order)
         )
+
+
+def _smooth_to_size(
+    counted: Counted, smoother: Smoother, size: int, valid: list[Block] | None, threads: int
+) -> Model:
     from smoothgram.training.sizing import check_size, shrink, without_echoes
 
-    check_size(size, counted.counts.vocabulary)
+    check_size(size, counted.vocabulary)
     if isinstance(smoother, KneserNey) and sum(counted.ngrams) > size:
         counted = replace(counted, counts=without_echoes(counted.counts))
-    return shrink(smooth(counted, smoother, threads, valid_blocks), counted.counts, size, threads)
+    return shrink(smooth(counted, smoother, threads, valid), counted.counts, size, threads)
 
 
 def smooth(

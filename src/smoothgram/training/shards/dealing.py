@@ -1,6 +1,8 @@
 """Deal windows out until each shard is small enough, and count the hubs on the way."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,15 +12,16 @@ from smoothgram.counts.table import BURST_GAPS
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import prefetch
 from smoothgram.runtime.jit import inline, kernel
+from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
+from smoothgram.runtime.workers import Workers
 from smoothgram.text.word_index import END
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.token_file import TokenFile
-from smoothgram.training.shards.tree import Job, Node
+from smoothgram.training.shards.tree import ROOT, Job, Node
 
 _FAN_OUT = 120  # shares of a node, so there are fewer than 255 ranges
 _SKIPPED = 255
-_WINDOWS_A_RUN = 1 << 19
 _AHEAD = 32
 
 
@@ -44,14 +47,43 @@ class HubCounts(NamedTuple):
 Source = Callable[[], Iterator[Windows]]
 
 
+def deal_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
+    """The hubs and the shards. The text is dealt here, and larger nodes by the workers."""
+    with progress("Dealing") as advance:
+        source = text_windows(job, text)
+        counts = workspace.save(job.folder, count_hub(job, source, 0))
+        nodes = [Node(ROOT, (), 0, job.words, len(text), counts, is_hub=True)]
+        parts = [
+            replace(own, hub=ROOT) for own in deal(job, source, (), 0, job.words, workers.threads)
+        ]
+        while parts:
+            large = [node for node in parts if node.size > job.most_windows]
+            nodes += [node for node in parts if node.size <= job.most_windows]
+            parts = []
+            for at, (counts_path, own) in workers.map(partial(split_node, job), large):
+                node = large[at]
+                node.path.unlink()
+                if counts_path:
+                    node.path = counts_path
+                    nodes.append(node)
+                parts += [
+                    replace(part, hub=len(nodes) - 1 if counts_path else node.hub) for part in own
+                ]
+                advance(1)
+    return nodes
+
+
 def text_windows(job: Job, text: TokenFile) -> Source:
-    runs = lambda: text.runs(min(_WINDOWS_A_RUN, job.most_windows), job.order - 1)  # noqa: E731
-    return lambda: (Windows(cells, 1, len(cells) - job.order + 1, at) for at, cells in runs())
+    def windows() -> Iterator[Windows]:
+        for position, cells in text.runs(job.run_size, job.order - 1):
+            yield Windows(cells, 1, len(cells) - job.order + 1, position)
+
+    return windows
 
 
 def stored_windows(job: Job, node: Node) -> Source:
     def windows() -> Iterator[Windows]:
-        size = min(_WINDOWS_A_RUN, job.most_windows)
+        size = job.run_size
         for first in range(0, node.size, size):
             cells = workspace.read(node.path, np.uint32, first * job.width, size * job.width)
             yield Windows(cells, job.width, len(cells) // job.width, 0)

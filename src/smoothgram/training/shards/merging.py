@@ -4,19 +4,22 @@ Each row names the node that owns it as a context, and that node lists its conte
 order. So the next order is read off by taking from the nodes in turn.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from smoothgram.backoff.columns import OrderColumns, whole_contexts
+from smoothgram.backoff.columns import Columns, OrderColumns, whole_contexts
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.memory import Spool
+from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.estimating import CONTEXT, ROW, Output
+from smoothgram.training.shards.root import Root
 
 
 class _Streams:
@@ -44,7 +47,26 @@ class _Streams:
         return fields
 
 
-def merge_order(
+def merge(
+    root: Root, outputs: Sequence[Mapping[int, Output]], folder: Path, rows_a_run: int, threads: int
+) -> Columns:
+    """`outputs` are each node's, from order 2. Their files go as they are used."""
+    orders, owners = [root.columns], root.owners
+    with progress("Merging", len(outputs)) as advance:
+        for own in outputs:
+            orders.append(OrderColumns.empty(folder))
+            next_owners = None if own is outputs[-1] else Spool(np.int32, folder)
+            _merge_order(
+                orders[-2], owners, own, orders[-1], next_owners, root.new_ids, rows_a_run, threads
+            )
+            for path in chain(*own.values()):
+                path.unlink()
+            owners = owners if next_owners is None else next_owners
+            advance(1)
+    return Columns(orders, folder)
+
+
+def _merge_order(
     lower: OrderColumns,
     owners: Spool,
     outputs: Mapping[int, Output],

@@ -4,7 +4,6 @@ import shutil
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -12,30 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from smoothgram.backoff.columns import Columns, OrderColumns
-from smoothgram.backoff.listing import shared_with_padding
-from smoothgram.backoff.logarithm import store_log10
 from smoothgram.backoff.table import Table
 from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.table import Counts, OrderCounts
-from smoothgram.rows.keys import new_positions
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.messages import progress
-from smoothgram.runtime.threads import slices
 from smoothgram.runtime.workers import Workers
-from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.examples import Examples, assemble, pieces_of
 from smoothgram.smoothing.learned.network import Networks
-from smoothgram.smoothing.learned.plans import learned_plan
-from smoothgram.smoothing.learned.traits import OrderTraits, unigram_traits
-from smoothgram.smoothing.learned.words import word_packs
 from smoothgram.text.framing import WORD_BITS
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.word_index import BEGIN, END
+from smoothgram.text.word_index import BEGIN
 from smoothgram.training.pruning import keep_by_count
 from smoothgram.training.shards import counting, dealing, holding_out, workspace
 from smoothgram.training.shards.estimating import (
@@ -43,12 +32,11 @@ from smoothgram.training.shards.estimating import (
     Method,
     Output,
     estimate_node,
-    write_column,
-    write_traits,
 )
-from smoothgram.training.shards.merging import merge_order
+from smoothgram.training.shards.merging import merge
+from smoothgram.training.shards.root import estimate_root, root_traits
 from smoothgram.training.shards.token_file import TokenFile
-from smoothgram.training.shards.tree import NOBODY, ROOT, Job, Node, Router
+from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
 
 class Sharded:
@@ -63,7 +51,7 @@ class Sharded:
         self.recipe, self.history = recipe, history
         self.vocabulary, self.order, self.size = text.vocabulary, job.order, len(text)
         self.spool_folder = job.folder.parent
-        self._nodes, self._bigrams = deal_all(job, workers, text), list[Path]()
+        self._nodes, self._bigrams = dealing.deal_all(job, workers, text), list[Path]()
         self._frequencies = [(Counter[int](), Counter[int]()) for _ in range(job.order)]
         self._router = Router(self._nodes, job.words)
         self._count()
@@ -154,7 +142,7 @@ class Sharded:
     def examples(self, tokens: Array, places: Array, threads: int) -> Examples:
         job = self._job
         method = Method(KneserNey(), self.totals(threads), (), self._router)
-        method, traits, below = self._with_traits(method, self.unigrams)
+        method, traits, below = root_traits(job, method, self.unigrams, self._bigrams)
         words = (tokens[places] & np.uint32(WORD_BITS)).astype(np.int64)
         first = pieces_of(traits, np.arange(len(places)), np.zeros(len(places), np.int64), words)
         pieces = [(1, int(own.tokens[0]), workspace.save(job.folder, own)) for own in first]
@@ -167,12 +155,6 @@ class Sharded:
         return assemble(
             in_order, len(places), self.order, method.totals[0].words, self.spool_folder
         )
-
-    def _with_traits(self, method: Method, unigrams: Counts) -> tuple[Method, OrderTraits, Below]:
-        packs = word_packs(unigrams, lambda: map(workspace.load, self._bigrams))
-        traits, state = unigram_traits(unigrams, method.totals[0], packs)
-        method = replace(method, word_packs=write_column(self._job, packs))
-        return method, traits, Below(None, None, write_traits(self._job, state))
 
     def _downward(
         self,
@@ -196,90 +178,19 @@ class Sharded:
         self, smoother: Smoother, networks: Networks | None, thresholds: Sequence[int], threads: int
     ) -> Table:
         method = Method(smoother, self.totals(threads), thresholds, self._router, networks=networks)
-        method, below, first, owners, keep, table = self._estimate_unigrams(method)
+        root = estimate_root(self._job, method, self.unigrams, self._bigrams, self.spool_folder)
         outputs: list[dict[int, Output]] = [{} for _ in range(self.order)]
-        nodes = {at: () for at, node in enumerate(self._nodes) if at and node.size}
+        nodes: dict[int, tuple[Any, ...]] = {
+            at: () for at, node in enumerate(self._nodes) if at and node.size
+        }
+        work = partial(estimate_node, self._job, root.method)
         with progress("Smoothing", len(nodes)) as advance:
-            for at, own in self._downward(
-                partial(estimate_node, self._job, method), below, dict(nodes)
-            ):
+            for at, own in self._downward(work, root.below, nodes):
                 self._nodes[at].path.unlink()
                 for order, output in enumerate(own, self._nodes[at].first_order):
                     outputs[order - 1][at] = output
                 advance(1)
-        orders, new_ids = [first], None if keep is None else new_positions(keep)
-        run = min(self._job.most_windows, 1 << 19)
-        with progress("Merging", self.order - 1) as advance:
-            for order in range(2, self.order + 1):
-                orders.append(OrderColumns.empty(self.spool_folder))
-                next_owners = Spool(np.int32, self.spool_folder)
-                merge_order(
-                    orders[-2],
-                    owners,
-                    outputs[order - 1],
-                    orders[-1],
-                    next_owners if order < self.order else None,
-                    new_ids,
-                    run,
-                    self._workers.threads,
-                )
-                for output in outputs[order - 1].values():
-                    output.contexts.unlink()
-                    output.rows.unlink()
-                owners = next_owners
-                advance(1)
-        return Table(table.vocabulary, Columns(orders, self.spool_folder), table.fallback)
-
-    def _estimate_unigrams(
-        self, method: Method
-    ) -> tuple[Method, Below, OrderColumns, Spool, Array | None, Table]:
-        unigrams, smoother = self.unigrams, method.smoother
-        rows, keep = unigrams.orders[0], keep_by_count(unigrams, method.thresholds)[0]
-        plan, below = smoother.plan(method.totals[0]), Below(None, None, None)
-        if method.networks:
-            method, traits, below = self._with_traits(method, unigrams)
-            plan = learned_plan(method.networks, traits)  # type: ignore[arg-type]
-        base = driver.base_distribution(smoother, self.vocabulary, rows.counts, keep)
-        probabilities = driver.estimate_unigrams(rows, smoother, plan, base, keep)
-        below = below._replace(probabilities=write_column(self._job, probabilities))
-        if smoother.fixed_fallback:
-            method = replace(method, base=write_column(self._job, base))
-        vocabulary, fallback = driver.final_words(smoother, self.vocabulary, base, keep)
-        first, owners = OrderColumns.empty(self.spool_folder), Spool(np.int32, self.spool_folder)
-        for run in slices(self._job.words):
-            words = rows.keys[run] if keep is None else rows.keys[run][keep[run]]
-            first.words.append(len(first.words) + np.arange(len(words)))
-            first.log10s.append(
-                shared_with_padding(store_log10(probabilities[words]), words, vocabulary.padding)
-            )
-            is_context = (rows.counts[words] > 0) & (words != END)
-            owners.append(np.where(is_context, self._router.of_words(words), NOBODY))
-        table = Table(vocabulary, Columns([first], None), fallback)
-        return replace(method, padding=vocabulary.padding), below, first, owners, keep, table
-
-
-def deal_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
-    """The hubs and the shards. The text is dealt here, and larger nodes by the workers."""
-    with progress("Dealing") as advance:
-        source = dealing.text_windows(job, text)
-        counts = workspace.save(job.folder, dealing.count_hub(job, source, 0))
-        nodes = [Node(ROOT, (), 0, job.words, len(text), counts, is_hub=True)]
-        parts = [
-            replace(own, hub=ROOT)
-            for own in dealing.deal(job, source, (), 0, job.words, workers.threads)
-        ]
-        while parts:
-            large = [node for node in parts if node.size > job.most_windows]
-            nodes += [node for node in parts if node.size <= job.most_windows]
-            parts = []
-            for at, (counts_path, own) in workers.map(partial(dealing.split_node, job), large):
-                node = large[at]
-                node.path.unlink()
-                if counts_path:
-                    node.path = counts_path
-                    nodes.append(node)
-                parts += [
-                    replace(part, hub=len(nodes) - 1 if counts_path else node.hub) for part in own
-                ]
-                advance(1)
-    return nodes
+        columns = merge(
+            root, outputs[1:], self.spool_folder, self._job.run_size, self._workers.threads
+        )
+        return Table(root.vocabulary, columns, root.fallback)

@@ -1,16 +1,17 @@
 """A training text's tokens in a temporary file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.memory import Spool
-from smoothgram.text.training_text import renumber
+from smoothgram.runtime.memory import Spool, spooled
+from smoothgram.text.training_text import TextReader, TrainingText, renumber
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import BEGIN
+from smoothgram.text.word_index import BEGIN, WordIndex
 from smoothgram.training.validation import as_framed
 
 _SEARCH = 1 << 16
@@ -62,3 +63,21 @@ class TokenFile:
                 return place + int(starts[0])
             place += _SEARCH
         return min(place, len(self))
+
+
+def spill(
+    text: TrainingText | None, pieces: Iterable[Array], reader: TextReader, folder: Path
+) -> TokenFile:
+    """A text that was read whole, or else a reader's pieces. The vocabulary goes to disk too."""
+    spool = Spool(np.uint32, folder)
+    for piece in [text.tokens] if text else pieces:
+        spool.append(piece)
+    if text:
+        vocabulary, ids = text.vocabulary, np.arange(text.vocabulary.size + 1, dtype=np.uint32)
+    else:
+        vocabulary, ids = reader.finish()
+    spellings, index = (
+        spooled(vocabulary.spellings, folder),
+        spooled(vocabulary.index.slots, folder),
+    )
+    return TokenFile(spool, ids, replace(vocabulary, spellings=spellings, index=WordIndex(index)))

@@ -23,6 +23,11 @@ class Job(NamedTuple):
     bursts: bool
 
     @property
+    def run_size(self) -> int:
+        """How many windows or rows are streamed at a time."""
+        return min(self.most_windows // 2 + 1, 1 << 18)
+
+    @property
     def width(self) -> int:
         """The uint32 of a stored window: its words, and for bursts its position."""
         return self.order + 2 * self.bursts

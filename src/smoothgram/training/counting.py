@@ -1,0 +1,118 @@
+"""The first half of training: from a corpus or count files to counts."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from smoothgram.counts.counting import count_ngrams
+from smoothgram.rows.keys import check_order
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import FileName
+from smoothgram.runtime.threads import thread_count
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.selection import VocabularyOptions
+from smoothgram.text.sources import Corpus
+from smoothgram.text.training_text import TextReader, read_training_text
+from smoothgram.text.word_index import BEGIN, END
+from smoothgram.training.counted import Counted
+
+DEFAULT_ORDER = 5
+
+
+@dataclass(frozen=True)
+class TextOptions(VocabularyOptions):
+    """All that decides how a corpus becomes tokens."""
+
+    tokenizer: FileName = "whitespace"
+    lowercase: bool = False
+    boundaries: bool = True
+    encoding: str = "utf-8"
+    bad_lines: str = "error"
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe.of(self.tokenizer, self.lowercase, self.boundaries)
+
+    def reader(self) -> TextReader:
+        return TextReader(self.recipe, self, self.encoding, self.bad_lines)
+
+
+CountSources = FileName | Counted | Iterable[FileName | Counted]
+
+
+def count(
+    corpus: Corpus | None = None,
+    order: int | None = None,
+    *,
+    counts: CountSources = (),
+    threads: int | None = None,
+    **options: Any,
+) -> Counted:
+    """Count a corpus, and add any `counts`. `options` are `train`'s for text and vocabulary."""
+    return count_all(corpus, counts, order, TextOptions(**options), thread_count(threads))
+
+
+def listed(counts: CountSources) -> list[FileName | Counted]:
+    return [counts] if isinstance(counts, str | os.PathLike | Counted) else list(counts)
+
+
+def count_all(
+    corpus: Corpus | None,
+    counts: CountSources,
+    order: int | None,
+    options: TextOptions,
+    threads: int,
+    bursts: bool = False,
+) -> Counted:
+    sources = listed(counts)
+    if not sources:
+        if corpus is None:
+            raise SmoothgramError("there is nothing to count; name some text, or pass --counts")
+        return count_text(
+            corpus, DEFAULT_ORDER if order is None else order, options, threads, bursts
+        )
+    from smoothgram.counts.merging import CountMerger
+    from smoothgram.formats import count_files
+
+    if order is not None:
+        check_order(order)
+    recipes = {source.recipe for source in sources if isinstance(source, Counted)}
+    recipes |= {options.recipe} - {Recipe()}
+    if len(recipes) > 1:
+        raise SmoothgramError(
+            "these counts and options have different recipes, so they cannot add up"
+        )
+    recipe = recipes.pop() if recipes else options.recipe
+    merger = CountMerger(options, recipe, options.encoding, order)
+    for source in sources:
+        if isinstance(source, Counted):
+            merger.add_counts(source.counts, "the counts")
+        else:
+            count_files.read(source, merger, options.encoding, threads)
+    recipe = replace(recipe, boundaries=merger.has_markers)
+    if corpus is not None:
+        every_word = VocabularyOptions(unk=options.unk)
+        reader = TextReader(recipe, every_word, options.encoding, options.bad_lines)
+        text = read_training_text(corpus, reader, threads)
+        merger.add_counts(
+            count_ngrams(text.tokens, text.vocabulary, merger.order, threads), "the text"
+        )
+    merged = merger.finish(threads)
+    unigrams = merged.orders[0].counts
+    history = {
+        "sentences": int(unigrams[END]),
+        "words": int(unigrams.sum() - unigrams[[BEGIN, END]].sum()),
+    }
+    return Counted(merged, recipe, None, history)
+
+
+def count_text(
+    corpus: Corpus, order: int, options: TextOptions, threads: int, bursts: bool = False
+) -> Counted:
+    check_order(order)
+    reader = options.reader()
+    text = read_training_text(corpus, reader, threads)
+    counts = count_ngrams(text.tokens, text.vocabulary, order, threads, bursts)
+    return Counted(counts, reader.recipe, text.tokens, reader.history)
