@@ -1,14 +1,22 @@
 """Run tasks on this process's threads, or on a Dask cluster."""
 
 import logging
+import pickle
+import shutil
+import signal
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.extras import require
+from smoothgram.runtime.files import FileName
+from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import completed_map
+from smoothgram.version import __version__
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,41 +40,95 @@ class Workers:
             return
         from distributed import CancelledError, KilledWorker, as_completed
 
-        futures = self.client.map(_call, [_Task(work, item) for item in items], pure=False)
-        places = {future.key: place for place, future in enumerate(futures)}
+        # As bytes, which the scheduler passes on unopened: it may not see the files they name.
+        shared = pickle.dumps(work)
+        tasks = [pickle.dumps(item) for item in items]
+        futures = []
         try:
+            futures = self.client.map(_call, tasks, work=shared, version=__version__, pure=False)
+            places = {future.key: place for place, future in enumerate(futures)}
             for future in as_completed(futures, loop=self.client.loop):
                 yield places[future.key], future.result()
                 future.release()  # or it would run again if its worker died
-        except (KilledWorker, CancelledError) as error:
-            raise SmoothgramError(f"the cluster lost a task: {error}") from None
+        except KilledWorker:
+            raise SmoothgramError(
+                "one task has killed several workers, so Dask gave it up; they may need more "
+                "memory, and their logs will say"
+            ) from None
+        except (Exception, CancelledError) as error:
+            if self.client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise SmoothgramError(
+                "the Dask scheduler has gone, or has cancelled the tasks; check it, and run again"
+            ) from None
         finally:
-            if unfinished := [future for future in futures if future.status == "pending"]:
+            unfinished = [future for future in futures if future.status == "pending"]
+            if unfinished and self.client.status == "running":
                 self.client.cancel(unfinished)
 
 
-class _Task:
-    """Keeps Dask from looking inside a task's arguments."""
+def _call(item: bytes, work: bytes, version: str) -> Any:
+    if version != __version__:
+        raise SmoothgramError(
+            f"a worker has smoothgram {__version__}, and this is {version}; install the same on all"
+        )
+    return pickle.loads(work)(pickle.loads(item))
 
-    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
-        self.work, self.item = work, item
 
-
-def _call(task: _Task) -> Any:
-    return task.work(task.item)
+@contextmanager
+def task_folder(parent: FileName | None, prefix: str) -> Iterator[Path]:
+    """A temporary folder that goes even while tasks write to it: Dask cannot stop one that runs."""
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):  # under another name, no task can add to it
+            folder = folder.rename(folder.with_name(f"{folder.name}-ended"))
+        try:
+            shutil.rmtree(folder, ignore_errors=True)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)  # Ctrl-C may have cut the first short
 
 
 @contextmanager
 def workers_on(cluster: Cluster | None, threads: int) -> Iterator[Workers]:
-    if not isinstance(cluster, str):
-        yield Workers(threads, cluster)
+    if cluster is None:
+        yield Workers(threads)
         return
     distributed = require("distributed", "cluster", "--cluster")
     with ExitStack() as stack:
         if cluster == "local":
+            cluster = stack.enter_context(_local_cluster(threads))
+        client = cluster
+        if not isinstance(cluster, distributed.Client):
+            log = logging.getLogger("distributed.client")  # it prints tracebacks of what we report
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
+            try:
+                client = distributed.Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise SmoothgramError(
+                    f"no Dask scheduler answers at {quoted(str(cluster))} ({error}); "
+                    "give the address that `dask scheduler` prints, or --cluster local"
+                ) from None
+            stack.enter_context(client)
+        if not client.nthreads():
+            notice("the cluster has no workers yet, so its tasks will wait for one")
+        yield Workers(threads, client)
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[Any]:
+    import dask
+    import distributed
+
+    with ExitStack() as stack:
+        scratch = stack.enter_context(task_folder(None, "smoothgram-dask-"))  # Dask leaves its own
+        stack.enter_context(dask.config.set(temporary_directory=str(scratch)))
+        with _children_deaf_to_ctrl_c():
             cluster = stack.enter_context(
                 distributed.LocalCluster(
-                    n_workers=threads,
+                    n_workers=workers,
                     threads_per_worker=1,
                     host="127.0.0.1",
                     dashboard_address="127.0.0.1:0",
@@ -74,10 +136,20 @@ def workers_on(cluster: Cluster | None, threads: int) -> Iterator[Workers]:
                     silence_logs=logging.CRITICAL,
                 )
             )
-        try:
-            client = distributed.Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise SmoothgramError(
-                f"no Dask scheduler answers at {quoted(cluster)}: {error}"
-            ) from None
-        yield Workers(threads, stack.enter_context(client))
+        yield cluster
+
+
+@contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """A terminal signals the workers too, and each would print a traceback. We end them anyway."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # starting it later would unblock the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -13,9 +13,9 @@ import numpy as np
 import orjson
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.runtime.extras import require
-from smoothgram.runtime.files import open_input, open_output, plain_suffix, replacing
+from smoothgram.runtime.files import open_input, open_output, plain_suffix
 from smoothgram.text.sources import Block, file_blocks
 
 Scores = Mapping[str, Array]  # by the name of their field
@@ -29,6 +29,10 @@ class Broken(NamedTuple):
     place: str
     cause: str
     record: bytes
+
+    @property
+    def report(self) -> str:
+        return printable(f"{self.place}: {self.cause}")
 
 
 class Parsed(NamedTuple):
@@ -90,6 +94,8 @@ class JsonLines(PlainText):
                     text, line = self._parse_unusual(line)
                 except (ValueError, RecursionError) as error:
                     cause = str(error) if isinstance(error, SmoothgramError) else "not valid JSON"
+                    if isinstance(error, UnicodeDecodeError):
+                        cause = f"not valid {self.encoding}"
                     parsed.broken.append(Broken(block.place(at), cause, line))
                     continue
             parsed.texts.append(text)
@@ -160,7 +166,12 @@ class Parquet(PlainText):
             yield from file.iter_batches(_PARQUET_ROWS)
 
     def parse(self, block: Any) -> Parsed:
-        texts = block.column(self.field).to_pylist()
+        try:
+            texts = block.column(self.field).to_pylist()
+        except UnicodeDecodeError:
+            raise SmoothgramError(
+                f"{self.path} is damaged: the column {quoted(self.field)} is not valid UTF-8"
+            ) from None
         if not all(isinstance(text, str | None) for text in texts):
             raise SmoothgramError(
                 f"{self.path}: the column {quoted(self.field)} is not plain strings"
@@ -191,10 +202,7 @@ class Parquet(PlainText):
                 writer.write_table(concat_tables(waiting))
                 del waiting[1:]
 
-        with (
-            replacing(output) as partial,
-            parquet.ParquetWriter(partial, waiting[0].schema) as writer,
-        ):
+        with parquet.ParquetWriter(output, waiting[0].schema) as writer:
             yield write
             write(waiting[0], last=True)
 

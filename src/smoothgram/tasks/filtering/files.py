@@ -1,9 +1,11 @@
 """Filter one file. A record of each finished step lets a rerun skip it."""
 
+import errno
 import json
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +15,8 @@ import xxhash
 
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.files import open_output, replacing
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import open_output
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.tasks.filtering.documents import Parsed, PlainText, documents_in
 from smoothgram.tasks.filtering.scoring import bits_per_token
@@ -50,6 +53,7 @@ class Run:
     text_field: str
     encoding: str
     threads: int  # for each file
+    staging: Path = Path()  # files grow here, so that a killed task leaves none among the outputs
     stop: _Stop = field(default_factory=_Stop)
 
     @property
@@ -60,18 +64,21 @@ class Run:
         return documents_in(pair.source, self.text_field, self.added, self.encoding)
 
     def record_path(self, kind: str, pair: Pair) -> Path:
-        path = self.folder / RECORDS / kind / pair.relative
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
+        return self.folder / RECORDS / kind / pair.relative
 
     def _key(self, pair: Pair, band: Band | None) -> str:
-        about = (self.identity, self.text_field, self.encoding, band, _stamp(pair.source))
+        source = os.fspath(pair.source), _stamp(pair.source)
+        about = (self.identity, self.text_field, self.encoding, band, source)
         return xxhash.xxh3_128_hexdigest(repr(about).encode())
 
-    def _scores_path(self, pair: Pair) -> Path:
-        return self.record_path("scores", pair).with_name(
-            f"{pair.source.name}.{self._key(pair, None)}"
-        )
+    @contextmanager
+    def _staged(self, path: Path) -> Iterator[Path]:
+        """A name to write under, with the same suffix. It becomes `path` on success."""
+        staged = self.staging / f"{os.urandom(8).hex()}{path.suffix}"
+        with _naming(path, staged):
+            yield staged
+            path.parent.mkdir(parents=True, exist_ok=True)
+            staged.replace(path)
 
     def _score(self, parsed: Parsed) -> Array:
         """A row for each added field, and a column for each document."""
@@ -81,16 +88,19 @@ class Run:
 
     def _chunks(self, documents: PlainText) -> Iterator[Any]:
         for chunk in documents.chunks():
-            if self.stop.is_set():
-                raise InterruptedError
+            if self.stop.is_set() or not self.staging.is_dir():  # as a worker sees the run end
+                raise FileNotFoundError(errno.ENOENT, "the run has ended", os.fspath(self.staging))
             yield chunk
 
     def store_scores(self, pair: Pair) -> None:
         """The first of two passes, where quantiles decide what is kept."""
-        path, documents = self._scores_path(pair), self.documents(pair)
-        if path.exists():
-            return
-        with open_output(path) as stream:
+        path, documents = self.record_path("scores", pair), self.documents(pair)
+        key = self._key(pair, None).encode()
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if file.read(len(key)) == key:
+                return
+        with self._staged(path) as staged, staged.open("wb") as stream:
+            stream.write(key)
             chunks = self._chunks(documents)
             for scores in ordered_map(
                 lambda own: self._score(documents.parse(own)), chunks, self.threads
@@ -98,7 +108,10 @@ class Run:
                 stream.write(np.array(scores.shape[1], np.int64).tobytes() + scores.tobytes())
 
     def stored_scores(self, pair: Pair) -> Iterator[Array]:
-        with self._scores_path(pair).open("rb") as file:
+        key = self._key(pair, None).encode()
+        with self.record_path("scores", pair).open("rb") as file:
+            if file.read(len(key)) != key:
+                raise _changed(pair)
             while size := file.read(8):
                 count = int(np.frombuffer(size, np.int64)[0]) * len(self.added)
                 yield np.frombuffer(file.read(8 * count)).reshape(len(self.added), -1)
@@ -115,39 +128,63 @@ class Run:
 
     def write(self, band: Band, pair: Pair) -> Tally:
         documents, tally, output = self.documents(pair), Tally(), self.folder / pair.relative
-        stored = self.stored_scores(pair) if band.ranked else None
+        key, stored = self._key(pair, band), self.stored_scores(pair) if band.ranked else None
+        none_left = np.zeros((len(self.added), 0))
 
         def work(task: tuple[Any, Array | None]) -> tuple[Any, Parsed, Tally]:
             parsed = documents.parse(task[0])
             scores = self._score(parsed) if task[1] is None else task[1]
+            if scores.shape[1] != len(parsed.texts):
+                raise _changed(pair)
             keep = np.ones(scores.shape[1], bool)
             for values, ends in zip((scores[0], scores[-1]), band, strict=True):
                 if ends:
                     keep &= (ends[0] <= values) & (values <= ends[1])
-            bits = np.log2(scores[0]) if len(scores) == 1 else scores[1]
-            places = [f"{broken.place}: {broken.cause}" for broken in parsed.broken]
+            places = [broken.report for broken in parsed.broken]
             rendered = documents.render(parsed, dict(zip(self.added, scores, strict=True)), keep)
-            return rendered, parsed, Tally.of(bits, keep, places)
+            return rendered, parsed, Tally.of(scores, keep, places)
 
-        output.parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / RECORDS / "broken" / pair.relative).unlink(missing_ok=True)
+        broken_path = self.record_path("broken", pair)
         with ExitStack() as stack:
-            write, aside = stack.enter_context(documents.writing(output)), None
-            tasks = ((chunk, next(stored) if stored else None) for chunk in self._chunks(documents))
-            for rendered, parsed, own in ordered_map(work, tasks, self.threads):
-                write(rendered)
+            staged, aside = stack.enter_context(self._staged(output)), None
+            write = stack.enter_context(documents.writing(staged))
+            tasks = (
+                (chunk, next(stored, none_left) if stored else None)
+                for chunk in self._chunks(documents)
+            )
+            for rendered, parsed, own in stack.enter_context(
+                closing(ordered_map(work, tasks, self.threads))
+            ):
+                with _naming(output):
+                    write(rendered)
                 tally.add(own)
                 for broken in parsed.broken:
                     aside = aside or stack.enter_context(
-                        open_output(self.record_path("broken", pair))
+                        open_output(stack.enter_context(self._staged(broken_path)))
                     )
-                    aside.write(
-                        f"{broken.place}: {broken.cause}\t".encode() + broken.record + b"\n"
-                    )
-        record = {"key": [self._key(pair, band), _stamp(output)], "tally": vars(tally)}
-        with replacing(self.record_path("done", pair)) as partial:
-            partial.write_text(json.dumps(record))
+                    aside.write(f"{broken.report}\t".encode() + broken.record + b"\n")
+            if key != self._key(pair, band):
+                raise _changed(pair)
+        if not tally.broken:
+            broken_path.unlink(missing_ok=True)
+        with self._staged(self.record_path("done", pair)) as staged:
+            staged.write_text(json.dumps({"key": [key, _stamp(output)], "tally": vars(tally)}))
         return tally
+
+
+@contextmanager
+def _naming(path: Path, staged: Path | None = None) -> Iterator[None]:
+    """Put `path` in a system error that names no file, or only its staged copy."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is not None and error.filename in (None, staged and os.fspath(staged)):
+            error.filename = os.fspath(path)
+        raise
+
+
+def _changed(pair: Pair) -> SmoothgramError:
+    return SmoothgramError(f"{pair.source} changed during the run; run it again")
 
 
 def _stamp(path: Path) -> str:

@@ -2,8 +2,9 @@
 
 import math
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -22,7 +23,8 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import thread_count
-from smoothgram.runtime.workers import Cluster, Workers, workers_on
+from smoothgram.runtime.workers import Cluster, Workers, task_folder, workers_on
+from smoothgram.tasks.filtering.documents import JsonLines, Parsed, PlainText
 from smoothgram.tasks.filtering.files import RECORDS, Band, Pair, Run
 from smoothgram.tasks.filtering.quantiles import at_rank
 from smoothgram.tasks.filtering.scoring import check_fit
@@ -55,6 +57,8 @@ def filter(
     `keep` is two quantiles, of the perplexity or of the cross-entropy difference `against`.
     """
     threads, folder = thread_count(threads), Path(output).resolve()
+    if os.fspath(output) == "-" or (folder.exists() and not folder.is_dir()):
+        raise SmoothgramError(f"{output} is not a folder; filter writes a file for each input")
     quantiles, limits = _quantiles(keep), _limits(min_perplexity, max_perplexity)
     pairs = _pairs([documents] if isinstance(documents, str | os.PathLike) else documents, folder)
     given = [model] if against is None else [model, against]
@@ -68,10 +72,10 @@ def filter(
     if field in run.added:
         raise SmoothgramError(f"--field cannot be {field}, which is written")
     check_fit(models[0], _sample(run, pairs), max_oov_rate)
-    with ExitStack() as stack:
-        workers = stack.enter_context(workers_on(cluster, threads))
+    with workers_on(cluster, threads) as workers, _staging(folder, pairs) as staging:
+        run = replace(run, staging=staging)
         if cluster is not None:
-            run = replace(run, models=tuple(_mapped(own, folder, stack) for own in models))
+            run = replace(run, models=tuple(_mapped(own, staging) for own in models))
         if quantiles:
             _each(workers, run, run.store_scores, pairs, "Scoring")
         band = Band(limits, quantiles and _values_at(quantiles, run, pairs))
@@ -89,6 +93,24 @@ def filter(
     return Filtering(
         len(pairs), len(pairs) - len(waiting), tally, run.added[-1], band.ranked, aside
     )
+
+
+@contextmanager
+def _staging(folder: Path, pairs: list[Pair]) -> Iterator[Path]:
+    """Named after the files, so that a rerun clears what a killed run left, and only that."""
+    records = folder / RECORDS
+    records.mkdir(parents=True, exist_ok=True)
+    prefix = f"run-{xxhash.xxh3_64_hexdigest(repr(pairs).encode())}-"
+    for left in records.glob(f"{prefix}*"):
+        shutil.rmtree(left, ignore_errors=True)
+    with task_folder(records, prefix) as staging:
+        try:
+            yield staging
+        except FileNotFoundError as error:
+            raise SmoothgramError(
+                f"a task cannot find {error.filename}; the documents, the model and the output "
+                "folder must stay in place, and every worker must see them under the same paths"
+            ) from None
 
 
 def _each(
@@ -146,11 +168,17 @@ def _pairs(names: Iterable[FileName], folder: Path) -> list[Pair]:
     return pairs
 
 
-def _files_under(top: Path, output: Path) -> Iterator[Path]:
-    """Names that start with . or _ are not data, as Spark and Arrow have it."""
-    for path in sorted(top.rglob("*")):
-        is_hidden = any(part.startswith((".", "_")) for part in path.relative_to(top).parts)
-        if path.is_file() and not is_hidden and output not in path.resolve().parents:
+def _files_under(top: Path, output: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Names that start with . or _ are not data, as Spark and Arrow have it. Links are followed."""
+    if (real := top.resolve()) in above or real.is_relative_to(output):
+        return
+    for path in sorted(top.iterdir()):
+        if path.name.startswith((".", "_")):
+            continue
+        mode = path.stat().st_mode  # fails for a dangling link, whose documents would be missed
+        if S_ISDIR(mode):
+            yield from _files_under(path, output, (*above, real))
+        elif S_ISREG(mode):
             yield path
 
 
@@ -160,14 +188,25 @@ def _sample(run: Run, pairs: list[Pair]) -> list[str]:
         documents = run.documents(pair)
         with closing(documents.chunks()) as chunks:  # type: ignore[type-var]
             for parsed in map(documents.parse, islice(chunks, 1)):
-                if len(parsed.broken) > 10 * len(parsed.texts):
-                    first = parsed.broken[0]
-                    raise SmoothgramError(
-                        f"{first.place}: {first.cause}, like most of the file; it must hold a "
-                        "record a line, and --field and --encoding must fit it"
-                    )
+                _refuse_misread(documents, parsed)
                 texts += parsed.texts[:_SAMPLED_DOCUMENTS]
     return texts
+
+
+def _refuse_misread(documents: PlainText, start: Parsed) -> None:
+    if len(start.broken) <= len(start.texts):
+        return
+    first = start.broken[0]
+    if isinstance(documents, JsonLines) and first.record.lstrip(b"\xef\xbb\xbf ").startswith(b"["):
+        raise SmoothgramError(
+            f"{first.place}: this is a JSON array, and JSON Lines has an object a line; "
+            "convert it, as with `jq -c '.[]'`"
+        )
+    if len(start.broken) > 10 * len(start.texts):
+        raise SmoothgramError(
+            f"{first.report}, like most of the file; it must hold a record a line, and --field "
+            "and --encoding must fit it"
+        )
 
 
 def _identity(model: Model) -> str:
@@ -180,13 +219,11 @@ def _identity(model: Model) -> str:
     return digest.hexdigest()
 
 
-def _mapped(model: Model, folder: Path, stack: ExitStack) -> Model:
+def _mapped(model: Model, staging: Path) -> Model:
     """The model in a file that the workers can map, so that no task has to carry it."""
     if model.stored.fingerprint or model.stored.format == "kenlm-probing":
         return model
-    path = folder / RECORDS / f"{_identity(model)}.sgram"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    stack.callback(path.unlink, missing_ok=True)
+    path = staging / f"{_identity(model)}.sgram"
     model.save(path)
     return load(path)
 

@@ -10,7 +10,7 @@ from smoothgram.evaluation import entropy
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.text.framing import Framing
+from smoothgram.text.framing import FRESH, TOKENS_END, Framing
 from smoothgram.text.sources import Block
 from smoothgram.text.subwords import CC_NET
 
@@ -23,18 +23,20 @@ def document_sums(scorer: Scorer, texts: Sequence[str]) -> Array:
     if not texts:
         return np.zeros((entropy.SPELLED_BYTES + 1, 0))
     recipe = scorer.recipe
-    if recipe.tokenizer == CC_NET or not recipe.boundaries:
-        # The document is one stream. cc_net's normaliser deletes line ends, and CR as it does LF.
+    if recipe.tokenizer == CC_NET:
+        # The document is one sentence: its normaliser deletes line ends, and CR as it does LF.
         texts = [text.replace("\n", "\r") for text in texts]
     block = Block(b"\n".join([*map(str.encode, texts), b""]))
-    framing = Framing(recipe.boundaries, recipe.boundaries, separate=True, keep_blank=False)
-    text = scorer.encoder.encode(block, framing)
+    text = scorer.encoder.encode(block, Framing.of_corpus(recipe.boundaries))
+    first_lines = np.arange(len(texts))
+    if len(text.lines) > len(texts):
+        first_lines = np.cumsum([0, *(own.count("\n") + 1 for own in texts[:-1])])
+    if not recipe.boundaries:  # each document is a stream of its own
+        starts = np.append(0, text.lines[:, TOKENS_END])[first_lines]
+        text.tokens[starts[starts < len(text.tokens)]] |= np.uint32(FRESH)
     scored = Scored(text, *scorer.score_tokens(text.tokens))
     sums = entropy.line_sums(scored, np.zeros(scorer.table.order + 1, np.int64))
-    if sums.shape[1] == len(texts):
-        return sums
-    lines = np.array([text.count("\n") + 1 for text in texts])
-    return np.add.reduceat(sums, np.cumsum(lines) - lines, axis=1)
+    return sums if len(text.lines) == len(texts) else np.add.reduceat(sums, first_lines, axis=1)
 
 
 def bits_per_token(scorer: Scorer, texts: Sequence[str]) -> Array:

@@ -28,9 +28,12 @@ class Tally:
     bins: Counter[int] = field(default_factory=Counter)  # of the ranked figure, in bits
 
     @classmethod
-    def of(cls, bits: Array, keep: Array, broken: list[str]) -> "Tally":
+    def of(cls, scores: Array, keep: Array, broken: list[str]) -> "Tally":
+        """`scores` has a row of perplexities, and perhaps one of differences in bits."""
+        bits = np.log2(scores[0]) if len(scores) == 1 else scores[1]
         bins, sizes = np.unique(np.floor(bits[np.isfinite(bits)] * _BINS_A_BIT), return_counts=True)
-        empty, infinite = int(np.isnan(bits).sum()), int(np.isinf(bits).sum())
+        empty = int(np.isnan(scores[0]).sum())
+        infinite = len(bits) - int(sizes.sum()) - empty  # a difference of two infinities too
         counted = Counter(dict(zip(map(int, bins), sizes.tolist(), strict=True)))
         return cls(
             len(bits), int(keep.sum()), empty, infinite, len(broken), broken[:_MOST_NAMED], counted

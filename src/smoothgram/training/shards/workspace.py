@@ -2,8 +2,6 @@
 
 import os
 import pickle
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,27 +12,25 @@ import numpy as np
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.workers import task_folder
 
 
 @contextmanager
 def workspace(temp: FileName | None) -> Iterator[Path]:
     if temp is not None and not Path(temp).is_dir():
         raise SmoothgramError(f"--temp {temp} is not a folder")
-    folder = Path(tempfile.mkdtemp(prefix="smoothgram-", dir=temp)).resolve()
-    try:
-        yield folder
-    except OSError as error:
-        name = error.filename and os.fspath(error.filename)
-        if isinstance(error, FileNotFoundError) and name and name.startswith(str(folder)):
-            raise SmoothgramError(
-                f"a task cannot find {name}; every worker must see --temp under the same path"
-            ) from None
-        if error.errno is not None and (not name or name.startswith(str(folder))):
-            error.filename = f"temporary files in {folder.parent}"
-        raise
-    finally:
-        for _ in range(3):  # a cancelled task may still add a file
-            shutil.rmtree(folder, ignore_errors=True)
+    with task_folder(temp, "smoothgram-") as folder:
+        try:
+            yield folder
+        except OSError as error:
+            name = error.filename and os.fspath(error.filename)
+            if isinstance(error, FileNotFoundError) and name and name.startswith(str(folder)):
+                raise SmoothgramError(
+                    f"a task cannot find {name}; every worker must see --temp under the same path"
+                ) from None
+            if error.errno is not None and (not name or name.startswith(str(folder))):
+                error.filename = f"temporary files in {folder.parent}"
+            raise
 
 
 def new_path(folder: Path) -> Path:
