@@ -1,0 +1,359 @@
+"""`filter`, against `evaluate` on each document and a plain sort."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from at_scale import as_json_lines, as_text, disk_that_fills, files_in, sentences, watching_stages
+from xopen import xopen
+
+import smoothgram
+from smoothgram import SmoothgramError
+from smoothgram.tasks.filtering import files
+from smoothgram.text import sources
+
+LINES = sentences(200, seed=1, words=70)
+TEXTS = ["\n".join(LINES[at : at + 1 + at % 3]) for at in range(0, 200, 2)]
+RECORDS = "out/.smoothgram"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return smoothgram.train(sentences(500), 3)
+
+
+@pytest.fixture(scope="module")
+def other():
+    return smoothgram.train(sentences(100, seed=2), 2)
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 700)
+
+
+@pytest.fixture
+def docs(folder, write, model):
+    (folder / "docs/deep").mkdir(parents=True)
+    write("docs/a.jsonl", as_json_lines(TEXTS[:30]))
+    write("docs/deep/a.jsonl", as_json_lines(TEXTS[30:]))
+    model.save("model.sgram")
+    return folder / "docs"
+
+
+def perplexities(model, texts):
+    return [model.evaluate(text.split("\n")).perplexity for text in texts]
+
+
+def written(field="perplexity", names=("a.jsonl", "deep/a.jsonl")):
+    lines = [line for name in names for line in Path("out", name).read_bytes().splitlines()]
+    return [json.loads(line)[field] for line in lines]
+
+
+def scored(model, texts, field="perplexity", **options):
+    Path("a.jsonl").write_text(as_json_lines(texts))
+    return smoothgram.filter(model, "a.jsonl", "out", **options), written(field, ["a.jsonl"])
+
+
+def outputs():
+    return {name: data for name, data in files_in(Path("out")).items() if name[0] != "."}
+
+
+@pytest.mark.parametrize("compression", ["", ".gz", ".bz2", ".xz", ".zst"])
+@pytest.mark.parametrize("suffix", [".jsonl", ".json", ".data"])
+def test_json_lines(model, folder, suffix, compression):
+    with xopen(name := f"a{suffix}{compression}", "w", threads=0) as file:
+        file.write(as_json_lines(TEXTS))
+    assert smoothgram.filter(model, name, "out").kept == len(TEXTS)
+    assert Path("out", name).read_bytes().startswith(b"{") == (not compression)
+    with xopen(Path("out", name), threads=0) as file:
+        records = list(map(json.loads, file))
+    assert [own["text"] for own in records] == TEXTS
+    assert [own["perplexity"] for own in records] == pytest.approx(perplexities(model, TEXTS))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_plain_text(model, write, encoding):
+    lines = ["w1\tcafé ", *LINES]
+    write("a.txt", "\r\n".join(["", *lines]).encode(encoding))
+    smoothgram.filter(model, "a.txt", "out", encoding=encoding)
+    rows = [row.split("\t", 1) for row in Path("out/a.txt").read_bytes().decode().split("\n")]
+    assert (rows[0], rows[-1]) == (["nan", ""], [""])
+    assert [row[1] for row in rows[1:-1]] == lines
+    assert [float(row[0]) for row in rows[1:-1]] == pytest.approx(perplexities(model, lines))
+
+
+@pytest.mark.parametrize("kind", ["string", "large_string", "dictionary"])
+def test_parquet(model, folder, kind):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    texts = arrow.array([None, *TEXTS * 11])
+    texts = texts.dictionary_encode() if kind == "dictionary" else texts.cast(kind)
+    table = arrow.table(
+        {"body": texts, "tags": [[at] for at in range(len(texts))]}, metadata={"a": "b"}
+    )
+    parquet.write_table(table, "a.parquet", row_group_size=300)
+    smoothgram.filter(model, "a.parquet", "out", field="body")
+    found, expected = parquet.read_table("out/a.parquet"), perplexities(model, TEXTS) * 11
+    assert found.drop_columns("perplexity").to_pylist() == table.to_pylist()
+    assert found.schema.remove(2).equals(parquet.read_schema("a.parquet"), check_metadata=True)
+    assert found["perplexity"].to_pylist() == pytest.approx([None, *expected])
+    smoothgram.filter(model, "out/a.parquet", "again", field="body", keep="0:0.5")
+    again = parquet.read_table("again/a.parquet")
+    assert (again.column_names, len(again)) == (found.column_names, 550)
+    with pytest.raises(SmoothgramError, match="--field can be one of 'body, tags'"):
+        smoothgram.filter(model, "a.parquet", "out")
+    Path("a.parquet").write_bytes(Path("a.parquet").read_bytes()[:-20])
+    with pytest.raises(SmoothgramError, match="damaged"):
+        smoothgram.filter(model, "a.parquet", "out", field="body")
+
+
+def test_other_fields_keep_their_bytes(model, write):
+    records = [
+        rb'{ "n":1.10,"big":123456789012345678901234567890 ,"text" : "w1 \u0077\u0032" }',
+        rb'{"text":"w1 w2","nan":NaN,"in":{"perplexity":1e999},"%s":"\/ }"}',
+        rb'{"lone":"\ud800","text":"w1 w2","twice":1,"twice":2}',
+        '{"text":"w1 w2","é":"\u2028"}'.encode(),
+    ]
+    write("a.jsonl", b"\r\n\n".join(records))
+    smoothgram.filter(model, "a.jsonl", "out")
+    value = written(names=["a.jsonl"])[0]
+    assert [value] == pytest.approx(perplexities(model, ["w1 w2"]))
+    expected = [own[:-1] + f', "perplexity": {value}}}\n'.encode() for own in records]
+    assert outputs() == {"a.jsonl": b"".join(expected)}
+
+
+def test_an_earlier_perplexity_is_replaced(model, write):
+    write("a.jsonl", '{"n": 1.10, "perplexity": 7, "text": "w1"}')
+    smoothgram.filter(model, "a.jsonl", "out")
+    value = written(names=["a.jsonl"])[0]
+    assert value != 7
+    assert outputs()["a.jsonl"].decode() == f'{{"n": 1.10, "text": "w1", "perplexity": {value}}}\n'
+
+
+def test_folders_and_relative_paths(model, docs, write):
+    write("docs/_SUCCESS", ""), write("docs/.crc", b"\xff"), write("docs/empty.jsonl", "")
+    (docs / "linked").symlink_to("deep")
+    (docs / "deep/loop").symlink_to("..")
+    smoothgram.filter(model, "docs", "out")
+    assert set(outputs()) == {"a.jsonl", "deep/a.jsonl", "empty.jsonl", "linked/a.jsonl"}
+    shutil.rmtree("out")
+    smoothgram.filter(model, [docs / "a.jsonl", "docs/deep/../a.jsonl"], "out")
+    assert set(outputs()) == {"a.jsonl"}
+    assert [smoothgram.filter(model, "docs", "docs/out").files for _ in "ab"] == [4, 4]
+    (docs / "gone.jsonl").symlink_to("absent")
+    with pytest.raises(FileNotFoundError, match="gone"):
+        smoothgram.filter(model, "docs", "out")
+
+
+@pytest.mark.parametrize(
+    ("keep", "ranks"),
+    [("0.05:0.4", (5, 40)), (":0.07", (0, 7)), ("0.995:", (99, 100)), ((0.29, 0.555), (29, 56))],
+)
+def test_quantiles_are_over_all_files(model, docs, keep, ranks):
+    smoothgram.filter(model, docs, "out")
+    values = written()
+    band = sorted(values)[slice(*ranks)]
+    assert smoothgram.filter(model, docs, "out", keep=keep).band == (band[0], band[-1])
+    assert written() == [value for value in values if band[0] <= value <= band[-1]]
+
+
+def test_limits_include_their_ends_and_narrow_the_quantiles(model, docs):
+    smoothgram.filter(model, docs, "out")
+    ranked = sorted(written())
+    smoothgram.filter(model, docs, "out", min_perplexity=ranked[20], max_perplexity=ranked[70])
+    assert sorted(written()) == ranked[20:71]
+    smoothgram.filter(model, docs, "out", min_perplexity=ranked[20], keep=":0.5")
+    assert sorted(written()) == ranked[20:50]
+
+
+def test_ties_stay_together(model, folder):
+    assert scored(model, ["w1 w2"] * 9 + ["w9 w9"], "id", keep="0.1:0.2")[1] == list(range(9))
+
+
+def test_against(model, other, folder):
+    field = "cross_entropy_difference"
+    result, values = scored(model, TEXTS, field, against=other)
+    expected = np.log2(perplexities(model, TEXTS)) - np.log2(perplexities(other, TEXTS))
+    assert (values, result.ranked_by) == (pytest.approx(expected, abs=1e-9), field)
+    kept = scored(model, TEXTS, "id", against=other, keep=":0.3")[1]
+    assert kept == sorted(np.argsort(expected)[:30])
+    with pytest.raises(SmoothgramError, match="same recipe"):
+        scored(model, TEXTS, against=smoothgram.train(LINES, 2, lowercase=True))
+
+
+def test_a_recipe_that_does_not_fit_stops_early(run, docs, write):
+    write("loud.txt", as_text(LINES).upper())
+    run("filter", "model.sgram", "loud.txt", "-o", "out", fails="100% of a sample's words")
+    assert not Path("out").exists()
+    assert run("filter", "model.sgram", "loud.txt", "-o", "out", "--max-oov-rate=1", "--json").json[
+        "kept"
+    ] == len(LINES)
+
+
+def test_a_rerun_skips_only_what_still_stands(model, other, docs, write):
+    def skipped(own="model.sgram", **options):
+        return smoothgram.filter(own, docs, "out", **options).skipped
+
+    first, stamp = smoothgram.filter("model.sgram", docs, "out"), Path("out/a.jsonl").stat()
+    again = smoothgram.filter("model.sgram", docs, "out", threads=1)
+    assert again.as_dict() == first.as_dict() | {"skipped": 2}
+    assert Path("out/a.jsonl").stat().st_ino == stamp.st_ino
+    for spoil in (
+        lambda: write("docs/a.jsonl", as_json_lines(TEXTS[:20])),
+        lambda: write("out/a.jsonl", ""),
+        lambda: Path("out/a.jsonl").unlink(),
+        lambda: write(f"{RECORDS}/done/a.jsonl", "{"),
+    ):
+        spoil()
+        assert (skipped(), len(written())) == (1, 90)
+    for options in ({"max_perplexity": 20}, {"keep": ":0.5"}, {"keep": ":0.6"}, {"against": other}):
+        assert [skipped(**options), skipped(**options)] == [0, 2]
+    assert [skipped(model), skipped(model), skipped(other), skipped()] == [0, 2, 0, 0]
+    other.save("model.sgram")
+    assert [skipped(), skipped(lowercase=False)] == [0, 2]
+    other.save("model.arpa")
+    assert [skipped("model.arpa"), skipped("model.arpa", lowercase=True)] == [0, 0]
+
+
+def test_new_quantiles_reuse_the_scores_and_records_do_not_pile_up(model, other, docs, monkeypatch):
+    for own in (other, model):
+        smoothgram.filter(own, docs, "out", keep=":0.5")
+    monkeypatch.delattr(files, "bits_per_token")
+    assert smoothgram.filter(model, docs, "out", keep=":0.2").kept == 20
+    assert sorted(os.listdir(RECORDS)) == ["done", "scores"]  # noqa: PTH208
+    assert len(files_in(Path(RECORDS))) == 4
+
+
+def test_an_input_that_changes_between_the_passes(model, docs, write):
+    def change():
+        for name in ("a.jsonl", "deep/a.jsonl"):
+            write(f"docs/{name}", as_json_lines(TEXTS))
+
+    with watching_stages({"Scoring": change}), pytest.raises(SmoothgramError, match="changed"):
+        smoothgram.filter(model, docs, "out", keep=":0.5", threads=1)
+    assert not outputs()
+
+
+@pytest.mark.parametrize("options", [[], ["--keep", "0:1"]])
+def test_broken_records_are_named_and_set_aside(run, docs, write, options):
+    bad = [
+        b'{"text": "w1',
+        b'{"text": 3}',
+        b"[1]",
+        b'{"body": ""}',
+        b'{"text": "\xff"}',
+        b"[" * 9999,
+    ]
+    write("docs/a.jsonl", as_json_lines(TEXTS[:30]).encode() + b"\n".join(bad))
+    for _ in ("run", "rerun"):
+        done = run("filter", "model.sgram", docs, "-o", "out", "--json", *options)
+        assert (done.json["broken"], done.json["kept"]) == (6, 100)
+        assert f"{docs}/a.jsonl, line 31: not valid JSON" in done.err
+        aside = Path(RECORDS, "broken/a.jsonl").read_bytes().splitlines()
+        assert [line.split(b"\t")[1] for line in aside] == bad
+        assert aside[4].startswith(f"{docs}/a.jsonl, line 35: not valid utf-8".encode())
+    write("docs/a.jsonl", as_json_lines(TEXTS[:30]))
+    run("filter", "model.sgram", docs, "-o", "out", *options)
+    assert not files_in(Path(RECORDS, "broken"))
+
+
+def test_names_and_records_cannot_steer_the_terminal(run, docs, write):
+    name = "\x1b[2J\t" + "\udcff" * (os.uname().sysname == "Linux") + ".jsonl"
+    write(f"docs/{name}", as_json_lines(["w1 \x1b[2J"]) + "\x1b[2J\n")
+    for options in ([], ["--json"]):
+        done = run("filter", "model.sgram", docs, "-o", "out", *options)
+        assert "line 2: not valid JSON" in " ".join(done.out.split())
+        assert "\x1b" not in done.out + done.err
+    assert Path(RECORDS, "broken", name).read_bytes().split(b"\t")[1:] == [b"\x1b[2J\n"]
+
+
+@pytest.mark.parametrize("layout", ["indented", "one line", "a record a line"])
+def test_a_json_array_is_refused_by_name(run, docs, write, layout):
+    records = [{"text": "w1"}] * 3
+    text = json.dumps(records, indent=2 if layout == "indented" else None)
+    write(
+        "a.json",
+        text if "record" not in layout else "[\n" + text[1:-1].replace(", ", ",\n") + "\n]",
+    )
+    run(
+        "filter", "model.sgram", "a.json", "-o", "out", fails="a.json, line 1: this is a JSON array"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("docs -o docs", "no files to filter"),
+        ("docs/a.jsonl -o docs", "also an input"),
+        ("docs -o model.sgram", "not a folder"),
+        ("docs -o -", "not a folder"),
+        ("- -o out", "files and folders"),
+        ("absent -o out", "absent: no such file"),
+        ("docs -o out --field body", "no string in the field 'body'"),
+        ("docs -o out --field perplexity", "which is written"),
+        ("docs -o out --keep 5:40", "two rising quantiles"),
+        ("docs -o out --min-perplexity 9 --max-perplexity 2", "must not be above"),
+    ],
+)
+def test_refusals(run, docs, folder, arguments, message):
+    before = sorted(folder.rglob("*"))
+    run("filter", "model.sgram", *arguments.split(), fails=message)
+    assert sorted(folder.rglob("*")) == before
+
+
+def test_the_summary_and_histogram(run, docs):
+    report = run("filter", "model.sgram", docs, "-o", "out", "--json").json
+    values, rows = written(), report["histogram"]
+    assert [row["documents"] for row in rows] == [
+        sum(row["from"] <= value < row["to"] for value in values) for row in rows
+    ]
+    assert sum(row["documents"] for row in rows) == report["documents"] == 100
+    text = " ".join(run("filter", "model.sgram", docs, "-o", "out", "--keep", ":0.25").out.split())
+    assert "documents 100 kept 25 perplexity" in text
+    assert "dropped 75 perplexity from to documents" in text
+
+
+def test_threads_change_nothing(model, docs):
+    smoothgram.filter(model, docs, "out", keep="0.1:0.9", threads=1)
+    expected = outputs()
+    shutil.rmtree("out")
+    smoothgram.filter(model, docs, "out", keep="0.1:0.9", threads=8)
+    assert outputs() == expected
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_in_mid_file_keeps_the_finished_ones(run, docs, monkeypatch, number):
+    score, arguments = files.Run._score, ["filter", "model.sgram", docs, "-o", "out", "--threads=1"]
+
+    def interrupted(self, parsed):
+        if TEXTS[60] in parsed.texts:
+            os.kill(os.getpid(), number)
+            assert self.stop.wait(60)
+        return score(self, parsed)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files.Run, "_score", interrupted)
+        assert run(*arguments, fails="ted").status == 128 + number
+    assert set(files_in(Path("out"))) == {"a.jsonl", ".smoothgram/done/a.jsonl"}
+    assert run(*arguments, "--json").json["skipped"] == 1
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.jsonl.zst", "a.parquet"])
+@pytest.mark.parametrize("options", [[], ["--keep", "0:1"]])
+def test_a_full_disk(run, docs, name, options):
+    if name.endswith("parquet"):
+        arrow = pytest.importorskip("pyarrow")
+        pytest.importorskip("pyarrow.parquet").write_table(arrow.table({"text": TEXTS}), name)
+    else:
+        with xopen(name, "w", threads=0) as file:
+            file.write(as_json_lines(TEXTS))
+    run("filter", "model.sgram", name, "-o", "warm", *options)
+    with disk_that_fills() as fill:
+        fill(500)
+        done = run("filter", "model.sgram", name, "-o", "out", *options, fails="free some space")
+    assert f"/out/{'.smoothgram/scores/' * bool(options)}{name}: " in done.err
+    assert not files_in(Path("out"))

@@ -1,0 +1,294 @@
+"""Training in shards gives the bytes of training in memory, and leaves nothing behind."""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from at_scale import as_text, disk_that_fills, force_shards, sentences, watching_stages
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import smoothgram
+from smoothgram import SmoothgramError
+from smoothgram.training import budget
+from smoothgram.training.shards import dealing
+
+TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
+SMOOTHERS = [
+    "mle", "laplace", "lidstone", "single-unk", "good-turing", "katz", "witten-bell", "absolute",
+    "jelinek-mercer", "kneser-ney", "stupid-backoff",
+]  # fmt: skip
+STAGES = ["Reading", "Dealing", "Counting", "Smoothing", "Merging"]
+
+
+@pytest.fixture
+def temp(folder):
+    (folder / "temp").mkdir()
+    return folder / "temp"
+
+
+def saved(model):
+    """The native file; and the ARPA file, or why there can be none."""
+    model.save("model.sgram")
+    try:
+        model.save("model.arpa")
+        arpa = Path("model.arpa").read_bytes()
+    except SmoothgramError as error:
+        arpa = str(error)
+    return Path("model.sgram").read_bytes(), arpa
+
+
+def in_shards(text, temp, windows=150, **options):
+    with pytest.MonkeyPatch.context() as patch, watching_stages() as stages:
+        force_shards(patch, windows)
+        model = smoothgram.train(text, memory="2G", temp=temp, **options)
+    assert "Dealing" in stages
+    return model
+
+
+@pytest.fixture
+def same(temp):
+    def same(text=TEXT, windows=150, **options):
+        options = {"order": 3} | options
+        expected = smoothgram.train(text, **options)
+        assert saved(in_shards(text, temp, windows, **options)) == saved(expected)
+        assert not list(temp.iterdir())
+        return expected
+
+    return same
+
+
+@pytest.mark.parametrize("smoothing", SMOOTHERS)
+@pytest.mark.parametrize("options", [{}, {"prune": "1,1,2", "vocab_size": 500}], ids=str)
+def test_each_smoother(same, smoothing, options):
+    same(smoothing=smoothing, **options)
+
+
+@pytest.mark.parametrize("smoothing", ["lidstone", "absolute", "jelinek-mercer", "kneser-ney"])
+def test_tuning(same, smoothing):
+    tuned = same(smoothing=smoothing, valid=VALID, prune="0,0,1")
+    assert saved(tuned) != saved(smoothgram.train(TEXT, 3, smoothing, prune="0,0,1"))
+
+
+@pytest.mark.parametrize("options", [{}, {"valid": VALID * 20, "boundaries": False}], ids=len)
+def test_learned(same, options):
+    text = sentences(4000, words=300)
+    model = same(text, 2500, smoothing="learned", **options)
+    plain = smoothgram.train(text, 3, boundaries=options.get("boundaries", True))
+    assert model.score(VALID[0]) != plain.score(VALID[0])  # or it fell back, and showed nothing
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_count": 10},
+        {"max_vocab": 8},
+        {"vocab": ["w1", "w2", "w3", "unseen"]},
+        {"closed_vocab": True},
+        {"closed_vocab": True, "min_count": 10},
+        {"closed_vocab": True, "min_count": 10, "boundaries": False, "prune": "0,1"},
+        {"unk": "[UNK]", "min_count": 10},
+        {"boundaries": False},
+        {"boundaries": False, "smoothing": "jelinek-mercer"},
+        {"tokenizer": "chars", "order": 7, "windows": 1000},
+        {"threads": 1},
+        {"threads": 5},
+    ],
+    ids=str,
+)
+def test_options(same, options):
+    same(**options)
+
+
+@pytest.mark.parametrize("order", range(1, 9))
+def test_orders(same, order):
+    same([*TEXT, *["w1 " * 12] * 30], order=order)  # the run of one word makes hubs at each depth
+
+
+@pytest.mark.parametrize("boundaries", [True, False])
+def test_several_files(same, write, boundaries):
+    parts = [TEXT[:100], [], ["w1"], TEXT[100:]]
+    same([write(f"{at}.txt", as_text(own)) for at, own in enumerate(parts)], boundaries=boundaries)
+
+
+def test_more_shards_than_one_pass_deals_out(same, monkeypatch):
+    monkeypatch.setattr(dealing, "_FAN_OUT", 2)
+    same(windows=40)
+
+
+@settings(max_examples=40)
+@given(
+    text=st.lists(
+        st.lists(st.sampled_from(["a", "a", "a", "b", "c", "d", "<unk>"]), min_size=1, max_size=9),
+        min_size=1,
+        max_size=8,
+    ),
+    windows=st.integers(1, 12),
+    order=st.integers(1, 5),
+    smoothing=st.sampled_from(SMOOTHERS),
+    boundaries=st.booleans(),
+    prune=st.sampled_from([None, 1]),
+    min_count=st.integers(1, 2),
+)
+def test_generated_corpora(same, text, windows, order, smoothing, boundaries, prune, min_count):
+    options = {"boundaries": boundaries, "prune": prune, "min_count": min_count}
+    same([*text, ["a", "a"]], windows, order=order, smoothing=smoothing, **options)
+
+
+@pytest.mark.parametrize("when", ["never", "before counting", "during counting"])
+def test_the_switch_to_shards_needs_no_option(temp, monkeypatch, caplog, when):
+    text = sentences(3000, words=3000)
+    expected = saved(smoothgram.train(text, 8))
+    tokens, counted, count = sum(len(line.split()) + 2 for line in text), [], budget.count_ngrams
+    room = {"never": 1 << 30, "before counting": 0, "during counting": 100 * tokens}[when]
+    monkeypatch.setattr(budget, "available_memory", lambda: (budget._COMPILER + room) / 0.8)
+    monkeypatch.setattr(budget, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(budget, "count_ngrams", lambda *own: counted.append(1) or count(*own))
+    assert saved(smoothgram.train(iter(text), 8, temp=temp)) == expected
+    assert ("trained in shards" in caplog.text) == (when != "never")
+    assert bool(counted) == (when != "before counting")
+
+
+def test_a_vocabulary_that_does_not_fit_is_refused_while_reading(temp):
+    lines = (" ".join(f"w{at}x{word}" for word in range(100)) for at in range(100_000))
+    with pytest.raises(SmoothgramError, match=r"distinct words.*raise --memory"):
+        smoothgram.train(lines, memory="200M", temp=temp)
+    assert next(lines)
+    assert not list(temp.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--memory 1G --size 100", "--size works in memory only"),
+        ("--cluster local --size 100", "--size works in memory only"),
+        ("--memory 1G --counts corpus.txt", "--counts works in memory only"),
+        ("--memory 1G --smoothing katz --valid corpus.txt", "--valid with katz works in memory"),
+        ("--memory 1G --format kenlm", "built in memory"),
+        ("--memory 1G --prune 2,1", "--prune"),
+        ("--memory 100M", "at least 200M"),
+        ("--memory 0", "at least 200M"),
+        ("--memory lots", "not a size"),
+        ("--temp absent", "not a folder"),
+    ],
+)
+def test_refusals_come_before_the_work(run, corpus, options, message):
+    with watching_stages() as stages:
+        run("train", corpus, "-o", "model.sgram", *options.split(), fails=message)
+    assert stages == ["Reading"] * ("--valid" in options)  # which is the held-out text
+
+
+def test_the_model_that_python_gets(temp):
+    expected, model = smoothgram.train(TEXT, 3), in_shards(TEXT, temp, order=3)
+    assert saved(model) == saved(expected)
+    assert model.score_batch(VALID).tolist() == expected.score_batch(VALID).tolist()
+    assert model.score(VALID[0]) == expected.score(VALID[0])
+    assert saved(model) == saved(expected)
+    assert saved(pickle.loads(pickle.dumps(in_shards(TEXT, temp, order=3)))) == saved(expected)
+    assert saved(in_shards(TEXT, temp, order=3).prune(size=200)) == saved(expected.prune(size=200))
+    assert model.check().as_dict() == expected.check().as_dict()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_temporary_file_outlives_the_model(temp):
+    def held():
+        links = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+        mapped = [own.path for own in psutil.Process().memory_maps()]
+        return [name for name in links + mapped if name.startswith(str(temp))]
+
+    model = in_shards(TEXT, temp, order=3, smoothing="jelinek-mercer")
+    saved(model), model.score("w1")
+    assert held()
+    assert not list(temp.iterdir())  # they have no names, so not even a crash leaves them
+    del model
+    gc.collect()
+    assert not held()
+
+
+def test_lmplz_takes_memory_and_temp(run, temp, monkeypatch):
+    expected = run("lmplz", "-o", 3, "--discount_fallback", stdin=as_text(TEXT)).raw
+    force_shards(monkeypatch, 150)
+    seen = []
+    for prefix in (temp, temp / "lm"):
+        with watching_stages({"Counting": lambda: seen.extend(temp.iterdir())}):
+            options = ["--discount_fallback", "-S", "300M", "-T", prefix]
+            assert run("lmplz", "-o", 3, *options, stdin=as_text(TEXT)).raw == expected
+    assert len(seen) == 2
+    assert not list(temp.iterdir())
+
+
+def test_counts_past_32_bits(temp, monkeypatch):
+    """Each hub is told that it saw everything 2^32 times as often, which no ratio should feel."""
+    text, count_hub = ["a b"] * 6 + ["a c"] * 2 + ["b a", "c a"] * 4, dealing.count_hub
+
+    def magnified(*arguments):
+        hub = count_hub(*arguments)
+        return hub._replace(counts=hub.counts << 32, total=hub.total << 32)
+
+    monkeypatch.setattr(dealing, "count_hub", magnified)
+    model = in_shards(text, temp, 1, order=3, smoothing="mle")
+    assert model.prob("a") == pytest.approx(16 / 48)
+    assert model.prob("b", ["a"]) == pytest.approx(6 / 16)
+    assert model.prob("b", ["<s>", "a"]) == pytest.approx(6 / 8)
+    for smoothing in SMOOTHERS[:-1]:
+        if smoothing != "jelinek-mercer":
+            model = in_shards(text, temp, 1, order=3, smoothing=smoothing, prune="0,0,1")
+            assert model.prob("b", ["<s>", "a"]) == pytest.approx(6 / 8, rel=1e-4), smoothing
+
+
+def test_positions_past_32_bits(temp, monkeypatch):
+    """`learned` asks how far apart an n-gram's repeats are, here on either side of 2^32."""
+    from smoothgram.training.shards.token_file import TokenFile
+
+    text, runs = sentences(4000, words=300), TokenFile.runs
+    options = {"order": 3, "smoothing": "learned", "valid": VALID * 20}
+    expected = saved(smoothgram.train(text, **options))
+    monkeypatch.setattr(
+        TokenFile, "runs", lambda *own: ((at + 2**32 - 9000, run) for at, run in runs(*own))
+    )
+    assert saved(in_shards(text, temp, 2500, **options)) == expected
+
+
+@pytest.fixture
+def train(run, write, temp, monkeypatch):
+    """A sharded run that fails with this message, and must leave the older model alone."""
+    force_shards(monkeypatch, 150)
+    arguments = ["train", write("text", as_text(TEXT)), "-n", 3, "--memory", "1G", "--temp", temp]
+    run(*arguments, "-o", "model.sgram")  # so that no kernel is left to compile
+    older = write("model.sgram", "older")
+
+    def train(fails):
+        outcome = run(*arguments, "-o", older, fails=fails)
+        assert older.read_text() == "older"
+        assert {path.name for path in temp.parent.rglob("*")} == {"text", "temp", older.name}
+        return outcome
+
+    return train
+
+
+@pytest.mark.parametrize("stage", [*STAGES, "Writing"])
+def test_a_signal_in_each_stage(train, stage):
+    for number, message in {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}.items():
+        with watching_stages({stage: lambda number=number: signal.raise_signal(number)}):
+            assert train(message).status == 128 + number
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_full_disk_in_each_stage_names_the_folder(train, temp, stage):
+    with disk_that_fills() as fill, watching_stages({stage: fill}):
+        train(f"cannot write temporary files in {temp}: file too large; free some space")
+
+
+@pytest.mark.parametrize("name", ["model.sgram", "model.arpa"])
+def test_a_full_disk_while_saving(temp, name):
+    model = in_shards(TEXT, temp, order=3)
+    with disk_that_fills() as fill, pytest.raises(OSError, match="too large") as raised:
+        fill(2000)
+        model.save(name)
+    assert raised.value.filename in (name, f"temporary files in {temp}")
+    assert list(temp.parent.rglob("*")) == [temp]
