@@ -19,9 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 import plain
+from kenlm_oracle import GOLDEN, KINDS
 
 import smoothgram
-from smoothgram import SmoothgramError
+from smoothgram import SmoothgramError, kenlm
 from smoothgram.formats import tensor_file
 
 LINES = [*plain.random_lines(1, 25, words=12), "caf\xe9 <unk> a-word-of-many-bytes"]
@@ -84,6 +85,20 @@ def damage_under_checksums(data, chance):
     return stream.getvalue()
 
 
+def damage_in_place(data, chance):
+    """Keep the length, which is most of what a KenLM binary lets a reader check."""
+    data = bytearray(data)
+    for _ in range(chance.choice([1, 1, 3, 30])):
+        at = chance.randrange(88, 200 if chance.random() < 0.1 else len(data))
+        number = chance.choice([*ODD_NUMBERS, 0x7F800000, 0x7F7FFFFF]).to_bytes(
+            8, "little", signed=True
+        )
+        filler = bytes([chance.choice([0, 1, 255])]) * chance.choice([4, 40, 900])
+        new = chance.choice([chance.randbytes(1), chance.randbytes(16), number[:4], number, filler])
+        data[at : at + len(new)] = new[: len(data) - at]
+    return bytes(data)
+
+
 def saved(name, make=smoothgram.train):
     """Samples of a format that models, or counts, are saved in."""
 
@@ -142,6 +157,16 @@ def use_model(path, chance):
             use()
 
 
+def use_kenlm_binary(path, chance):
+    use_model(path, chance)
+    text = GOLDEN.parent / "golden.txt"  # what they were trained on, to reach every order
+    str(smoothgram.load(path).evaluate(text))
+    model, state = kenlm.Model(path), kenlm.State()
+    list(model.full_scores(text.read_text()))
+    for word in text.read_text().split():
+        model.BaseScore(state, word, state)
+
+
 class Format(NamedTuple):
     samples: Callable
     damages: list[Callable]
@@ -156,6 +181,11 @@ FORMATS = {
     "arpa": Format(saved("sample.arpa"), [damage_bytes, damage_fields], use_model),
     "sgram": Format(
         saved("sample.sgram"), [damage_bytes, *[damage_under_checksums] * 5], use_model
+    ),
+    "bin": Format(
+        lambda: [(GOLDEN / f"{kind}.bin").read_bytes() for kind in KINDS],
+        [damage_bytes, *[damage_in_place] * 5],
+        use_kenlm_binary,
     ),
 }
 

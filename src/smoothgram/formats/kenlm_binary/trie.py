@@ -31,6 +31,7 @@ from smoothgram.text.vocabulary import Vocabulary
 
 _GUESSES = 8  # by interpolation; after these, a search halves its range
 _MOST_POINTER_BITS = 56
+_ABSURD_LOG10 = 100  # a sign of damage, in a format that has no checksums
 
 
 class Shape(NamedTuple):
@@ -169,7 +170,7 @@ class ReverseTrie(NamedTuple):
         for order in range(1, len(rows) + 1):
             keys = np.empty(self.orders[order - 1, 1], np.int64)
             values = np.zeros((len(keys), 2), np.float32)
-            if not _list_rows(self, order, keys, values) or not (values < np.inf).all():
+            if not _list_rows(self, order, keys, values) or not (values < _ABSURD_LOG10).all():
                 raise damaged_table()
             if order == 1:
                 unigrams = np.where(
