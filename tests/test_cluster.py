@@ -30,7 +30,7 @@ from smoothgram.runtime import workers
 pytest.importorskip("distributed")
 
 TEXT, VALID = sentences(300), sentences(60, seed=1)
-STAGES = ["Dealing", "Counting", "Smoothing", "Merging"]
+STAGES = ["Reading", "Dealing", "Counting", "Smoothing", "Merging", "Writing"]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="limits another process")
 
 

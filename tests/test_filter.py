@@ -194,6 +194,11 @@ def test_a_recipe_that_does_not_fit_stops_early(run, docs, write):
     ] == len(LINES)
 
 
+def test_no_break_spaces_are_pointed_out(run, docs, write):
+    write("a.txt", as_text(["w1\u00a0w2", *LINES[:5]]))
+    assert "no-break" in run("filter", "model.sgram", "a.txt", "-o", "out").err
+
+
 def test_a_rerun_skips_only_what_still_stands(model, other, docs, write):
     def skipped(own="model.sgram", **options):
         return smoothgram.filter(own, docs, "out", **options).skipped

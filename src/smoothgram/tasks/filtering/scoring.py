@@ -10,6 +10,7 @@ from smoothgram.evaluation import entropy
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.text import hints
 from smoothgram.text.framing import FRESH, TOKENS_END, Framing
 from smoothgram.text.sources import Block
 from smoothgram.text.subwords import CC_NET
@@ -51,6 +52,11 @@ def bits_per_token(scorer: Scorer, texts: Sequence[str]) -> Array:
 
 
 def check_fit(model: Model, sample: Sequence[str], most_oovs: float) -> None:
+    if model.recipe.tokenizer == "whitespace":
+        block = Block(b"\n".join([*map(str.encode, sample), b""]))
+        text = model.scorer.encoder.encode(block, Framing.of_corpus(False))
+        if some := entropy.some_oovs(text):
+            hints.about_oovs(some, model.stored.table.vocabulary)
     sums = document_sums(model.scorer, sample).sum(axis=1)
     words, oovs = sums[entropy.LINE_WORDS], sums[entropy.OOVS]
     if words < _FEWEST_WORDS or most_oovs >= 1:
