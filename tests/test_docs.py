@@ -90,7 +90,8 @@ def run_command(command):
     done = subprocess.run(
         command, shell=True, input=b"", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
-    return done.returncode, done.stdout.decode()
+    # A cold kernel cache adds a line, which the pages do not show.
+    return done.returncode, re.sub(r".*compiling for this machine.*\n", "", done.stdout.decode())
 
 
 def check_console(block, place):

@@ -15,7 +15,7 @@ from smoothgram.evaluation.entropy import gives_probabilities
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.jit import inline, kernel
+from smoothgram.runtime.jit import kernel
 from smoothgram.text.framing import WORD_BITS, Framing
 from smoothgram.text.sources import Sentence, item_blocks
 from smoothgram.text.tokenizers import WORD_GAP
@@ -139,24 +139,12 @@ class Sampler:
         return log10s
 
 
-@inline
-def _node_of(trie: Trie, words: Array) -> int:
-    node = trie.at_order(1).unigram(words[0])
-    for at in range(1, len(words)):
-        upper = trie.at_order(at + 1)
-        wanted, begin, end, start = upper.locate(trie.at_order(at), node, 0, 0, words[at], True)
-        node = upper.find(words[at], begin, end, start) if wanted else -1
-        if node < 0:
-            break
-    return node
-
-
 @kernel
 def _apply_contexts(trie: Trie, fallback: Fallback, history: Array, log10s: Array) -> None:
     """Turn the unigrams' scores into those after `history`, one context at a time."""
     is_fixed = fallback.rule == FIXED_DISTRIBUTION
     for length in range(max(len(history), 1) if is_fixed else 1, len(history) + 1):
-        node, own = _node_of(trie, history[len(history) - length :]), trie.at_order(length)
+        node, own = trie.node_of(history[len(history) - length :]), trie.at_order(length)
         paid = own.backoff(node) if node >= 0 else np.float32(0)
         if fallback.rule == FIXED_PENALTY:
             paid = np.float32(fallback.log10_penalty)

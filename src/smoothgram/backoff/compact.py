@@ -152,6 +152,10 @@ class Compact(NamedTuple):
         packed = PackedRows(self.data, own[6], row_bits, own[1], self.orders[0, 0])
         return CompactOrder(packed, widths, own[7], own[8], own[9], own[10])
 
+    @inline
+    def anticipate(self, tokens: Array) -> None:
+        pass
+
     def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Columns:
         kinds = (np.uint32, np.float32, np.float32, np.uint32)
         orders = [

@@ -28,6 +28,7 @@ SLOT_WIDTH, TOP_SLOT_WIDTH = 4, 2
 FIRST_CELL, SLOTS, FIRST_WRAP, WRAPS = range(4)
 
 LOW_BITS = (1 << 32) - 1
+_ANTICIPATED = 3  # longer contexts cost more to find than their prefetch saves
 _WINDOW = 5  # slots that are compared at once
 
 
@@ -136,6 +137,27 @@ class Trie(NamedTuple):
             self.wraps[first_wrap : first_wrap + self.orders[row, WRAPS]],
             LOW_BITS // self.orders[0, SLOTS],
         )
+
+    @inline
+    def node_of(self, words: Array) -> int:
+        """The n-gram's node, or -1."""
+        node = self.at_order(1).unigram(signed(words[0]))
+        for at in range(1, len(words)):
+            upper, word = self.at_order(at + 1), signed(words[at])
+            wanted, begin, end, start = upper.locate(self.at_order(at), node, 0, 0, word, True)
+            node = upper.find(word, begin, end, start) if wanted else -1
+            if node < 0:
+                break
+        return node
+
+    @inline
+    def anticipate(self, tokens: Array) -> None:
+        last = len(tokens) - 1
+        word = self.at_order(1).unigram(signed(tokens[last]))
+        for length in range(1, min(last, _ANTICIPATED) + 1):
+            context = self.node_of(tokens[last - length : last])
+            if context >= 0:
+                self.at_order(length + 1).locate(self.at_order(length), context, 0, 0, word, True)
 
     def slots_of(self, order: int) -> Array:
         """An order's slots, a row each, with the extra one."""

@@ -3,7 +3,8 @@
 Look-ups are bound by cache misses, so a few hundred tokens go through each order together: all
 are located and prefetched, and then all are found.
 
-A layout has `top_order()` and `at_order(k)`. An order has nodes, which are integers, and:
+A layout has `top_order()`, `at_order(k)` and `anticipate(tokens)`, which may prefetch for the last
+of a few tokens, where no batch hides the misses. An order has nodes, which are integers, and:
 
     unigram(word)            the node of a word, at order 1
     log10(node), backoff(node)

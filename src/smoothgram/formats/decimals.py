@@ -62,23 +62,6 @@ def write_decimal(value: float, out: Array, at: int) -> int:
     return at + 1 + decimals + (decimals > 0)
 
 
-@kernel
-def write_shortest(value: float, out: Array, at: int) -> int:
-    """Write a float32 with the fewest decimals that read back as it; up to 12 of them."""
-    size = np.fmin(abs(np.float64(value)), 1e15)
-    decimals, scale = 0, 1.0
-    while decimals < 12 and np.float32(np.rint(size * scale) / scale) != size and size < 1e7:
-        decimals, scale = decimals + 1, scale * 10
-    scaled, unit = signed(np.rint(size * scale)), signed(scale)
-    out[at] = _MINUS
-    at = write_integer(scaled // unit, out, at + (value < 0))
-    if not decimals:
-        return at
-    end = write_integer(unit + scaled % unit, out, at)
-    out[at] = _POINT  # over the 1 that kept the leading zeros
-    return end
-
-
 @inline
 def _read_digits(text: Array, at: int) -> tuple[int, int]:
     """The value and the number of the digits at `at`, up to eight of them."""

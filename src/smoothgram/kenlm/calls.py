@@ -121,6 +121,7 @@ def score_word(scoring: Scoring, in_full: bool, arguments: Array) -> int:
     for at in range(last):
         tokens[at] = history[count - last + at] & WORD_BITS
     tokens[last] = _id_of(scoring, word)
+    scoring.layout.anticipate(tokens[: last + 1])
     kept = walk(scoring.layout, scoring.fallback, tokens[: last + 1], log10s, lengths)
     if not set_content(after, tokens[last + 1 - kept : last + 1]):
         return 0

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.bits import float_of
 from smoothgram.backoff.listing import Listing
 from smoothgram.formats.kenlm_binary.header import PROBING_WITH_REST, Cursor, Header
 from smoothgram.formats.kenlm_binary.words import read_vocabulary
@@ -16,7 +17,6 @@ from smoothgram.runtime.intrinsics import (
     load64,
     multiply_low,
     prefetch,
-    reinterpret,
     remainder,
 )
 from smoothgram.runtime.jit import inline
@@ -33,11 +33,6 @@ _KEY_FACTOR, _WORD_FACTOR = 8978948897894561157, 17894857484156487943 - (1 << 64
 def extended_key(key: int, word: int) -> int:
     """The key of an n-gram with one more word on its left. A unigram's is its id."""
     return multiply_low(key, _KEY_FACTOR) ^ multiply_low(signed(word) + 1, _WORD_FACTOR)
-
-
-@inline
-def float_of(bits: int) -> float:
-    return reinterpret(np.uint32(bits), np.float32)
 
 
 class ProbingOrder(NamedTuple):
@@ -58,8 +53,17 @@ class ProbingOrder(NamedTuple):
         return load64(self.buckets, node * self.width) >> 8 * offset & 0xFFFFFFFF
 
     @inline
+    def their_id(self, word: int) -> int:
+        return signed(self.their_ids[unsigned(min(word, len(self.their_ids) - 1))])
+
+    @inline
+    def prefetch_bucket(self, bucket: int) -> None:
+        prefetch(self.buckets, bucket * self.width)
+        prefetch(self.buckets, (bucket + 3) * self.width)
+
+    @inline
     def unigram(self, word: int) -> int:
-        node = signed(self.their_ids[unsigned(min(word, len(self.their_ids) - 1))])
+        node = self.their_id(word)
         prefetch(self.buckets, node * self.width)
         return node
 
@@ -80,11 +84,10 @@ class ProbingOrder(NamedTuple):
         self, lower: "ProbingOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
     ) -> tuple[bool, int, int, int]:
         key = load64(lower.buckets, suffix * lower.width) if lower.key_bytes else suffix
-        key = extended_key(key, self.their_ids[unsigned(min(first, len(self.their_ids) - 1))])
+        key = extended_key(key, self.their_id(first))
         bucket = remainder(key, self.size)
         wanted &= lower.matters(prefix, self)
-        prefetch(self.buckets, choose(wanted, bucket, 0) * self.width)
-        prefetch(self.buckets, choose(wanted, bucket + 3, 0) * self.width)
+        self.prefetch_bucket(choose(wanted, bucket, 0))
         return wanted, key, bucket, signed(0)
 
     @inline
@@ -111,6 +114,14 @@ class Probing(NamedTuple):
     def at_order(self, order: int) -> ProbingOrder:
         own = self.orders[order - 1]
         return ProbingOrder(self.data[own[0] :], own[1], own[2], own[3], own[4], self.their_ids)
+
+    @inline
+    def anticipate(self, tokens: Array) -> None:
+        key = self.at_order(1).unigram(signed(tokens[len(tokens) - 1]))
+        for order in range(2, len(tokens) + 1):
+            own = self.at_order(order)
+            key = extended_key(key, own.their_id(signed(tokens[len(tokens) - order])))
+            own.prefetch_bucket(remainder(key, own.size))
 
     def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
         raise SmoothgramError(

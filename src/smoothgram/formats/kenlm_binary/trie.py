@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.bits import PackedRows, float_of
 from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.listing import Listing
 from smoothgram.formats.building import ListingBuilder, Placed
@@ -19,17 +20,16 @@ from smoothgram.formats.kenlm_binary.header import (
     Cursor,
     Header,
 )
-from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN, float_of
+from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN
 from smoothgram.formats.kenlm_binary.words import read_vocabulary
 from smoothgram.rows.keys import MAX_ROWS, spell_out
 from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import choose, load64, prefetch, reinterpret, shift_right
+from smoothgram.runtime.intrinsics import choose, load64, reinterpret
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 
-_GUESSES = 8  # by interpolation; after these, a search halves its range
 _MOST_POINTER_BITS = 56
 _ABSURD_LOG10 = 100  # a sign of damage, in a format that has no checksums
 
@@ -54,34 +54,29 @@ class Shape(NamedTuple):
 
 
 class ReverseOrder(NamedTuple):
-    data: Array
+    packed: PackedRows
     shape: Shape
     their_ids: Array
 
     @inline
-    def field(self, row: int, offset: int, bits: int) -> int:
-        bit = row * self.shape.row_bits + offset
-        return (
-            shift_right(load64(self.data, self.shape.start + (bit >> 3)), bit & 7) & (1 << bits) - 1
-        )
-
-    @inline
     def unigram(self, word: int) -> int:
         node = signed(self.their_ids[unsigned(min(word, len(self.their_ids) - 1))])
-        prefetch(self.data, self.shape.start + 16 * node)
+        self.packed.prefetch_word(0, node, node + 1)
         return node
 
     @inline
     def log10(self, node: int) -> float:
-        code = self.field(node, self.shape.log10_at, self.shape.log10_bits)
-        table = self.shape.log10_table
-        return float_of(load64(self.data, table + 4 * code) if table else code | SIGN)
+        shape = self.shape
+        return float_of(
+            self.packed.value(node, shape.log10_at, shape.log10_bits, shape.log10_table) | SIGN
+        )
 
     @inline
     def backoff(self, node: int) -> float:
-        code = self.field(node, self.shape.backoff_at, self.shape.backoff_bits)
-        table = self.shape.backoff_table
-        return float_of(load64(self.data, table + 4 * code) if table else code)
+        shape = self.shape
+        return float_of(
+            self.packed.value(node, shape.backoff_at, shape.backoff_bits, shape.backoff_table)
+        )
 
     @inline
     def matters(self, node: int, upper: "ReverseOrder") -> bool:
@@ -89,22 +84,21 @@ class ReverseOrder(NamedTuple):
 
     @inline
     def rows_under(self, node: int, limit: int) -> tuple[int, int]:
-        shape = self.shape
+        shape, data = self.shape, self.packed.data
         high, size = 0, shape.steps
         while size > 1:
             half = size >> 1
-            high += choose(load64(self.data, shape.step_table + 8 * (high + half)) <= node, half, 0)
+            high += choose(load64(data, shape.step_table + 8 * (high + half)) <= node, half, 0)
             size -= half
         next_high = high
         while (
             next_high + 1 < shape.steps
-            and load64(self.data, shape.step_table + 8 * next_high + 8) == node + 1
+            and load64(data, shape.step_table + 8 * next_high + 8) == node + 1
         ):
             next_high += 1
-        begin = high << shape.pointer_bits | self.field(node, shape.pointer_at, shape.pointer_bits)
-        end = next_high << shape.pointer_bits | self.field(
-            node + 1, shape.pointer_at, shape.pointer_bits
-        )
+        offset, bits = shape.pointer_at, shape.pointer_bits
+        begin = high << bits | self.packed.field(node, offset, bits)
+        end = next_high << bits | self.packed.field(node + 1, offset, bits)
         return min(begin, limit), min(end, limit)
 
     @inline
@@ -114,32 +108,12 @@ class ReverseOrder(NamedTuple):
         begin, end = lower.rows_under(suffix, self.shape.rows)
         word = signed(self.their_ids[unsigned(min(first, len(self.their_ids) - 1))])
         wanted &= (begin < end) & lower.matters(prefix, self)
-        guess = _guess(begin, end, 0, len(self.their_ids), word)
-        prefetch(
-            self.data, self.shape.start + (choose(wanted, guess, 0) * self.shape.row_bits >> 3)
-        )
+        self.packed.prefetch_word(word, choose(wanted, begin, 0), choose(wanted, end, 0))
         return wanted, word, begin, end
 
     @inline
     def find(self, last: int, word: int, begin: int, end: int) -> int:
-        low, high, tries = 0, len(self.their_ids), 0
-        while begin < end:
-            row = _guess(begin, end, low, high, word) if tries < _GUESSES else begin + end >> 1
-            found, tries = self.field(row, 0, self.shape.word_bits), tries + 1
-            if found == word:
-                return row
-            if found < word:
-                begin, low = row + 1, found + 1
-            else:
-                end, high = row, found
-        return -1
-
-
-@inline
-def _guess(begin: int, end: int, low: int, high: int, word: int) -> int:
-    """Where the word would be, were the words from `low` to `high` spread evenly."""
-    share = np.float32(word - low) / np.float32(max(high - low, 1))
-    return max(begin, min(begin + signed(share * np.float32(end - begin)), end - 1))
+        return self.packed.row_of(word, begin, end)
 
 
 class ReverseTrie(NamedTuple):
@@ -157,7 +131,14 @@ class ReverseTrie(NamedTuple):
         shape = Shape(
             s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11], s[12], s[13]
         )
-        return ReverseOrder(self.data, shape, self.their_ids)
+        packed = PackedRows(
+            self.data, shape.start, shape.row_bits, shape.word_bits, len(self.their_ids)
+        )
+        return ReverseOrder(packed, shape, self.their_ids)
+
+    @inline
+    def anticipate(self, tokens: Array) -> None:
+        pass
 
     def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
         if max(rows) > MAX_ROWS:
@@ -197,7 +178,7 @@ def _list_rows(trie: ReverseTrie, order: int, keys: Array, values: Array) -> boo
     for parent in range(trie.orders[order - 2, 1] if order > 1 else 1):
         end = trie.at_order(order - 1).rows_under(parent, len(keys))[1] if order > 1 else words
         while row < end:
-            word = own.field(row, 0, own.shape.word_bits) if order > 1 else row
+            word = own.packed.field(row, 0, own.shape.word_bits) if order > 1 else row
             if word >= words:
                 return False
             keys[row], values[row, 0] = parent << 32 | word, own.log10(row)
