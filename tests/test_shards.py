@@ -293,3 +293,16 @@ def test_a_full_disk_while_saving(temp, name):
         model.save(name)
     assert raised.value.filename in (name, f"temporary files in {temp}")
     assert list(temp.parent.rglob("*")) == [temp]
+
+
+def test_a_disk_that_fills_after_training_names_the_folder(temp):
+    model = in_shards(TEXT, temp, order=3)
+    with disk_that_fills() as fill, pytest.raises(OSError, match="too large") as raised:
+        fill()
+        model.score("w1")
+    assert raised.value.filename == f"temporary files in {temp}"
+
+
+def test_a_limit_too_small_to_tune_in_does_not_blame_the_words(temp):
+    with pytest.raises(SmoothgramError, match="--memory must be above 260M"):
+        smoothgram.train(TEXT, smoothing="jelinek-mercer", memory="200M", temp=temp)

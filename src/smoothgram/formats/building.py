@@ -11,6 +11,7 @@ from smoothgram.rows.sorting import sort_rows
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
+from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary, spelling
 
 # Keys, their values as int64, and the n-grams whose prefix is missing.
@@ -56,6 +57,8 @@ class ListingBuilder:
             self._orphans.append(joined)
             self.quirks.add(Quirk.MISSING_PREFIX)
         contexts = len(self._levels[-1].keys)
+        if len(self._levels) + 1 == self._top:  # no more prefixes will be looked for
+            del self._indexes[:-1]
         keys, values = sort_rows([piece[:2] for piece in pieces], contexts, self._threads)
         pieces.clear()
         if len(twice := keys[1:][keys[1:] == keys[:-1]]):
@@ -72,12 +75,21 @@ class ListingBuilder:
 
     def _append(self, keys: Array, values: Array) -> None:
         is_top = len(self._levels) + 1 == self._top
-        if is_top and values[:, 1].any():
+        log10s, backoffs = (
+            np.empty(len(keys), np.float32),
+            np.empty(0 if is_top else len(keys), np.float32),
+        )
+
+        def split(rows: slice) -> bool:
+            log10s[rows] = values[rows, 0]
+            if not is_top:
+                backoffs[rows] = values[rows, 1]
+            return is_top and bool(values[rows, 1].any())
+
+        if any(run_all(split, slices(len(keys)), self._threads)):
             self.quirks.add(Quirk.TOP_BACKOFF)
             notice(f"{self._name}: back-off weights on the top order have no use, and are ignored")
-        self._levels.append(
-            Level(keys, values[:, 0].copy(), None if is_top else values[:, 1].copy())
-        )
+        self._levels.append(Level(keys, log10s, None if is_top else backoffs))
 
     @property
     def _is_complete(self) -> bool:

@@ -59,15 +59,19 @@ class Spool:
     def __init__(self, dtype: Any, folder: FileName | None) -> None:
         self.dtype, self.length = np.dtype(dtype), 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._lock = threading.Lock()
+        self._folder, self._lock = folder or tempfile.gettempdir(), threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def append(self, piece: Array) -> None:
         rest = np.ascontiguousarray(piece, self.dtype).reshape(-1).view(np.uint8)
         with self._lock:
             self._file.seek(self.length * self.dtype.itemsize)
-            while len(rest):
-                rest = rest[self._file.write(rest.data) :]
+            try:
+                while len(rest):
+                    rest = rest[self._file.write(rest.data) :]
+            except OSError as error:
+                error.filename = f"temporary files in {self._folder}"
+                raise
             self.length += piece.size
 
     def __len__(self) -> int:

@@ -127,6 +127,10 @@ def counted_within(
 ) -> Iterator[AnyCounts]:
     """The corpus's counts. If they are in shards, those last until the block ends."""
     check_order(order)
+    if limits.memory and limits.memory <= (least := _INTERPRETER + appetite.fixed):
+        raise SmoothgramError(
+            f"--memory must be above {least // MEGABYTE}M to tune or to learn a smoother"
+        )
     with workers_on(limits.cluster, threads) as workers:
         if limits.memory:
             workers.threads = threads = min(threads, 1 + limits.memory // _BYTES_A_THREAD)
