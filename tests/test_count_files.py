@@ -169,3 +169,14 @@ def test_counts_that_do_not_belong_together_are_refused(halves):
     ]:
         with pytest.raises(SmoothgramError, match=message):
             smoothgram.train(**options)
+
+
+def test_a_large_vocabulary_that_comes_in_order_of_id(folder):
+    """Our own files list their words so, which must not crowd the table that collects them."""
+    words = [f"w{at}" for at in range(60_000)]
+    model = smoothgram.train([words], 2)
+    model.save("model.arpa")
+    smoothgram.count([words], 2).save("counts")
+    assert smoothgram.load("model.arpa").ngrams == model.ngrams
+    assert smoothgram.train(counts="counts").ngrams == model.ngrams
+    assert smoothgram.mix([model, model]).ngrams == model.ngrams

@@ -91,7 +91,7 @@ class WordCollector:
 
 def _index_for(room: int) -> WordIndex:
     """A sparse index is faster, as long as its size is no burden."""
-    return word_index.empty_index(room + min(room, 1 << 20))
+    return word_index.empty_index(room + min(room, 1 << 20), grows=True)
 
 
 @kernel
@@ -106,7 +106,7 @@ def _add_missing(
         if used[_WORDS] >= room or used[_BYTES] + end - start >= len(spellings):
             return at
         low, high = word_key(spans.text, start, end)
-        ids[at] = find_or_add(index.slots, low, high, used[_WORDS])
+        ids[at] = find_or_add(index, low, high, used[_WORDS])
         if ids[at] == MISSING:
             return at
         if ids[at] == used[_WORDS]:

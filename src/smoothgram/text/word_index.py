@@ -39,6 +39,9 @@ class WordIndex(NamedTuple):
     """
 
     slots: Array
+    # Odd. With 1, words lie in order of id, which makes a vocabulary quick to index. A table that
+    # grows needs another: model files list their words in that order, and they would all pile up.
+    scramble: int = 1
 
     @inline
     def look_up(self, spans: Spans, ids: Array) -> None:
@@ -49,7 +52,7 @@ class WordIndex(NamedTuple):
             starts, ends, found = spans.starts[first:], spans.ends[first:], ids[first:]
             for at in range(count):
                 lows[at], highs[at] = word_key(spans.text, starts[at], ends[at])
-                homes[at] = home_slot(self.slots, lows[at], highs[at])
+                homes[at] = home_slot(self, lows[at], highs[at])
                 prefetch(self.slots, homes[at])
                 prefetch(self.slots, homes[at] + 3)
             for at in range(count):
@@ -61,9 +64,9 @@ class WordIndex(NamedTuple):
                 found[at] = probe(self.slots, slot, lows[at], highs[at])[1]
 
 
-def empty_index(words: int) -> WordIndex:
+def empty_index(words: int, grows: bool = False) -> WordIndex:
     """An index with room for `words`."""
-    return WordIndex(np.zeros(4 * words, np.int64))
+    return WordIndex(np.zeros(4 * words, np.int64), _ODD_C if grows else 1)
 
 
 def look_up(index: WordIndex, spans: Spans, ids: Array | None = None) -> Array:
@@ -117,8 +120,10 @@ def key_hash(low: int, high: int) -> int:
 
 
 @inline
-def home_slot(slots: Array, low: int, high: int) -> int:
-    return 2 * multiply_high(key_hash(low, high), len(slots) >> 1)
+def home_slot(index: WordIndex, low: int, high: int) -> int:
+    return 2 * multiply_high(
+        multiply_low(key_hash(low, high), index.scramble), len(index.slots) >> 1
+    )
 
 
 @inline
@@ -135,9 +140,10 @@ def probe(slots: Array, slot: int, low: int, high: int) -> tuple[int, int]:
 
 
 @inline
-def find_or_add(slots: Array, low: int, high: int, new_id: int) -> int:
+def find_or_add(index: WordIndex, low: int, high: int, new_id: int) -> int:
     """The key's id, which is `new_id` if it was absent; MISSING if its neighbourhood is full."""
-    slot, found = probe(slots, home_slot(slots, low, high), low, high)
+    slots = index.slots
+    slot, found = probe(slots, home_slot(index, low, high), low, high)
     if found != MISSING or slots[slot + 1] != 0:
         return found
     slots[slot] = low
@@ -150,7 +156,7 @@ def add_words(index: WordIndex, spans: Spans, ids: Array) -> None:
     """Enter each span under its id, unless the word is there already."""
     for at in range(len(ids)):
         low, high = word_key(spans.text, spans.starts[at], spans.ends[at])
-        find_or_add(index.slots, low, high, signed(ids[at]))
+        find_or_add(index, low, high, signed(ids[at]))
 
 
 @kernel
@@ -158,7 +164,7 @@ def move_words(old: WordIndex, new: WordIndex) -> None:
     for slot in range(0, len(old.slots), 2):
         tail = old.slots[slot + 1]
         if tail != 0:
-            find_or_add(new.slots, old.slots[slot], tail & 0xFFFFFFFF, shift_right(tail, 32))
+            find_or_add(new, old.slots[slot], tail & 0xFFFFFFFF, shift_right(tail, 32))
 
 
 @kernel

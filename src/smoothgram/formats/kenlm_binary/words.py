@@ -17,6 +17,7 @@ from smoothgram.text.word_index import (
     END,
     LINE_END,
     SPECIAL_WORDS,
+    WordIndex,
     empty_index,
     find_or_add,
     home_slot,
@@ -37,7 +38,9 @@ class HashedWords(NamedTuple):
     def look_up(self, spans: Spans, ids: Array) -> None:
         for at in range(len(spans.starts)):
             key = _murmur(spans.text[spans.starts[at] : spans.ends[at]])
-            ids[at] = probe(self.slots, home_slot(self.slots, key, _OCCUPIED), key, _OCCUPIED)[1]
+            ids[at] = probe(
+                self.slots, home_slot(WordIndex(self.slots, 1), key, _OCCUPIED), key, _OCCUPIED
+            )[1]
 
 
 def hashes_of(words: Spans) -> Array:
@@ -110,4 +113,4 @@ def _hash_all(words: Spans, hashes: Array) -> None:
 @kernel
 def _add_hashes(slots: Array, hashes: Array, ids: Array) -> None:
     for at in range(len(hashes)):
-        find_or_add(slots, hashes[at], _OCCUPIED, ids[at])
+        find_or_add(WordIndex(slots, 1), hashes[at], _OCCUPIED, ids[at])
