@@ -32,6 +32,7 @@ ODD_BYTES = [
     *[b"\xcc\x81", b"9" * 30, b"x" * 300],
 ]
 ODD_NUMBERS = [0, 1, -1, 2, 3, 10, 255, 2**31 - 2, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**63 - 1]
+LAYOUT = ["cells", "bits", "widths"]
 ODD_VALUES = [*ODD_NUMBERS, None, True, 0.5, float("inf"), 10**400, "", "\ud800", [], [[1]], {}]
 
 
@@ -66,7 +67,7 @@ def damage_under_checksums(data, chance):
     """Damage a native file and write it anew, so that its checksums hold."""
     file = tensor_file.TensorFile(data, "sample")
     metadata, tensors = file.metadata, {name: t.copy() for name, t in file.tensors.items()}
-    name = chance.choice([*tensors, "cells", "cells", "model", "model"])
+    name = chance.choice([*tensors, *[n for n in tensors if n in LAYOUT] * 2, "model", "model"])
     if name == "model":
         metadata[name] = json.dumps(damage_json(json.loads(metadata[name]), chance))
     elif chance.random() < 0.2 or not tensors[name].size:
@@ -99,12 +100,12 @@ def damage_in_place(data, chance):
     return bytes(data)
 
 
-def saved(name, make=smoothgram.train):
+def saved(name, make=smoothgram.train, **form):
     """Samples of a format that models, or counts, are saved in."""
 
     def samples():
         for options in ({"order": 3}, {"order": 1}, {"order": 4, "boundaries": False}):
-            make(LINES, **options).save(name)
+            make(LINES, **options).save(name, **form)
             yield Path(name).read_bytes()
 
     return samples
@@ -152,6 +153,7 @@ def use_model(path, chance):
         lambda: smoothgram.mix([model, model], valid=LINES[:3]).score(LINES[0]),
         lambda: model.save("copy.arpa"),
         lambda: model.save("copy.sgram"),
+        lambda: model.save("copy.sgram", quantize=chance.choice([None, 2, 8]), compact=True),
     ):
         with suppress(SmoothgramError):
             use()
@@ -182,6 +184,12 @@ FORMATS = {
     "sgram": Format(
         saved("sample.sgram"), [damage_bytes, *[damage_under_checksums] * 5], use_model
     ),
+    **{
+        f"{name}.sgram": Format(
+            saved("sample.sgram", **form), [damage_bytes, *[damage_under_checksums] * 5], use_model
+        )
+        for name, form in {"compact": {"compact": True}, "quantised": {"quantize": 4}}.items()
+    },
     "bin": Format(
         lambda: [(GOLDEN / f"{kind}.bin").read_bytes() for kind in KINDS],
         [damage_bytes, *[damage_in_place] * 5],

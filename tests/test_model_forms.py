@@ -24,10 +24,10 @@ KINDS = {
 }
 
 
-def through(*names):
+def through(*names, **options):
     def form(model):
         for name in names:
-            model.save(name)
+            model.save(name, **options)
             model = smoothgram.load(name)
         return model
 
@@ -48,6 +48,9 @@ FORMS = {
     "fresh": lambda model: model,
     "mapped": through("m.sgram"),
     "read into memory": through("m.sgram.gz"),
+    "compact": through("m.sgram", compact=True),
+    "compact and pickled": lambda model: pickled(through("m.sgram.gz", compact=True)(model)),
+    "quantised to enough bits": through("m.sgram", quantize=20),
     "arpa": through("m.arpa"),
     "there and back": through("m.lm.zst", "m.sgram", "m.arpa.bz2", "m.sgram.xz"),
     "saved after scoring": lambda model: through("m.arpa")(scored(model)),
@@ -74,7 +77,7 @@ def test_every_form_is_the_same_model(folder, kind, form):
     assert model.evaluate(UNSEEN).signature == signature
 
 
-@pytest.mark.parametrize("form", ["fresh", "mapped", "read into memory", "arpa"])
+@pytest.mark.parametrize("form", ["fresh", "mapped", "compact", "read into memory", "arpa"])
 def test_a_models_arrays_are_read_only(folder, form):
     table = FORMS[form](smoothgram.train(LINES, 2)).stored.table
     assert not any(array.flags.writeable for array in [*table.layout(), table.vocabulary.spellings])
@@ -111,7 +114,9 @@ def test_threads_share_a_model_from_its_first_score(many_lines):
     assert all(batch.result().tolist() == singles for batch in batches)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")  # NumPy's BLAS has threads
 def test_worker_processes(folder, tiny, method):
     models = [tiny, through("m.sgram")(tiny), smoothgram.train(["red fox", "red hen"], 2)]
