@@ -1,5 +1,6 @@
 """Each command that reads text gives one result, however an editor saved that text."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -56,3 +57,13 @@ def test_every_form_gives_the_same_result(run, write, command):
         assert result(wide, "--encoding", "utf-16") == expected
     if command in SUMMARIES:
         assert result(text.replace("\n", "\n\n \n").encode()) == expected
+
+
+def test_each_token_of_a_long_line_is_scored_in_its_place(run, write, tiny, tiny_arpa):
+    words = ["red", "fox", "caf\xe9"] * 30_000
+    write("long.txt", f"<s> {' '.join(words)}\nfox\n")
+    printed = run("score", tiny_arpa, "long.txt", "--tokens").out
+    long, short = (json.loads(line)["tokens"] for line in printed.splitlines())
+    assert [own["token"] for own in long + short] == [*words, "</s>", "fox", "</s>"]
+    assert long[3:-1] == long[3:6] * 29_999
+    assert sum(own["log10_probability"] for own in short) == pytest.approx(tiny.score("fox"))

@@ -1,16 +1,20 @@
 """The output of `score`: a line for each line of text."""
 
-import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice, starmap
+from json.encoder import encode_basestring_ascii
 
+from smoothgram.backoff.logarithm import BITS_PER_LOG10
 from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.evaluation.entropy import some_oovs
-from smoothgram.evaluation.tokens import TokenScore, token_scores
+from smoothgram.evaluation.tokens import lazy_token_scores
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text import hints
 from smoothgram.text.framing import Framing
 from smoothgram.text.sources import Corpus, read_blocks
+
+_TOKENS_A_PIECE = 4096
 
 
 def format_scores(
@@ -21,39 +25,44 @@ def format_scores(
     framing = Framing.of_each_line(scorer.recipe.boundaries)
     blocks = read_blocks(corpus, encoding, "Scoring")
     explained = scorer.recipe.tokenizer != "whitespace"
-    for text, lines in scorer.map(
-        lambda scored: (scored.text, work(scored).encode()), blocks, framing, thread_count(threads)
+    for text, pieces in scorer.map(
+        lambda scored: (scored.text, work(scored)), blocks, framing, thread_count(threads)
     ):
         if not explained and (oovs := some_oovs(text)):
             hints.about_oovs(oovs, scorer.table.vocabulary)
             explained = True
-        yield lines
+        yield from map(str.encode, pieces)
 
 
-def _plain(scored: Scored) -> str:
+def _plain(scored: Scored) -> Iterable[str]:
     log10s = scored.line_log10s().tolist()
-    return "%.6f\n" * len(log10s) % tuple(log10s)
+    return ["%.6f\n" * len(log10s) % tuple(log10s)]
 
 
 def _number(value: float) -> str:
     return f"{value:.6f}" if math.isfinite(value) else "null"
 
 
-def _json(scored: Scored) -> str:
+def _json(scored: Scored) -> Iterable[str]:
     totals = scored.line_log10s().tolist()
-    return "".join(f'{{"log10_probability": {_number(total)}}}\n' for total in totals)
+    return ["".join(f'{{"log10_probability": {_number(total)}}}\n' for total in totals)]
 
 
-def _tokens(scored: Scored) -> str:
-    return "".join(
-        f'{{"log10_probability": {_number(total)}, "tokens": [{", ".join(map(_token, line))}]}}\n'
-        for total, line in zip(scored.line_log10s().tolist(), token_scores(scored), strict=True)
-    )
+def _tokens(scored: Scored) -> Iterable[str]:
+    """In pieces, since the output is twenty times the size of the text."""
+    for total, line in zip(scored.line_log10s().tolist(), lazy_token_scores(scored), strict=True):
+        tokens = starmap(_token, line)
+        piece = ", ".join(islice(tokens, _TOKENS_A_PIECE))
+        piece = f'{{"log10_probability": {_number(total)}, "tokens": [{piece}'
+        while more := ", ".join(islice(tokens, _TOKENS_A_PIECE)):
+            yield piece
+            piece = f", {more}"
+        yield piece + "]}\n"
 
 
-def _token(score: TokenScore) -> str:
+def _token(token: str, log10: float, length: int, oov: bool) -> str:
     return (
-        f'{{"token": {json.dumps(score.token)}, '
-        f'"log10_probability": {_number(score.log10_probability)}, "bits": {_number(score.bits)}, '
-        f'"ngram_length": {score.ngram_length}, "oov": {"true" if score.oov else "false"}}}'
+        f'{{"token": {encode_basestring_ascii(token)}, '
+        f'"log10_probability": {_number(log10)}, "bits": {_number(0.0 - log10 * BITS_PER_LOG10)}, '
+        f'"ngram_length": {length}, "oov": {"true" if oov else "false"}}}'
     )

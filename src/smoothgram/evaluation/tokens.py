@@ -1,15 +1,21 @@
 """Scores token by token, with each token's spelling."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from smoothgram.backoff.logarithm import BITS_PER_LOG10
 from smoothgram.backoff.scorer import Scored
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.threads import slices
 from smoothgram.text.framing import SENTENCE_START, TOKENS_END, WORD_BITS, WORDS
 from smoothgram.text.word_index import UNKNOWN
+
+_RUN = 1 << 16
+_WHOLE_WORDS = re.compile(rb"(?s).{1,%d}\S*" % _RUN)
 
 
 class TokenScore(NamedTuple):
@@ -26,16 +32,31 @@ class TokenScore(NamedTuple):
 
 def token_scores(scored: Scored) -> Iterator[list[TokenScore]]:
     """A list for each line."""
+    return (list(starmap(TokenScore, line)) for line in lazy_token_scores(scored))
+
+
+def lazy_token_scores(scored: Scored) -> Iterator[Iterator[tuple[str, float, int, bool]]]:
+    """The fields of each `TokenScore`, few at a time. Exhaust a line before taking the next."""
     text = scored.text
     predicted = text.tokens != SENTENCE_START
     columns = (scored.log10s, scored.lengths, text.tokens & np.uint32(WORD_BITS) == UNKNOWN)
-    log10s, lengths, oovs = (column[predicted].tolist() for column in columns)
+    log10s, lengths, oovs = (_items(column[predicted]) for column in columns)
     ends = np.concatenate([[0], np.cumsum(predicted)])[text.lines[:, TOKENS_END]].tolist()
     lines = text.spans.text.tobytes().replace(b"\0", b" ").split(b"\n")
     for line, count, (start, end) in zip(
         lines, text.lines[:, WORDS].tolist(), pairwise([0, *ends]), strict=False
     ):
-        fields = line.split()
-        first = fields[:1] == [b"<s>"]
-        words = [*map(bytes.decode, fields[first : first + count]), "</s>"]
-        yield list(map(TokenScore, words, log10s[start:end], lengths[start:end], oovs[start:end]))
+        first = int(line.split(None, 1)[:1] == [b"<s>"])
+        words = map(bytes.decode, islice(_fields(line), first, first + count))
+        tokens = islice(chain(words, ["</s>"]), end - start)
+        yield zip(tokens, log10s, lengths, oovs, strict=False)
+
+
+def _items(column: Array) -> Iterator[Any]:
+    return chain.from_iterable(column[run].tolist() for run in slices(len(column), _RUN))
+
+
+def _fields(line: bytes) -> Iterable[bytes]:
+    if len(line) <= _RUN:
+        return line.split()
+    return chain.from_iterable(piece[0].split() for piece in _WHOLE_WORDS.finditer(line))
