@@ -39,6 +39,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @dataclass
 class Outcome:
