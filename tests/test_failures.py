@@ -201,7 +201,11 @@ def test_ctrl_c_while_writing(refuses, text, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["score", "train"])
-def test_a_reader_that_stops_early_ends_the_command_quietly(write, tiny_arpa, command):
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_stops_early_ends_the_command_quietly(
+    write, tiny_arpa, monkeypatch, command, unbuffered
+):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
     text = write("t.txt", "\n".join([TEXT] * 20))
     arguments = [tiny_arpa, text] if command == "score" else [text, "-o-", "--format=arpa"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

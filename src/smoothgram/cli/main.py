@@ -54,6 +54,9 @@ for _module in (making, scoring, studying, kenlm_commands):
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
     signal.signal(signal.SIGTERM, lambda number, _: _fail("terminated", 128 + number))
+    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
+        # Under PYTHONUNBUFFERED, a write to a full disk would drop its end without an error.
+        sys.stdout = os.fdopen(sys.stdout.fileno(), "w", buffering=1, closefd=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
