@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -148,6 +147,7 @@ def test_a_model_given_as_text_and_text_as_a_model(refuses, text, name):
 
 @pytest.mark.parametrize("name", ["m.sgram", "m.arpa", *(f"m.arpa.{kind}" for kind in ARCHIVES)])
 def test_a_disk_that_fills_up(refuses, write, text, name):
+    resource = pytest.importorskip("resource")
     smoothgram.train(text).save(name)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
@@ -234,7 +234,6 @@ def test_an_error_in_saving_names_the_file_that_was_asked_for(folder, tiny):
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (training_text, "MAX_TOKENS_IN_MEMORY", "2^31 tokens"),
         (collector, "MAX_WORDS", "2^30 words"),
         (collector, "MAX_SPELLING_BYTES", "4 GiB of spelling"),
         (sources, "MAX_LINE_BYTES", "1 GiB"),
@@ -244,6 +243,11 @@ def test_limits_in_training(refuses, write, monkeypatch, module, limit, message)
     monkeypatch.setattr(module, limit, 1000)
     text = write("t.txt", " ".join(map(str, range(20_000))))
     refuses(message, "train", text, "-o", "old.sgram")
+
+
+def test_the_limit_of_commands_that_cannot_use_shards(refuses, text, monkeypatch):
+    monkeypatch.setattr(training_text, "MAX_TOKENS_IN_MEMORY", 1000)
+    refuses("2^31 tokens", "compare", "--train", text, "--test", text)
 
 
 def test_limits_in_reading_arpa(refuses, write, monkeypatch, tiny_arpa):
@@ -265,3 +269,7 @@ def test_help_imports_nothing_heavy():
     assert "--order" in done.stdout
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "click" in imported and not imported & {"numpy", "numba", "rich"}
+
+
+def test_filter_makes_no_folder_with_the_name_of_a_file(refuses, text, tiny_arpa):
+    refuses("-o takes a folder", "filter", tiny_arpa, text, "-o", "kept.jsonl.gz")

@@ -1,6 +1,7 @@
 """Commands that use one model."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -139,6 +140,8 @@ def filter_documents(
 
     DOCS are JSON Lines, Parquet or plain text files (a document a line), or folders of them.
     """
+    if {".jsonl", ".parquet", ".txt"} & {*Path(output).suffixes} and not Path(output).is_dir():
+        raise click.UsageError(f"-o takes a folder, and {output} looks like the name of a file.")
     show(smoothgram.filter(model, documents, output, **given(rest)), as_json)
 
 
