@@ -23,7 +23,7 @@ from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.framing import Framing
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.sources import Corpus, Sentence, item_blocks, read_blocks
+from smoothgram.text.sources import Corpus, Sentence, item_blocks, join_tokens, read_blocks
 from smoothgram.text.vocabulary import Words
 
 if TYPE_CHECKING:
@@ -86,8 +86,10 @@ class Model:
     def score(self, sentence: Sentence) -> float:
         """The log10 probability of a string or a token list, with markers if the model has any."""
         text = sentence
-        if self._prepare and isinstance(sentence, str):
-            text = self._prepare(sentence)
+        if type(text) is list and self.recipe.tokenizer == "whitespace":
+            text = join_tokens(text)
+        if self._prepare and isinstance(text, str):
+            text = self._prepare(text)
         log10 = self._score_short(text)
         if log10 is False:
             return float(next(self._scored([sentence], Scored.line_log10s))[0])

@@ -119,13 +119,14 @@ def _log10s_at_every_row(
 
 def best_weights(probabilities: Array) -> list[float]:
     """By expectation-maximisation. `probabilities` has a model a row, and a token a column."""
-    probabilities = probabilities[:, probabilities.any(axis=0)]
+    probabilities = probabilities.compress(probabilities.any(axis=0), axis=1)
     if not probabilities.size:
         raise SmoothgramError("every token of the --valid text has probability zero")
     weights = np.full(len(probabilities), 1 / len(probabilities))
     for _ in range(_MOST_STEPS):
-        shares = weights[:, None] * probabilities
-        before, weights = weights, (shares / shares.sum(axis=0)).mean(axis=1)
+        mixed = np.einsum("m,mt->t", weights, probabilities)
+        shares = weights * np.einsum("mt,t->m", probabilities, 1 / mixed)
+        before, weights = weights, shares / shares.sum()
         if abs(weights - before).max() < _SETTLED:
             break
     # A model with no weight would make the words that only it knows impossible.

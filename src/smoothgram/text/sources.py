@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
+from operator import length_hint
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +20,8 @@ Corpus = FileName | Iterable[os.PathLike[str] | Sentence]
 
 BLOCK_BYTES = 1 << 20
 _MOST_ITEMS_A_BLOCK = 1 << 15
+_SAMPLE_ITEMS = 64
+_BYTES_A_UNIT = 4  # a guess, for a character or a token
 MAX_LINE_BYTES = 1 << 30
 
 # A native file starts with eight bytes, which another encoding may have made longer.
@@ -177,7 +180,9 @@ def _check_start(data: bytes, name: str) -> None:
 def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block]:
     """One line for each string or token list, and the lines of each path."""
     items = iter(items)
-    line, size = 1, 64
+    first = list(islice(items, _SAMPLE_ITEMS))
+    line, items = 1, chain(first, items)
+    size = _next_batch(len(first), _BYTES_A_UNIT * sum(map(length_hint, first)))
     while batch := list(islice(items, size)):
         size = 0
         for kind, run in _runs(batch):
@@ -186,12 +191,16 @@ def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block
                     yield from text_blocks(path, encoding)
                 line = 1
                 continue
-            data, is_checked = _as_lines(run if kind == "strings" else list(map(_join_tokens, run)))
+            data, is_checked = _as_lines(run if kind == "strings" else list(map(join_tokens, run)))
             yield Block(data, "the input", line, kind == "tokens", is_checked=is_checked)
             line += count_lines(data)
             size += len(data)
-        # Aim at BLOCK_BYTES, since an item may be a word or a whole book.
-        size = max(1, min(_MOST_ITEMS_A_BLOCK, len(batch) * BLOCK_BYTES // (size + 1)))
+        size = _next_batch(len(batch), size)
+
+
+def _next_batch(items: int, their_bytes: int) -> int:
+    """Aim at BLOCK_BYTES, since an item may be a word or a whole book."""
+    return max(1, min(_MOST_ITEMS_A_BLOCK, items * BLOCK_BYTES // (their_bytes + 1)))
 
 
 def _runs(batch: list[Any]) -> list[tuple[str, list[Any]]]:
@@ -229,7 +238,7 @@ def _has_byte_order_mark(data: bytes) -> bool:
     return codecs.BOM_UTF8[:1] in data and codecs.BOM_UTF8 in data  # one byte is found faster
 
 
-def _join_tokens(tokens: Sequence[str]) -> str:
+def join_tokens(tokens: Sequence[str]) -> str:
     try:
         tokens = list(tokens)
         together = "".join(tokens)
