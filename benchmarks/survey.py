@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import bench
 from benchmarks.bench import OURS, once
 
-_SIZES = (100, 50_000, 500_000)  # lines of training text; the test text has a tenth as many
+_SIZES = (100, 30_000, 300_000)  # lines of training text; the test text has a tenth as many
 _COMMANDS = [
     "--help",
     "train train.txt -o m.sgram",
