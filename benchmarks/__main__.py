@@ -18,7 +18,7 @@ from benchmarks import bench, quality, scale, speed, survey
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(speed.headline, survey.survey, survey.first_run),
+        *(speed.headline, speed.variety, survey.survey, survey.first_run),
         *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
         *(scale.bounded, scale.growth, scale.filtering),
     )

@@ -3,7 +3,7 @@
     apt-get install manpages-de manpages-fr manpages-pl manpages-ru
     python benchmarks/manuals.py FOLDER de fr pl ru
 
-It writes LANG.train.txt and LANG.test.txt, a tokenised sentence a line. Every tenth page is held
+It writes LANG/train.txt and LANG/test.txt, a tokenised sentence a line. Every tenth page is held
 out. The roff is stripped roughly: running text stays, and tables and examples go.
 """
 
@@ -49,10 +49,11 @@ def build(language: str, folder: Path) -> None:
     for number, page in enumerate(pages(language), 1):
         roff = gzip.decompress(page.read_bytes()).decode()
         parts["train" if number % HELD_OUT else "test"] += sentences(roff)
+    (folder / language).mkdir(parents=True, exist_ok=True)
     for part, lines in parts.items():
-        path = folder / f"{language}.{part}.txt"
+        path = folder / language / f"{part}.txt"
         path.write_text("".join(lines), "utf-8")
-        print(f"{path.name}: {sum(len(line.split()) for line in lines):,} words")
+        print(f"{path}: {sum(len(line.split()) for line in lines):,} words")
 
 
 if __name__ == "__main__":
@@ -60,6 +61,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("languages", nargs="+")
     arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
     for language in arguments.languages:
         build(language, arguments.folder)
