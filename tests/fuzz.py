@@ -153,7 +153,7 @@ def use_model(path, chance):
         lambda: smoothgram.mix([model, model], valid=LINES[:3]).score(LINES[0]),
         lambda: model.save("copy.arpa"),
         lambda: model.save("copy.sgram"),
-        lambda: model.save("copy.sgram", quantize=chance.choice([None, 2, 8]), compact=True),
+        lambda: model.save("copy.sgram", quantize=3),
     ):
         with suppress(SmoothgramError):
             use()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, Fallback
 from smoothgram.backoff.logarithm import BITS_PER_LOG10, powers_of_ten
 from smoothgram.backoff.scorer import Scorer
@@ -136,6 +137,8 @@ class Sampler:
             recent = recent[len(recent) - 1 - recent[::-1].index(BEGIN) :]
         log10s = self._unigrams.copy()
         _apply_contexts(self._trie, self._table.fallback, np.array(recent, np.int64), log10s)
+        if not (log10s < np.inf).all():  # NaN too
+            raise damaged_table()
         return log10s
 
 
