@@ -186,6 +186,8 @@ class _Field:
         _read_field(self.layout, self.order, self.field, start, values)
         if self.field == _WORD and values.max(initial=0) >= self.layout.orders[0, 0]:
             raise damaged_table()
+        if self.dtype is np.float32 and not (values.view(np.float32) < np.inf).all():  # NaN too
+            raise damaged_table()
         return values.view(self.dtype)
 
 
