@@ -121,6 +121,13 @@ def test_more_shards_than_one_pass_deals_out(same, monkeypatch):
     same(windows=40)
 
 
+@pytest.mark.parametrize("smoothing", SMOOTHERS)
+@pytest.mark.parametrize("boundaries", [True, False])
+def test_unknown_word_and_marker_rarer_than_the_pruning(same, smoothing, boundaries):
+    options = {"boundaries": boundaries, "prune": 1, "min_count": 2}
+    same(["a b a a c c a c"], 1, smoothing=smoothing, **options)
+
+
 @settings(max_examples=40)
 @given(
     text=st.lists(

@@ -18,6 +18,7 @@ from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text.recipe import Recipe
+from smoothgram.text.selection import MAX_PADDED_SIZE
 from smoothgram.text.subwords import Subwords
 from smoothgram.text.vocabulary import Vocabulary, index_of, line_spans
 from smoothgram.text.word_index import SPECIAL_WORDS, WordIndex
@@ -138,6 +139,7 @@ def _table(file: TensorFile, description: dict[str, Any]) -> Table:
         index = WordIndex(tensor("word_index", np.int64))
         _require(len(index.slots) > 0 and len(index.slots) % 2 == 0)
     has_unknown, has_begin, has_end = map(bool, description["listed"])
+    _require(0 <= description["padded_size"] <= MAX_PADDED_SIZE)
     vocabulary = Vocabulary(
         tensor("spellings", np.uint8),
         index,

@@ -73,7 +73,8 @@ def estimate_root(
         log10s = shared_with_padding(store_log10(probabilities[words]), words, vocabulary.padding)
         columns.words.append(len(columns.words) + np.arange(len(words)))
         columns.log10s.append(log10s)
-        is_context = (rows.counts[words] > 0) & (words != END)
+        # <unk> and <s> are kept however rare, but the nodes drop them as contexts.
+        is_context = (rows.counts[words] > max(method.thresholds[:1], default=0)) & (words != END)
         owners.append(np.where(is_context, method.router.of_words(words), NOBODY))
     new_ids = None if keep is None else new_positions(keep)
     return Root(method, below, columns, owners, new_ids, vocabulary, fallback)
