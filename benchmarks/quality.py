@@ -77,12 +77,14 @@ def sizes() -> None:
 
 
 def editing() -> None:
-    for name in ("ptb", "brown"):
-        once(f"{OURS} train {bench.corpus(name).train} -o {name}.arpa")
+    text = bench.corpus("ptb").train
+    once(f"{OURS} train {text} -o ptb.arpa")
+    for half, lines in (("a", "head"), ("b", "tail")):
+        once(f"{lines} -n 21034 {text} | {OURS} train - -o {half}.arpa")
     read, write = f"{peer('ngramread')} --ARPA", f"{peer('ngramprint')} --ARPA"
     shrink = f"{peer('ngramshrink')} --method=relative_entropy --theta=1e-6"
     merge = f"{peer('ngrammerge')} --method=model_merge --normalize --alpha=0.7 --beta=0.3"
-    read_both = f"{read} ptb.arpa a.fst && {read} brown.arpa b.fst"
+    read_both = f"{read} a.arpa a.fst && {read} b.arpa b.fst"
     jobs = {
         "`prune`": (
             f"{read} ptb.arpa | {shrink} | {write} > m.arpa",
@@ -90,10 +92,10 @@ def editing() -> None:
         ),
         "`mix`": (
             f"{read_both} && {merge} a.fst b.fst | {write} > m.arpa",
-            "mix ptb.arpa brown.arpa --weights 0.7,0.3",
+            "mix a.arpa b.arpa --weights 0.7,0.3",
         ),
     }
-    bench.races("Editing 5-grams of ptb and brown, ARPA to ARPA")
+    bench.races("Pruning a 5-gram of ptb, and mixing those of its halves, ARPA to ARPA")
     for job, (theirs, ours) in jobs.items():
         times = [
             timed(command, "m.arpa").seconds for command in (theirs, f"{OURS} {ours} -o m.arpa")
