@@ -1,4 +1,4 @@
-"""Draw docs/speed.svg from the first table of docs/figures.md."""
+"""Draw docs/speed.svg from the first table of jobs in docs/figures.md."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ _DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
 def main() -> None:
-    table = re.search(r"(?m)(^\|.*\n)+", (_DOCS / "figures.md").read_text("utf-8"))[0]
+    table = re.search(r"(?m)^\| Job .*\n(\|.*\n)+", (_DOCS / "figures.md").read_text("utf-8"))[0]
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
     jobs = [row[0].replace("`", "") for row in rows]
     ratios, goals = ([float(row[at].rstrip("x")) for row in rows] for at in (4, 5))
