@@ -41,6 +41,7 @@ def force_shards(patch, windows):
     """Any run with a limit then works on shards of this size."""
     patch.setattr(budget, "FEWEST_WINDOWS", windows)
     patch.setattr(budget, "MOST_WINDOWS", windows)
+    patch.setattr("smoothgram.training.shards.tree.ROWS_A_READ", 0)  # so that merges take many runs
     patch.setattr(budget, "_BYTES_A_TOKEN", 1 << 40)
 
 

@@ -32,6 +32,7 @@ _ALWAYS_FITS = 1 << 18  # tokens for which the machine need not be asked
 _LEARNED_IN_MEMORY = 900 * MEGABYTE  # the examples, which shards keep in files
 _BYTES_A_THREAD = 250 * MEGABYTE  # of the limit
 _BYTES_A_TOKEN = 32  # while counting in memory
+_BYTES_A_MERGED_ROW = 200  # for each thread, which has a few runs in hand
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,13 @@ class _Budget:
             return -1
         return (room - tokens * _BYTES_A_TOKEN / 2) / self._appetite.row
 
-    def windows_a_shard(self, order: int, threads: int) -> int:
+    def bytes_a_thread(self, threads: int) -> int:
+        """For work on shards."""
         spare = self._total - self._needed(0.4)  # most of the vocabulary is in files by then
-        windows = max(spare - _COMPILER, spare // 4) // (threads * (order + 1) * self._appetite.row)
+        return max(spare - _COMPILER, spare // 4) // threads
+
+    def windows_a_shard(self, order: int, threads: int) -> int:
+        windows = self.bytes_a_thread(threads) // ((order + 1) * self._appetite.row)
         return min(max(windows, FEWEST_WINDOWS), MOST_WINDOWS)
 
 
@@ -163,7 +168,8 @@ def counted_within(
             file = token_file.spill(text, _draining(early, pieces), reader, folder.parent)
             del text
             windows = budget.windows_a_shard(order, threads)
-            job = tree.Job(folder, order, file.vocabulary.size, windows, appetite.bursts)
+            merged = budget.bytes_a_thread(threads) // _BYTES_A_MERGED_ROW
+            job = tree.Job(folder, order, file.vocabulary.size, windows, merged, appetite.bursts)
             yield sharded.Sharded(job, workers, file, reader.recipe, reader.history)
 
 

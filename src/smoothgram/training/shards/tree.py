@@ -11,6 +11,7 @@ from smoothgram.runtime.arrays import Array
 
 ROOT = 0
 NOBODY = -1
+ROWS_A_READ = 256  # enough to pay for opening a file
 
 
 class Job(NamedTuple):
@@ -20,12 +21,17 @@ class Job(NamedTuple):
     order: int
     words: int  # also the id of a gap
     most_windows: int  # in a shard
+    most_merged: int  # rows at a time
     bursts: bool
 
     @property
     def run_size(self) -> int:
         """How many windows or rows are streamed at a time."""
         return min(self.most_windows // 2 + 1, 1 << 18)
+
+    def merge_size(self, nodes: int) -> int:
+        """A run of the merge reads from every node's file, so it grows with their number."""
+        return max(self.run_size, min(self.most_merged, nodes * ROWS_A_READ))
 
     @property
     def width(self) -> int:
