@@ -21,6 +21,8 @@ from smoothgram.runtime.jit import FAILED, INTEGER, REAL, Compiled
 
 # No fast-math: minus infinity is a log-probability, and every machine must round alike.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Words after an ndarray's object header, as NumPy's ABI fixes them. `array.ctypes` is slow.
+_ARRAY_DATA, _ARRAY_SHAPE = 0, 2
 
 
 @cache
@@ -90,9 +92,16 @@ def _argument_type(described: Any) -> Any:
     return types.BaseTuple.from_types([_argument_type(field) for field in rest], head)
 
 
+def _word_at(builder: Any, address: Any, index: int) -> Any:
+    return builder.load(builder.gep(builder.inttoptr(address, INT64.as_pointer()), [INT64(index)]))
+
+
 def _unflatten(context: Any, builder: Any, kind: Any, slots: Iterator[Any]) -> Any:
     if isinstance(kind, types.Array):
-        address, shape = next(slots), [next(slots) for _ in range(kind.ndim)]
+        header = builder.add(next(slots), INT64(object.__basicsize__))
+        lengths = _word_at(builder, header, _ARRAY_SHAPE)
+        shape = [_word_at(builder, lengths, axis) for axis in range(kind.ndim)]
+        address = _word_at(builder, header, _ARRAY_DATA)
         return codegen.array_over(context, builder, kind, address, shape)
     if isinstance(kind, types.BaseTuple):
         fields = [_unflatten(context, builder, field, slots) for field in kind]
@@ -115,8 +124,7 @@ def compile_entry(compiled: Compiled, described: Any, symbol: str, builtin: bool
     first, arguments, argument_count = entry.args
     if builtin:
         first = codegen.call(builder, "PyBytes_AsString", INT64, first)
-    base = builder.inttoptr(first, INT64.as_pointer())
-    slots = (builder.load(builder.gep(base, [INT64(index)])) for index in count())
+    slots = (_word_at(builder, first, index) for index in count())
     values = [_unflatten(context, builder, kind, slots) for kind in kinds]
     if builtin:
         values.append(codegen.array_over(context, builder, addresses, arguments, [argument_count]))

@@ -14,7 +14,6 @@ is called from Python, where it releases the GIL, or from another kernel.
 
 import ctypes
 import struct
-import sys
 from collections.abc import Callable, Hashable, Iterator
 from functools import update_wrapper
 from types import CodeType, MethodType
@@ -23,12 +22,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from smoothgram.runtime import machine_code
+from smoothgram.runtime.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The argument types that `_flatten` reports, besides (dtype, ndim) and (class, *field types).
 INTEGER, REAL = "integer", "real"
 FAILED = -(1 << 63)
+_REALS = (float, np.floating)
 
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -56,7 +57,8 @@ class Compiled:
 
     def __call__(self, *arguments: Any) -> int:
         slots: list[int] = []
-        types = tuple([_flatten(argument, slots) for argument in arguments])
+        made: list[Array] = []
+        types = _flatten(arguments, slots, made)
         entry = self._entries.get(types)
         if entry is None:
             entry = self._entries[types] = _Entry(self.address(types, builtin=False))
@@ -117,33 +119,41 @@ def as_builtin(function: Callable[..., int], *bound: Any) -> Callable[..., Any]:
     It holds the GIL, and returns the address of a new object: see `objects.py`.
     """
     slots: list[int] = []
-    types = tuple([_flatten(argument, slots) for argument in bound])
+    made: list[Array] = []
+    types = _flatten(bound, slots, made)
     if (function, types) not in _definitions:
         address = cast(Compiled, function).address(types, builtin=True)
         definition = _MethodDef(function.__name__.encode(), address, _METH_FASTCALL, None)
         _definitions.setdefault((function, types), definition)
     flattened = _Bound(struct.pack(f"{len(slots)}q", *slots))
-    flattened.keep = bound
+    flattened.keep = bound, made
     return _new_builtin(_definitions[function, types], flattened, None)
 
 
-def _flatten(value: Any, slots: list[int]) -> Hashable:
-    """Append `value` to `slots` as 64-bit words, and return its type."""
-    if isinstance(value, bytes):
-        value = np.frombuffer(value, np.uint8)
-    if isinstance(value, np.ndarray):
-        if not value.flags.c_contiguous:
-            raise TypeError("kernels take only contiguous arrays")
-        slots.append(value.ctypes.data)
-        slots += value.shape
-        return value.dtype, value.ndim
-    if isinstance(value, tuple):
-        return type(value), *[_flatten(field, slots) for field in value]
-    if isinstance(value, float | np.floating):
-        slots.append(int.from_bytes(struct.pack("d", value), sys.byteorder, signed=True))
-        return REAL
-    slots.append(int(value))
-    return INTEGER
+def _flatten(values: tuple[Any, ...], slots: list[int], made: list[Array]) -> tuple[Any, ...]:
+    """Append a 64-bit word for each value to `slots`, and return the values' types.
+
+    An array's word is the address of its object. `made` keeps alive those that stand for bytes.
+    """
+    types: list[Hashable] = []
+    for value in values:
+        if isinstance(value, bytes):
+            value = np.frombuffer(value, np.uint8)
+            made.append(value)
+        if isinstance(value, np.ndarray):
+            if not value.flags.c_contiguous:
+                raise TypeError("kernels take only contiguous arrays")
+            slots.append(id(value))
+            types.append((value.dtype, value.ndim))
+        elif isinstance(value, tuple):
+            types.append((type(value), *_flatten(value, slots, made)))
+        elif isinstance(value, _REALS):
+            slots += struct.unpack("q", struct.pack("d", value))
+            types.append(REAL)
+        else:
+            slots.append(int(value))
+            types.append(INTEGER)
+    return tuple(types)
 
 
 def _describe(value: Any, seen: set[int]) -> Iterator[object]:
