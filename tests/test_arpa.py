@@ -15,9 +15,11 @@ from xopen import xopen
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimal, write_decimal
-from smoothgram.runtime.jit import kernel
+from smoothgram.formats import building
+from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimals, write_decimal
+from smoothgram.rows import buckets
 from smoothgram.text import sources
+from smoothgram.text.splitting import split
 
 USUAL = {"red fox": -0.7, "fox red": -2.8, "red owl": -2.2, "red red": -2.0}
 SCORES = {
@@ -150,22 +152,44 @@ def test_an_ordinary_word_spelt_like_unk_stays_ordinary(folder, options):
     assert smoothgram.load("m.arpa").score("red owl") == approx(model.score("red owl"))
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_shuffled_files_with_ngrams_missing(write, monkeypatch, seed):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 300)
-    chance, lines = random.Random(seed), plain.random_lines(seed, 60, words=8)
-    ngrams = [n for n in plain.count(lines, 5).raw if len(n) == 1 or chance.random() < 0.6]
-    chance.shuffle(ngrams)
+def arpa_text(ngrams, top, chance):
     head, body = "\\data\\\n", ""
-    for order in range(1, 6):
+    for order in range(1, top + 1):
         own = [" ".join(ngram) for ngram in ngrams if len(ngram) == order]
         head += f"ngram {order}={len(own)}\n"
         body += f"\n\\{order}-grams:\n"
         for ngram in own:
-            backoff = f"{-chance.random():.4f}" * (order < 5)
+            backoff = f"{-chance.random():.4f}" * (order < top and chance.random() < 0.8)
             body += f"{-chance.random():.4f} {ngram} {backoff}\n"
-    text = f"{head}{body}\n\\end\\\n"
+    return f"{head}{body}\n\\end\\\n"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_shuffled_files_with_ngrams_missing(write, monkeypatch, seed):
+    monkeypatch.setattr(buckets, "_ROWS_A_BUCKET", 1 << 2 * seed)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 300)
+    chance, lines = random.Random(seed), plain.random_lines(seed, 60, words=8)
+    ngrams = [n for n in plain.count(lines, 5).raw if len(n) == 1 or chance.random() < 0.6]
+    chance.shuffle(ngrams)
+    text = arpa_text(ngrams, 5, chance)
     model, expected = smoothgram.load(write("m.arpa", text), threads=2), plain.read_arpa(text)
+    assert model.score_batch(lines).tolist() == approx([expected.score(line) for line in lines])
+
+
+@pytest.mark.parametrize("lacking", [None, *range(0, 300, 37)])
+def test_a_missing_suffix_is_seen_in_a_file_sorted_from_the_ends(write, monkeypatch, lacking):
+    """`lmplz` sorts so. Such a file's suffixes are checked in one scan."""
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 300)
+    lines = plain.random_lines(0, 200, words=12)
+    ngrams = sorted(plain.count(lines, 4).raw, key=lambda ngram: ngram[::-1])
+    if lacking is None:
+        monkeypatch.delattr(building, "link_all_suffixes")
+    else:
+        suffixes = sorted({ngram[1:] for ngram in ngrams if len(ngram) == 4})
+        ngrams = [ngram for ngram in ngrams if ngram[:3] != suffixes[lacking]]
+    text = arpa_text(ngrams, 4, random.Random(0))
+    model, expected = smoothgram.load(write("m.arpa", text), threads=2), plain.read_arpa(text)
+    assert (sum(model.ngrams) > len(ngrams)) == (lacking is not None)
     assert model.score_batch(lines).tolist() == approx([expected.score(line) for line in lines])
 
 
@@ -211,18 +235,18 @@ def test_other_toolkits(shared, name):
     )
 
 
-@kernel
-def _read_into(text, value):
-    value[0] = read_decimal(text, 0, len(text) - 1)
-
-
 def read(text):
-    value = np.zeros(1)
-    _read_into(f"{text}\n".encode(), value)
-    return value[0]
+    """Both before more text, where usual numbers take a shorter way, and at its end."""
+    values = np.zeros(2)
+    read_decimals(split(f"{text} {'1' * 16} {text}".encode()), np.array([0, 2], np.uint32), values)
+    assert values[0] == approx(values[1], rel=1e-15, abs=0, nan_ok=True)
+    return values[0]
 
 
-@given(st.floats(-1e8, 1e8), st.sampled_from(["", "g", "f", ".0f", ".25f", "+.3E", ".90f"]))
+@given(
+    st.floats(-1e8, 1e8) | st.floats(-10, 10),
+    st.sampled_from(["", "g", "f", ".0f", ".9f", ".13f", ".14f", ".25f", "+.3E", ".90f"]),
+)
 @example(-math.inf, "f")
 def test_decimals_are_read_as_float_reads_them(value, style):
     text = format(value, style)

@@ -48,11 +48,11 @@ class Part(NamedTuple):
 
 
 class Packer:
-    """Measures a listing's parts, so that each can be laid out alone, in memory or into a file."""
+    """Measures a listing's parts, so that each can be laid out alone. It serves once."""
 
     def __init__(self, listing: Listing, threads: int) -> None:
-        self._levels, self._threads = listing.levels, threads
-        runs = [(1, slice(0, len(self._levels[0].keys)))]
+        self._levels, self._threads = dict(enumerate(listing.levels, 1)), threads
+        runs = [(1, slice(0, len(listing.levels[0].keys)))]
         for order, (lower, level) in enumerate(
             zip(listing.levels, listing.levels[1:], strict=False), 2
         ):
@@ -63,11 +63,11 @@ class Packer:
             self.slots[part.order - 1] += part.slots
 
     def _measure(self, order: int, rows: slice) -> Part:
-        keys = self._levels[order - 1].keys[rows]
+        keys = self._levels[order].keys[rows]
         slots = _slots_needed(keys) if order > 1 else len(keys)
         if order == len(self._levels):
             return Part(order, rows, slice(0, 0), slots, 0)
-        next_keys = self._levels[order].keys
+        next_keys = self._levels[order + 1].keys
         after = slice(first_follower(next_keys, rows.start), first_follower(next_keys, rows.stop))
         return Part(order, rows, after, slots, _slots_needed(next_keys[after]))
 
@@ -81,13 +81,17 @@ class Packer:
                     yield part, next_slot
                     next_slot += part.next_slots
 
-        return ordered_map(lambda pair: self._lay_out(*pair), placed(), self._threads)
+        for order, cells in ordered_map(lambda pair: self._lay_out(*pair), placed(), self._threads):
+            self._levels.pop(order - 1, None)  # its memory may then hold the rest of the file
+            yield order, cells
 
     def _lay_out(self, part: Part, next_slot: int) -> tuple[int, Array]:
-        keys, log10s, backoffs = self._levels[part.order - 1]
+        keys, log10s, backoffs = self._levels[part.order]
         rows = _Columns(keys[part.rows], log10s[part.rows].view(np.uint32), _NONE, _NONE)
         if backoffs is not None:
-            followers = count_followers(self._levels[part.order].keys[part.next_rows], part.rows)
+            followers = count_followers(
+                self._levels[part.order + 1].keys[part.next_rows], part.rows
+            )
             rows = rows._replace(backoffs=backoffs[part.rows].view(np.uint32), followers=followers)
         return _lay_out(part.order, rows, part.slots, self.slots[0], next_slot)
 

@@ -39,6 +39,7 @@ class Table:
         self.content = Trie(*map(frozen, content)) if isinstance(content, Trie) else content
         self.fallback = fallback or Fallback()
         self.rows = tuple(content.sizes if isinstance(content, Listing | Columns) else rows)
+        self.disposable = False  # it will be saved once, and never used again
         self._verify = verify
         self._lock = threading.Lock()
 
@@ -75,6 +76,13 @@ class Table:
         if isinstance(content, Trie):
             return columns_of(content, self.rows)
         return content.listing(self.vocabulary, self.rows, threads)
+
+    def hand_over(self, threads: int) -> Listing | Columns:
+        """As `listed`. A table that is `disposable` forgets its rows, so that they can be freed."""
+        rows = self.listed(threads)
+        if self.disposable:
+            del self.content
+        return rows
 
     def listing(self, threads: int | None = None) -> Listing:
         rows = self.listed(thread_count(threads))

@@ -1,6 +1,7 @@
 """The `smoothgram` command, and how it fails: a line or two, and no traceback."""
 
 import errno
+import gc
 import io
 import os
 import signal
@@ -15,6 +16,7 @@ from smoothgram.runtime.errors import SmoothgramError, printable
 from smoothgram.version import __version__
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # more than the imports make, none of which is garbage
 
 
 class _Commands(click.Group):
@@ -53,6 +55,7 @@ for _module in (making, scoring, studying, kenlm_commands):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, lambda number, _: _fail("terminated", 128 + number))
     if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
         # Under PYTHONUNBUFFERED, a write to a full disk would drop its end without an error.

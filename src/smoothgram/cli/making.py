@@ -31,6 +31,7 @@ class Output:
     def save(self, model: Any) -> None:
         from smoothgram.runtime.messages import notice
 
+        model.stored.table.disposable = True
         model.save(self._path, threads=self._threads, **self._how)
         if self._as_json:
             options.show(model.info(), as_json=True)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.formats.decimals import read_decimal
+from smoothgram.formats.decimals import read_decimals
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.intrinsics import choose
 from smoothgram.runtime.jit import kernel
 from smoothgram.text.sources import Block
 from smoothgram.text.splitting import KEEP_VT_AND_FF, Spans, split
@@ -15,16 +16,19 @@ ROUNDING_NOISE = 1e-3  # a log-probability up to this is taken for 0
 
 _BACKSLASH, _LF = b"\\\n"
 _LARGEST = 1e9
-_FINISHED, _SECTION_ENDS, _FIELD_COUNT, _NOT_A_NUMBER, _POSITIVE = range(5)
-_ROWS, _STOP, _CLAMPED = range(3)
+_ROWS, _STOP = range(2)
 
 
 class Lines(NamedTuple):
     block: Block
     words: list[Spans]  # one for each place in the n-gram
-    values: Array  # float32: a row of log-probability and back-off for each n-gram
+    values: Array  # float32: a column of log-probability and back-off for each n-gram
     section_end: int | None  # the offset of the line that ends the section
     clamped: int  # how many log-probabilities were slightly above 0
+
+    @property
+    def size(self) -> int:
+        return self.values.shape[1]
 
     def place_of(self, row: int) -> str:
         return self.block.place(self.block.data.count(b"\n", 0, self.words[0].starts[row]))
@@ -34,63 +38,98 @@ def parse_lines(block: Block, order: int, log10_zero: float) -> Lines:
     """Read up to the next line that starts with a backslash. `log10_zero` is read as -inf."""
     # lmplz writes words that hold VT or FF, so those do not separate fields.
     fields = split(block.data, KEEP_VT_AND_FF)
-    room = len(fields.starts) // (order + 2)
-    starts, ends = np.empty((2, order, room), np.uint32)
-    values, found = np.empty((room, 2), np.float32), np.zeros(3, np.int64)
-    outcome = _parse(fields, log10_zero, starts, ends, values, found)
-    rows, stop, clamped = found.tolist()
-    if outcome > _SECTION_ENDS:
-        raise _fault(outcome, block, stop, order)
-    words = [Spans(fields.text, starts[at, :rows], ends[at, :rows]) for at in range(order)]
-    return Lines(block, words, values[:rows], stop if outcome == _SECTION_ENDS else None, clamped)
+    firsts, lasts = np.empty((2, len(fields.starts) + 1), np.uint32)
+    found = np.zeros(2, np.int64)
+    _find_lines(fields, order, firsts, lasts, found)
+    rows, stop = found.tolist()
+    firsts, lasts = firsts[:rows], lasts[:rows]
+    values = np.empty((2, rows), np.float32)
+    clamped = 0
+    if not _read_values(fields, order, firsts, lasts, log10_zero, np.empty(rows), values):
+        _refuse_values(block, fields.starts[firsts], values)
+        clamped = int((values[0] > 0).sum())
+        values[0] = np.minimum(values[0], 0)
+    if stop >= 0 and block.data[stop] != _BACKSLASH:
+        words = f"{order} word{'s' * (order > 1)}"
+        raise _fault(block, stop, f"is not a number, {words} and perhaps a back-off")
+    starts, ends = np.empty((2, order, rows), np.uint32)
+    _copy_words(fields, firsts, starts, ends)
+    spans = [Spans(fields.text, *pair) for pair in zip(starts, ends, strict=True)]
+    return Lines(block, spans, values, stop if stop >= 0 else None, clamped)
 
 
-def _fault(outcome: int, block: Block, offset: int, order: int) -> SmoothgramError:
+def _refuse_values(block: Block, offsets: Array, values: Array) -> None:
+    is_number = (values[0] < _LARGEST) & (values[1] < _LARGEST)
+    for row in np.flatnonzero(~is_number | (values[0] > ROUNDING_NOISE))[:1]:
+        if is_number[row]:
+            raise _fault(block, int(offsets[row]), "has a log-probability above 0")
+        raise _fault(block, int(offsets[row]), "has something else where a number should be")
+
+
+def _fault(block: Block, offset: int, cause: str) -> SmoothgramError:
     line = quoted(block.data[offset : offset + 300].partition(b"\n")[0].rstrip())
-    cause = {
-        _FIELD_COUNT: f"is not a number, {order} word{'s' * (order > 1)} and perhaps a back-off",
-        _NOT_A_NUMBER: "has something else where a number should be",
-        _POSITIVE: "has a log-probability above 0",
-    }[outcome]
     place = block.place(block.data.count(b"\n", 0, offset))
     return SmoothgramError(f"{place}: {line} {cause}; the file is cut off, damaged or not ARPA")
 
 
 @kernel
-def _parse(
-    fields: Spans, log10_zero: float, starts: Array, ends: Array, values: Array, found: Array
-) -> int:
-    """`starts` and `ends` get an n-gram a column. The last field is an LF."""
-    text, order = fields.text, len(starts)
-    row = first = 0
-    while first < len(fields.starts):
-        last = first
-        while text[fields.starts[unsigned(last)]] != _LF:
-            last += 1
-        if last > first:
-            found[_ROWS], found[_STOP] = row, fields.starts[unsigned(first)]
-            if text[found[_STOP]] == _BACKSLASH:
-                return _SECTION_ENDS
-            if not order < last - first <= order + 2:
-                return _FIELD_COUNT
-            for column in range(last - first - order):
-                field = unsigned(first + column * (order + 1))
-                value = read_decimal(text, signed(fields.starts[field]), signed(fields.ends[field]))
-                if not value < _LARGEST:
-                    return _NOT_A_NUMBER
-                values[unsigned(row), column] = -np.inf if value == log10_zero else value
-            if last - first == order + 1:
-                values[unsigned(row), 1] = 0
-            if values[unsigned(row), 0] > 0:
-                if values[row, 0] > ROUNDING_NOISE:
-                    return _POSITIVE
-                values[row, 0] = 0
-                found[_CLAMPED] += 1
-            for place in range(order):
-                field = unsigned(first + 1 + place)
-                starts[place, unsigned(row)] = fields.starts[field]
-                ends[place, unsigned(row)] = fields.ends[field]
-            row += 1
-        first = last + 1
-    found[_ROWS] = row
-    return _FINISHED
+def _find_lines(fields: Spans, order: int, firsts: Array, lasts: Array, found: Array) -> None:
+    """The first and last field of each n-gram's line, up to a line that is no n-gram.
+
+    `found` gets how many there are, and the offset of that other line, or -1.
+    """
+    lines = 0
+    for field in range(len(fields.starts)):
+        lasts[unsigned(lines)] = field
+        lines += fields.text[fields.starts[field]] == _LF
+    rows = first = 0
+    found[_STOP] = -1
+    for line in range(lines):
+        end = signed(lasts[line])
+        if end > first:
+            offset = fields.starts[unsigned(first)]
+            if fields.text[offset] == _BACKSLASH or not order < end - first <= order + 2:
+                found[_STOP] = offset
+                break
+            firsts[unsigned(rows)], lasts[unsigned(rows)] = first, end - 1
+            rows += 1
+        first = end + 1
+    found[_ROWS] = rows
+
+
+@kernel
+def _read_values(
+    fields: Spans,
+    order: int,
+    firsts: Array,
+    lasts: Array,
+    log10_zero: float,
+    numbers: Array,
+    values: Array,
+) -> bool:
+    """Whether all are as they should be. `numbers` is scratch, and `lasts` is used up."""
+    log10s, backoffs, faults, with_backoffs = values[0], values[1], 0, 0
+    read_decimals(fields, firsts, numbers)
+    for row in range(len(firsts)):
+        log10s[row] = choose(numbers[row] == log10_zero, -np.inf, numbers[row])
+        has_backoff = lasts[row] > firsts[row] + order
+        lasts[row] = choose(has_backoff, lasts[row], firsts[row])
+        faults, with_backoffs = faults + (not numbers[row] <= 0), with_backoffs + has_backoff
+    if with_backoffs:
+        read_decimals(fields, lasts, numbers)
+    for row in range(len(firsts)):
+        backoff = choose(lasts[row] == firsts[row], 0.0, numbers[row])
+        backoffs[row] = choose(backoff == log10_zero, -np.inf, backoff)
+        faults += not backoff < _LARGEST
+    return faults == 0
+
+
+@kernel
+def _copy_words(fields: Spans, firsts: Array, starts: Array, ends: Array) -> None:
+    """`starts` and `ends` get an n-gram a column."""
+    for place in range(len(starts)):
+        from_starts, from_ends = fields.starts[place + 1 :], fields.ends[place + 1 :]
+        own_starts, own_ends = starts[place], ends[place]
+        for row in range(len(firsts)):
+            first = firsts[row]
+            own_starts[row], own_ends[row] = from_starts[first], from_ends[first]

@@ -47,8 +47,8 @@ def read(
     sections = _Sections(rest, blocks, header.sizes, -np.inf if as_kenlm else LOG10_ZERO)
     vocabulary, unigrams = _read_unigrams(sections, header, unknown, threads)
     if as_kenlm and not vocabulary.is_open:
-        unigrams[UNKNOWN, 0] = MISSING_UNKNOWN_LOG10
-    builder = ListingBuilder(vocabulary, unigrams, name, len(header.sizes), threads)
+        unigrams[0, UNKNOWN] = MISSING_UNKNOWN_LOG10
+    builder = ListingBuilder(vocabulary, unigrams, name, header.sizes, threads)
 
     def place(lines: Lines) -> Placed:
         return builder.place(_word_ids(lines, vocabulary), lines.values)
@@ -83,10 +83,10 @@ class _Sections:
         self._clamped = 0
         self.quirks: set[Quirk] = set()
 
-    def read(self, order: int, work: Callable[[Lines], Result], threads: int) -> list[Result]:
+    def read(self, order: int, work: Callable[[Lines], Result], threads: int) -> Iterator[Result]:
         expected = self._sizes[order - 1]
         if not self._skip(f"\\{order}-grams:", optional=not expected):
-            return []
+            return
         started: deque[Block] = deque()
 
         def feed() -> Iterator[Block]:
@@ -98,14 +98,14 @@ class _Sections:
             lines = parse_lines(block, order, self._log10_zero)
             return lines, work(lines)
 
-        results, rows = [], 0
+        rows = 0
         with closing(ordered_map(parse, feed(), threads)) as parsed:
             for lines, result in parsed:
                 started.popleft()
                 if not rows:
                     self.quirks |= section_quirks(lines.block.data, order, len(self._sizes))
-                results.append(result)
-                rows, self._clamped = rows + len(lines.values), self._clamped + lines.clamped
+                yield result
+                rows, self._clamped = rows + lines.size, self._clamped + lines.clamped
                 if rows > MAX_ROWS:
                     raise SmoothgramError(f"{self._name}: past the limit of 2^31 n-grams an order")
                 if lines.section_end is not None:
@@ -119,7 +119,6 @@ class _Sections:
                 f"{self._name}: the header promises {expected:,} {order}-grams, but there are "
                 f"{rows:,}; the file is cut off or edited, so copy it again or mend the header"
             )
-        return results
 
     def finish(self) -> None:
         self._skip("\\end\\", optional=False)
@@ -150,21 +149,21 @@ class _Sections:
 def _read_unigrams(
     sections: _Sections, header: Header, unknown: str | None, threads: int
 ) -> tuple[Vocabulary, Array]:
-    """The vocabulary, and a row of values for each id."""
-    pieces = sections.read(1, lambda lines: lines, threads)
+    """The vocabulary, and a column of values for each id."""
+    pieces = list(sections.read(1, lambda lines: lines, threads))
     unknown = unknown or header.unknown or _usual_unknown(pieces)
     check_unknown(unknown)
-    collector = WordCollector(unknown)
+    collector = WordCollector(unknown, expected=header.sizes[0])
     arrivals = np.concatenate([collector.ids(lines.words[0]) for lines in pieces])
     vocabulary, ids = arrange(collector.words())
     ids, name = ids[arrivals], pieces[0].block.source
     times = np.bincount(ids, minlength=vocabulary.size)
     if times.max() > 1:
         raise listed_twice(name, vocabulary, [int(times.argmax())])
-    values = np.tile(np.array([-np.inf, 0], np.float32), (vocabulary.size, 1))
-    values[ids] = np.concatenate([lines.values for lines in pieces])
+    values = np.tile(np.array([[-np.inf], [0]], np.float32), vocabulary.size)
+    values[:, ids] = np.hstack([lines.values for lines in pieces])
     listed = times[:SPECIAL_WORDS] > 0
-    if not header.recipe.boundaries and (values[[BEGIN, END], 0] <= LOG10_ZERO).all():
+    if not header.recipe.boundaries and (values[0, [BEGIN, END]] <= LOG10_ZERO).all():
         listed[[BEGIN, END]] = False
     if not listed[UNKNOWN] and unknown != USUAL_UNKNOWNS[0] and unknown != header.unknown:
         raise SmoothgramError(f"{name} does not list {quoted(unknown)}; check --unk")
@@ -190,7 +189,7 @@ def _usual_unknown(pieces: list[Lines]) -> str:
 
 
 def _word_ids(lines: Lines, vocabulary: Vocabulary) -> Array:
-    words = np.empty((len(lines.words), len(lines.values)), np.uint32)
+    words = np.empty((len(lines.words), lines.size), np.uint32)
     for spans, ids in zip(lines.words, words, strict=True):
         word_index.look_up(vocabulary.index, spans, ids)
     suspect = words.size and (words.max() >= vocabulary.size or not all(vocabulary.listed))

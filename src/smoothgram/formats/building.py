@@ -1,21 +1,27 @@
 """Sort a model's n-grams, given in any order, into a listing."""
 
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from smoothgram.backoff.closure import Orphans, complete
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.formats.quirks import Quirk
-from smoothgram.rows.index import ABSENT, RowIndex, find_ngrams, link_suffixes
-from smoothgram.rows.keys import make_keys, spell_out
-from smoothgram.rows.sorting import sort_rows
+from smoothgram.rows.buckets import Bucket, Dealt, RowSorter
+from smoothgram.rows.index import ABSENT, link_all_suffixes
+from smoothgram.rows.keys import spell_out
+from smoothgram.rows.suffix_order import Hashes, SuffixScan, hash_ngrams
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
-from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary, spelling
 
-# Keys, their values as int64, and the n-grams whose prefix is missing.
-Placed = tuple[Array, Array, Orphans | None]
+
+class Placed(NamedTuple):
+    dealt: Dealt
+    hashes: Hashes | None
+    has_top_backoffs: bool
 
 
 def listed_twice(name: str, vocabulary: Vocabulary, words: list[int]) -> SmoothgramError:
@@ -24,79 +30,89 @@ def listed_twice(name: str, vocabulary: Vocabulary, words: list[int]) -> Smoothg
 
 
 class ListingBuilder:
-    """Sorts each order into rows. It can find the rows of the orders that it has."""
+    """Takes the orders in turn. Values are float32: a row of log10s above one of back-offs."""
 
     def __init__(
-        self, vocabulary: Vocabulary, unigrams: Array, name: str, top: int, threads: int
+        self, vocabulary: Vocabulary, unigrams: Array, name: str, sizes: Sequence[int], threads: int
     ) -> None:
-        self._vocabulary, self._name, self._top, self._threads = vocabulary, name, top, threads
+        """`sizes` tell how many n-grams to expect at each order."""
+        self._vocabulary, self._name, self._sizes, self._threads = vocabulary, name, sizes, threads
         self._levels: list[Level] = []
-        self._indexes: list[RowIndex] = []
         self._orphans: list[Orphans] = []
-        self._suffixes: Array | None = None
+        self._scan = SuffixScan()
         self.quirks: set[Quirk] = set()
-        self._append(np.arange(vocabulary.size), unigrams)
+        if self._is_top and unigrams[1].any():
+            self.quirks.add(Quirk.TOP_BACKOFF)
+        self._append(np.arange(vocabulary.size), unigrams[: 2 - self._is_top])
 
     def place(self, words: Array, values: Array) -> Placed:
-        """`words` has an n-gram a column, and `values` its log10 and back-off as a float32 row."""
-        prefixes = find_ngrams(self._indexes, words[:-1])
-        keys, packed = make_keys(prefixes, words[-1]), values.view(np.int64).reshape(-1)
-        if prefixes.min(initial=0) != ABSENT:
-            return keys, packed, None
-        lost = prefixes == ABSENT
-        return keys[~lost], packed[~lost], Orphans(words[:, lost], *values[lost].T)
+        """Prepare some n-grams of the next order, a column each. Any thread may call this."""
+        kept = np.ascontiguousarray(values[: 2 - self._is_top]).view(np.uint32)
+        hashes = hash_ngrams(words) if self._scan.met_all else None
+        return Placed(self._sorter.deal(words, kept), hashes, self._is_top and values[1].any())
 
-    def add_order(self, pieces: list[Placed]) -> None:
-        if orphans := [piece[2] for piece in pieces if piece[2]]:
-            joined = Orphans(*(np.concatenate(c, axis=-1) for c in zip(*orphans, strict=True)))
-            distinct, times = np.unique(joined.words, axis=1, return_counts=True)
-            if times.max() > 1:
-                raise listed_twice(
-                    self._name, self._vocabulary, distinct[:, times.argmax()].tolist()
-                )
-            self._orphans.append(joined)
-            self.quirks.add(Quirk.MISSING_PREFIX)
-        contexts = len(self._levels[-1].keys)
-        if len(self._levels) + 1 == self._top:  # no more prefixes will be looked for
-            del self._indexes[:-1]
-        keys, values = sort_rows([piece[:2] for piece in pieces], contexts, self._threads)
-        pieces.clear()
-        if len(twice := keys[1:][keys[1:] == keys[:-1]]):
-            words = spell_out([level.keys for level in self._levels], twice[:1])
-            raise listed_twice(self._name, self._vocabulary, words[:, 0].tolist())
-        self._append(keys, values.view(np.float32).reshape(-1, 2))
-        if self._is_complete:
-            lower = self._indexes[-1] if self._indexes else None
-            self._suffixes = link_suffixes(keys, self._suffixes, lower, self._threads)
-            if self._suffixes.min(initial=0) == ABSENT:
-                self.quirks.add(Quirk.MISSING_SUFFIX)
-        if len(self._levels) < self._top:
-            self._indexes.append(RowIndex(keys, self._vocabulary.size, self._threads))
-
-    def _append(self, keys: Array, values: Array) -> None:
-        is_top = len(self._levels) + 1 == self._top
-        log10s, backoffs = (
-            np.empty(len(keys), np.float32),
-            np.empty(0 if is_top else len(keys), np.float32),
-        )
-
-        def split(rows: slice) -> bool:
-            log10s[rows] = values[rows, 0]
-            if not is_top:
-                backoffs[rows] = values[rows, 1]
-            return is_top and bool(values[rows, 1].any())
-
-        if any(run_all(split, slices(len(keys)), self._threads)):
-            self.quirks.add(Quirk.TOP_BACKOFF)
-            notice(f"{self._name}: back-off weights on the top order have no use, and are ignored")
-        self._levels.append(Level(keys, log10s, None if is_top else backoffs))
-
-    @property
-    def _is_complete(self) -> bool:
-        return not self.quirks & {Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX}
+    def add_order(self, pieces: Iterable[Placed]) -> None:
+        dealt = []
+        for piece in pieces:
+            dealt.append(piece.dealt)
+            if piece.hashes is not None:
+                self._scan.add(piece.hashes, self._is_top)
+            if piece.has_top_backoffs:
+                self.quirks.add(Quirk.TOP_BACKOFF)
+        self._scan.next_order()
+        self._append(*self._sorted(dealt))
 
     def finish(self) -> Listing:
-        self._indexes.clear()
-        if self._is_complete:
-            return Listing(self._levels)
-        return complete(self._levels, self._orphans, self._threads)
+        if Quirk.TOP_BACKOFF in self.quirks:
+            notice(f"{self._name}: back-off weights on the top order have no use, and are ignored")
+        if not self._orphans and not self._scan.met_all:
+            links = link_all_suffixes(self._keys, self._threads)
+            if any(suffixes.min(initial=0) == ABSENT for suffixes in links):
+                self.quirks.add(Quirk.MISSING_SUFFIX)
+        if self.quirks & {Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX}:
+            return complete(self._levels, self._orphans, self._threads)
+        return Listing(self._levels)
+
+    @property
+    def _is_top(self) -> bool:
+        """Of the order being added."""
+        return len(self._levels) + 1 == len(self._sizes)
+
+    @property
+    def _keys(self) -> list[Array]:
+        return [level.keys for level in self._levels]
+
+    def _append(self, keys: Array, values: Array) -> None:
+        self._levels.append(Level(keys, values[0], None if self._is_top else values[1]))
+        if len(self._levels) < len(self._sizes):
+            self._sorter = RowSorter(self._keys, self._sizes[len(self._levels)])
+
+    def _sorted(self, dealt: list[Dealt]) -> tuple[Array, Array]:
+        size = sum(len(piece.cells) for piece in dealt)
+        keys, values = np.empty(size, np.int64), np.empty((2 - self._is_top, size), np.float32)
+
+        def store(bucket: Bucket) -> Array:
+            if len(twice := bucket.keys[1:][bucket.keys[1:] == bucket.keys[:-1]]):
+                raise self._listed_twice(spell_out(self._keys, twice[:1])[:, 0])
+            rows = slice(bucket.first_row, bucket.first_row + len(bucket.keys))
+            keys[rows], values[:, rows] = bucket.keys, bucket.values.view(np.float32)
+            keys[rows.stop :][: bucket.orphans.shape[1]] = ABSENT
+            return bucket.orphans
+
+        orphans = [own for own in self._sorter.map(store, dealt, self._threads) if own.size]
+        if not orphans:
+            return keys, values
+        self._add_orphans(np.hstack(orphans))
+        return keys[keys != ABSENT], values.compress(keys != ABSENT, axis=1)
+
+    def _add_orphans(self, columns: Array) -> None:
+        words, values = np.split(columns, [len(self._levels) + 1])
+        distinct, times = np.unique(words, axis=1, return_counts=True)
+        if times.max() > 1:
+            raise self._listed_twice(distinct[:, times.argmax()])
+        log10s, backoffs = values[[0, -1]].view(np.float32)  # the top order's back-offs go unused
+        self._orphans.append(Orphans(words, log10s, backoffs))
+        self.quirks.add(Quirk.MISSING_PREFIX)
+
+    def _listed_twice(self, words: Array) -> SmoothgramError:
+        return listed_twice(self._name, self._vocabulary, words.tolist())

@@ -86,7 +86,7 @@ def _read_counts(fields: Spans, line_ends: Array, lengths: Array, counts: Array)
             start, end = signed(fields.starts[field]), signed(fields.ends[field])
             count, stop = read_integer(fields.text, start, end)
             if stop < end:  # scripts write 3.0, or 3e+06
-                value = read_decimal(fields.text, start, end)
+                value = read_decimal(fields.text[start:end])
                 count = int(value) if 0 <= value < MAX_TOTAL else -1
                 count = count if count == value else -1
             counts[line] = count if lengths[line] else -1

@@ -5,21 +5,26 @@ import numpy as np
 from smoothgram.backoff.logarithm import DECIMALS
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import (
+    choose,
     leading_zeros,
     load64,
     multiply_low,
     shift_right,
+    stack_array,
     store64,
-    trailing_zeros,
 )
 from smoothgram.runtime.jit import inline, kernel
+from smoothgram.text.splitting import Spans
 
 MAX_NUMBER_BYTES = 32  # that writing one number can touch
 
 _ZERO, _MINUS, _PLUS, _POINT, _EXPONENT = b"0-+.e"
 _LOWER_CASE = 0x20
 _ZEROS = 0x3030303030303030
-_POWERS = 10.0 ** np.arange(9)
+_ZERO_POINT_ZEROS = int.from_bytes(b"0.000000", "little")
+_NIBBLES, _PAST_NINE = 0x0F0F0F0F0F0F0F0F, 0x0606060606060606
+_BATCH = 256
+_MOST_DIGITS = 64
 _INFINITY = np.frombuffer(b"infinity", np.uint8)
 _SCALE = 10.0**DECIMALS
 
@@ -63,21 +68,11 @@ def write_decimal(value: float, out: Array, at: int) -> int:
 
 
 @inline
-def _read_digits(text: Array, at: int) -> tuple[int, int]:
-    """The value and the number of the digits at `at`, up to eight of them."""
-    if at + 8 <= len(text):
-        eight = load64(text, at)
-    else:
-        eight = 0
-        for offset in range(len(text) - at):
-            eight |= signed(text[at + offset]) << 8 * offset
-    digits = eight ^ _ZEROS
-    others = (digits | (digits & 0x0F0F0F0F0F0F0F0F) + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F
-    count = trailing_zeros(others) >> 3
-    digits = digits << 32 - 4 * count << 32 - 4 * count
+def _value_of(digits: int) -> int:
+    """The inverse of `_eight_digits`."""
     digits = shift_right(multiply_low(digits, 2561), 8) & 0x00FF00FF00FF00FF
     digits = shift_right(multiply_low(digits, 6553601), 16) & 0x0000FFFF0000FFFF
-    return shift_right(multiply_low(digits, 42949672960001), 32), count
+    return shift_right(multiply_low(digits, 42949672960001), 32)
 
 
 @inline
@@ -89,28 +84,68 @@ def read_integer(text: Array, at: int, end: int) -> tuple[int, int]:
     return value, at
 
 
+@kernel
+def read_decimals(fields: Spans, which: Array, numbers: Array) -> None:
+    """`read_decimal` for some fields. Those of the usual shape go through vector registers."""
+    lows, highs = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
+    lengths, text = stack_array(_BATCH, np.int64), fields.text
+    for first in range(0, len(which), _BATCH):
+        own, found = which[first : first + _BATCH], numbers[first:]
+        for at in range(len(own)):
+            start, lengths[at] = signed(fields.starts[own[at]]), 0
+            if start + 16 <= len(text):
+                lows[at], highs[at] = load64(text, start), load64(text, start + 8)
+                lengths[at] = signed(fields.ends[own[at]]) - start
+        unusual = 0
+        for at in range(len(own)):
+            found[at] = _usual_decimal(lows[at], highs[at], lengths[at])
+            unusual += np.isnan(found[at])
+        for at in range(len(own) if unusual else 0):
+            if np.isnan(found[at]):
+                found[at] = read_decimal(text[fields.starts[own[at]] : fields.ends[own[at]]])
+
+
 @inline
-def read_decimal(text: Array, start: int, end: int) -> float:
-    """The number that `text[start:end]` spells, or NaN. White space must follow it."""
-    sign = -1.0 if text[unsigned(start)] == _MINUS else 1.0
-    first = start + ((sign < 0) | (text[unsigned(start)] == _PLUS))
-    whole, at = read_integer(text, first, end)
-    value, scale, digits = np.float64(whole), 1.0, at - first
-    if text[unsigned(at)] == _POINT:
-        # Two reads with no branch take most numbers.
-        more, count = _read_digits(text, at + 1)
-        rest, rest_count = _read_digits(text, at + 1 + count)
-        value = (value * _POWERS[unsigned(count)] + more) * _POWERS[unsigned(rest_count)] + rest
-        scale = _POWERS[unsigned(count)] * _POWERS[unsigned(rest_count)]
-        at, digits, count = at + 1 + count + rest_count, digits + count + rest_count, rest_count
-        while count == 8 and at < end:
-            more, count = _read_digits(text, at)
-            if digits < 64:
-                value, scale = value * _POWERS[count] + more, scale * _POWERS[count]
-            at, digits = at + count, digits + count
-    if at == end and digits:
-        return sign * value / scale
-    return sign * _read_ending(text[at:end], value / scale, digits > 0, at == first)
+def _usual_decimal(low: int, high: int, length: int) -> float:
+    """Of up to 16 bytes: perhaps a minus, one digit, then perhaps a point and decimals. Or NaN."""
+    is_negative = low & 0xFF == _MINUS
+    low = choose(is_negative, shift_right(low, 8) | high << 56, low) ^ _ZERO_POINT_ZEROS
+    high = choose(is_negative, shift_right(high, 8), high) ^ _ZEROS
+    size = length - is_negative
+    low, high = _first_bytes(low, size), _first_bytes(high, size - 8)
+    carries = (low & _NIBBLES) + _PAST_NINE | (high & _NIBBLES) + _PAST_NINE
+    others = (low | high | carries) & ~_NIBBLES | low & 0xFF00
+    whole = low & 0xFF  # it moves to where the point was
+    digits = _value_of(low ^ whole | whole << 8) * 100_000_000 + _value_of(high)
+    value = digits / choose(is_negative, -1e14, 1e14)
+    return choose((others == 0) & (size > 0) & (length <= 16), value, np.nan)
+
+
+@inline
+def _first_bytes(eight: int, count: int) -> int:
+    half = 4 * max(0, min(count, 8))  # a shift by all 64 bits is undefined
+    return eight & ~(-1 << half << half)
+
+
+@kernel
+def read_decimal(number: Array) -> float:
+    """The number that some bytes spell, or NaN."""
+    first = at = signed((number[0] == _MINUS) | (number[0] == _PLUS))
+    value, scale, digits, has_point = 0.0, 1.0, 0, False
+    while at < len(number):
+        if _ZERO <= number[at] <= _ZERO + 9:
+            if digits < _MOST_DIGITS or not has_point:
+                value, scale = 10 * value + (number[at] - _ZERO), scale * (10 if has_point else 1)
+            digits += 1
+        elif number[at] == _POINT and not has_point:
+            has_point = True
+        else:
+            break
+        at += 1
+    value /= scale
+    if at < len(number) or not digits:
+        value = _read_ending(number[at:], value, digits > 0, at == first)
+    return -value if number[0] == _MINUS else value
 
 
 @kernel

@@ -70,7 +70,7 @@ def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
         return index | {
             name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")
         }
-    packer = packer_for(table.listed(threads), threads)
+    packer = packer_for(table.hand_over(threads), threads)
     assembly = Assembly(packer.slots)
 
     def wraps() -> Iterator[Array]:

@@ -10,7 +10,6 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import (
     choose,
-    multiply_high,
     multiply_low,
     prefetch,
     shift_right,
@@ -22,6 +21,7 @@ from smoothgram.runtime.threads import run_all, slices
 ABSENT = -1
 
 _BATCH = 128
+_WINDOW = 4  # slots that are compared at once
 _ODD = 0x2545F4914F6CDD1D
 _LONGEST_PROBE = 1 << 11  # so many spare slots follow each part, and probing never wraps
 
@@ -33,8 +33,8 @@ class _Slots(NamedTuple):
     """
 
     slots: Array
-    parts: int  # each is filled by one thread
-    homes: int  # in each part
+    homes: int
+    part_bits: int  # of the homes in a part, which one thread fills
     word_bits: int
     row_bits: int
     stride: int  # 2^64 over the number of values that those other bits take
@@ -43,24 +43,29 @@ class _Slots(NamedTuple):
 class RowIndex:
     """A hash table over one order's keys. It serves building and editing, and is not stored."""
 
-    def __init__(self, keys: Array, words: int, threads: int) -> None:
-        """Words that are looked for must be below `words`."""
+    def __init__(self, keys: Array, words: int, threads: int, first_row: int = 0) -> None:
+        """Words that are looked for must be below `words`. `keys` may start at any row."""
+        self._first_row = first_row
         self._contexts = int(keys[-1] >> 32) + 1 if len(keys) else 0
         word_bits, row_bits = words.bit_length(), len(keys).bit_length() + 1
         unstored_bits = max(0, self._contexts.bit_length() + word_bits + row_bits - 64)
-        parts = threads if len(keys) > 1 << 18 else 1
-        homes = max(2 * len(keys), _LONGEST_PROBE << unstored_bits) // parts + 1
-        slots = np.zeros(parts * (homes + _LONGEST_PROBE), np.int64)
+        homes = min(max(2 * len(keys), _LONGEST_PROBE << unstored_bits), 1 << 32)
+        part_bits = (homes // threads if len(keys) > 1 << 18 else homes).bit_length()
+        parts = slices(
+            homes + ((homes >> part_bits) + 1) * _LONGEST_PROBE, (1 << part_bits) + _LONGEST_PROBE
+        )
         stride = -(1 << 64 - unstored_bits) if unstored_bits else 0
-        self._table = _Slots(slots, parts, homes, word_bits, row_bits, stride)
-        if any(run_all(lambda part: _fill(keys, self._table, part), range(parts), threads)):
+        slots = np.zeros(parts[-1].stop, np.int64)
+        self._table = _Slots(slots, homes, part_bits, word_bits, row_bits, stride)
+        if any(run_all(lambda own: _fill(keys, self._table, own.start, own.stop), parts, threads)):
             raise SmoothgramError("a thousand of these n-grams were made to share one hash")
 
     def find(self, prefixes: Array, words: Array) -> Array:
         """The int32 row of each prefix and word, or ABSENT. A prefix may be ABSENT too."""
         rows = np.empty(len(words), np.int32)
         prefixes = np.ascontiguousarray(prefixes, np.int32).view(np.uint32)
-        _find(self._table, self._contexts, prefixes, np.ascontiguousarray(words, np.uint32), rows)
+        words = np.ascontiguousarray(words, np.uint32)
+        _find(self._table, self._contexts, self._first_row, prefixes, words, rows)
         return rows
 
 
@@ -100,60 +105,72 @@ def link_all_suffixes(keys_by_order: Sequence[Array], threads: int) -> list[Arra
 
 
 @inline
-def _locate(table: _Slots, prefix: int, word: int) -> tuple[int, int, int]:
-    """The key's part, its home slot, and what a slot that holds it has above the row."""
+def _locate(table: _Slots, prefix: int, word: int) -> tuple[int, int]:
+    """The key's home slot, and what a slot that holds it has above the row."""
     packed = prefix << table.word_bits | word
     stored = packed << table.row_bits
-    mixed = multiply_low(multiply_low(stored, _ODD) ^ multiply_high(stored, _ODD), _ODD)
+    mixed = multiply_low(stored ^ shift_right(stored, 32), _ODD)
+    mixed = multiply_low(mixed ^ shift_right(mixed, 32), _ODD)
     moved = multiply_low(shift_right(packed, 64 - table.row_bits), table.stride)
-    mixed = signed(unsigned(mixed) + unsigned(moved))
-    part = multiply_high(mixed, table.parts)
-    home = multiply_high(multiply_low(mixed, table.parts), table.homes)
-    return part, part * (table.homes + _LONGEST_PROBE) + home, stored
+    share = shift_right(signed(unsigned(mixed) + unsigned(moved)), 32)
+    home = shift_right(multiply_low(share, table.homes), 32)
+    return home + (home >> table.part_bits) * _LONGEST_PROBE, stored
 
 
 @kernel
-def _fill(keys: Array, table: _Slots, own_part: int) -> bool:
-    """Enter the keys of one part. Returns whether a probe grew too long."""
+def _fill(keys: Array, table: _Slots, begin: int, end: int) -> bool:
+    """Enter the keys whose homes are in a range of slots. Returns whether a probe grew too long."""
     entries, homes = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
     for first in range(0, len(keys), _BATCH):
-        count = 0
-        for row in range(first, min(first + _BATCH, len(keys))):
-            key = keys[unsigned(row)]
-            part, homes[count], stored = _locate(table, key >> 32, key & WORD_MASK)
-            entries[count] = stored | row + 1
-            prefetch(table.slots, choose(part == own_part, homes[count], 0))
-            count += part == own_part
+        own, count = keys[first : first + _BATCH], 0
+        for at in range(len(own)):
+            homes[at], stored = _locate(table, own[at] >> 32, own[at] & WORD_MASK)
+            entries[at] = stored | first + at + 1
+        for at in range(len(own)):
+            home, is_own = homes[at], unsigned(homes[at] - begin) < unsigned(end - begin)
+            homes[unsigned(count)], entries[unsigned(count)] = home, entries[at]
+            prefetch(table.slots, choose(is_own, home, begin))
+            count += is_own
         for at in range(count):
             slot = homes[at] + (table.slots[unsigned(homes[at])] != 0)
             while table.slots[unsigned(slot)] != 0:
                 slot += 1
-            if slot - homes[at] >= _LONGEST_PROBE // 2:
-                return True
+                if slot - homes[at] >= _LONGEST_PROBE // 2:
+                    return True
             table.slots[unsigned(slot)] = entries[at]
     return False
 
 
 @kernel
-def _find(table: _Slots, contexts: int, prefixes: Array, words: Array, rows: Array) -> None:
+def _find(
+    table: _Slots, contexts: int, first_row: int, prefixes: Array, words: Array, rows: Array
+) -> None:
     wanted, homes = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
-    row_mask = (1 << table.row_bits) - 1
     for first in range(0, len(rows), _BATCH):
         own_prefixes, own_words, found = prefixes[first:], words[first:], rows[first:]
         count = min(_BATCH, len(found))
         for at in range(count):
-            _, homes[at], wanted[at] = _locate(
-                table, signed(own_prefixes[at]), signed(own_words[at])
-            )
-            prefetch(table.slots, homes[at])
-            prefetch(table.slots, homes[at] + 2)
+            homes[at], wanted[at] = _locate(table, signed(own_prefixes[at]), signed(own_words[at]))
         for at in range(count):
-            slot = homes[at]
-            for _ in range(2):  # most searches end within these steps, which have no branch
-                entry = table.slots[unsigned(slot)]
-                slot += (entry & ~row_mask != wanted[at]) & (entry != 0)
-            entry = table.slots[unsigned(slot)]
-            while (entry & ~row_mask != wanted[at]) & (entry != 0):
-                slot += 1
-                entry = table.slots[unsigned(slot)]
-            found[at] = choose(own_prefixes[at] < contexts, (entry & row_mask) - 1, ABSENT)
+            prefetch(table.slots, homes[at])
+            prefetch(table.slots, homes[at] + _WINDOW - 1)
+        for at in range(count):
+            wanted[at] = _row_from(table, homes[at], wanted[at])
+        for at in range(count):
+            is_found = (own_prefixes[at] < contexts) & (wanted[at] != ABSENT)
+            found[at] = choose(is_found, first_row + wanted[at], ABSENT)
+
+
+@inline
+def _row_from(table: _Slots, slot: int, stored: int) -> int:
+    """Less `stored + 1`, the right slot leaves its row, and any other a larger number."""
+    beyond, offset = unsigned((1 << table.row_bits) - 1), unsigned(stored + 1)
+    while True:
+        least = beyond
+        for step in range(_WINDOW):
+            least = min(least, unsigned(table.slots[unsigned(slot + step)]) - offset)
+        if least < beyond:
+            return signed(least)
+        slot += _WINDOW
+        if table.slots[unsigned(slot - 1)] == 0:
+            return ABSENT

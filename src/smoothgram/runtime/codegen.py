@@ -34,10 +34,11 @@ def array_over(context: Any, builder: Any, kind: Any, address: Any, shape: list[
 
 
 def _wide_pointer(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
-    """A pointer to a `kind` at offset `values[1]` of the byte array `values[0]`."""
+    """A pointer to a `kind` at index `values[1]` of the array `values[0]`."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     if context.enable_boundscheck:
-        last = builder.add(values[1], INT64(context.get_abi_sizeof(kind) - 1))
+        items = 8 * context.get_abi_sizeof(kind) // signature.args[0].dtype.bitwidth
+        last = builder.add(values[1], INT64(items - 1))
         for offset in (values[1], last):
             cgutils.do_boundscheck(context, builder, offset, array.nitems)
     return builder.bitcast(builder.gep(array.data, [values[1]]), kind.as_pointer())
@@ -87,6 +88,17 @@ def mask_between(typing: Any, array: Any, offset: Any, low: Any, high: Any) -> T
         return builder.bitcast(builder.icmp_unsigned("<=", above_low, width), INT64)
 
     return types.int64(array, types.int64, types.uint8, types.uint8), emit
+
+
+def store_widened(typing: Any, array: Any, index: Any, eight: Any, base: Any) -> Typed:
+    vector = ir.VectorType(INT32, 8)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        widened = builder.zext(builder.bitcast(values[2], ir.VectorType(INT8, 8)), vector)
+        sums = builder.add(widened, _repeated(builder, values[3], vector))
+        builder.store(sums, _wide_pointer(context, builder, signature, values, vector), align=4)
+
+    return types.none(array, types.int64, types.int64, types.uint32), emit
 
 
 def trailing_zeros(typing: Any, value: Any) -> Typed:

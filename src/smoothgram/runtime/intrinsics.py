@@ -31,6 +31,11 @@ def mask_between(array: Array, offset: int, low: int, high: int) -> int:
 
 
 @intrinsic
+def store_widened(array: Array, index: int, eight: int, base: int) -> None:
+    """Set eight elements of a uint32 array to `base` plus each byte of `eight`, lowest first."""
+
+
+@intrinsic
 def trailing_zeros(value: int) -> int:
     """64 for zero."""
 

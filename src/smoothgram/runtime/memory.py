@@ -1,5 +1,6 @@
 """How much memory there is, and arrays that live in a file so as not to use it."""
 
+import math
 import mmap
 import re
 import sys
@@ -18,6 +19,7 @@ from smoothgram.runtime.files import FileName
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B?", re.IGNORECASE)
 _HUGE_PAGE = 1 << 21
+_SLAB_BYTES = 1 << 25
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -51,6 +53,27 @@ def available_memory() -> int:
         if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
             limits.append(most - own.vms)
     return min(limits)
+
+
+class Slabs:
+    """Hands out many small arrays from a few large ones. A slab goes when its last array does.
+
+    Unlike the heap, slabs get huge pages, and return to the system.
+    """
+
+    def __init__(self) -> None:
+        self._rest, self._given, self._lock = np.empty(0, np.uint8), 0, threading.Lock()
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        with self._lock:
+            self._given += size
+            if self._given < _HUGE_PAGE:
+                return np.empty(shape, dtype)
+            if size > len(self._rest):
+                self._rest = np.empty(max(size, _SLAB_BYTES), np.uint8)
+            own, self._rest = self._rest[:size], self._rest[size + -size % 64 :]
+        return own.view(dtype).reshape(shape)
 
 
 class Spool:

@@ -31,10 +31,12 @@ _WORDS, _BYTES = 0, 1
 class WordCollector:
     """Ids go by arrival, so they differ between runs; `vocabulary.arrange` gives final ones."""
 
-    def __init__(self, unknown: str = DEFAULT_UNKNOWN, also_unknown: Sequence[str] = ()) -> None:
+    def __init__(
+        self, unknown: str = DEFAULT_UNKNOWN, also_unknown: Sequence[str] = (), expected: int = 0
+    ) -> None:
         self._lock = threading.Lock()
-        self._room = 1 << 14
-        self._index = _index_for(self._room)
+        self._room = max(1 << 14, SPECIAL_WORDS + expected)
+        self._index = _index_for(self._room, is_sparse=not expected)
         self._spellings = np.frombuffer(f"{unknown}\n<s>\n</s>\n".encode(), np.uint8).copy()
         self._used = np.array([SPECIAL_WORDS, len(self._spellings)], np.int64)
         fixed = dict.fromkeys([unknown, *also_unknown], UNKNOWN)
@@ -89,9 +91,9 @@ class WordCollector:
             raise SmoothgramError("thousands of this text's words were made to share one hash")
 
 
-def _index_for(room: int) -> WordIndex:
+def _index_for(room: int, is_sparse: bool = True) -> WordIndex:
     """A sparse index is faster, as long as its size is no burden."""
-    return word_index.empty_index(room + min(room, 1 << 20), grows=True)
+    return word_index.empty_index(room + is_sparse * min(room, 1 << 20), grows=True)
 
 
 @kernel

@@ -134,7 +134,7 @@ def _utf8_runs(stream: IO[bytes], encoding: str, head: bytes) -> Iterator[bytes]
     if is_utf8:
         while data := head + stream.read(BLOCK_BYTES):
             head = b""
-            yield data + stream.readline(MAX_LINE_BYTES)
+            yield b"".join([data, stream.readline(MAX_LINE_BYTES)])  # unlike +, it frees the GIL
         return
     decoder = codecs.getincrementaldecoder(encoding)("smoothgram-mark")
     unfinished: list[bytes] = []

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import count_ones, mask_between, stack_array, trailing_zeros
+from smoothgram.runtime.arrays import Array, unsigned
+from smoothgram.runtime.intrinsics import count_ones, mask_between, stack_array, store_widened
 from smoothgram.runtime.jit import inline, kernel
 
 SPAN_SLACK = 8  # entries past the last span that `find_spans` may scribble on
@@ -14,6 +14,14 @@ SPAN_SLACK = 8  # entries past the last span that `find_spans` may scribble on
 SPLIT_AT_ALL = 0xFFFF
 KEEP_VT_AND_FF = 0x0B0C
 KEEP_NUL = 0x0000
+
+# For each value of a byte, the places of its set bits, one a byte.
+_BIT_OFFSETS = (
+    np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable")
+    .astype(np.uint8)
+    .view(np.int64)
+    .reshape(-1)
+)
 
 
 class Spans(NamedTuple):
@@ -66,13 +74,11 @@ def _count_spans(text: Array, separators: int) -> int:
 
 @inline
 def _append_bit_offsets(mask: int, base: int, offsets: Array, count: int) -> int:
-    end = count + count_ones(mask)
-    while count < end:  # eight at a time, so that the branch is easier to predict
-        for step in range(SPAN_SLACK):
-            offsets[unsigned(count + step)] = base + trailing_zeros(mask)
-            mask &= signed(unsigned(mask) - unsigned(1))
-        count += SPAN_SLACK
-    return end
+    for bit in range(0, 64, 8):
+        byte = mask >> bit & 0xFF
+        store_widened(offsets, count, _BIT_OFFSETS[unsigned(byte)], base + bit)
+        count += count_ones(byte)
+    return count
 
 
 @kernel

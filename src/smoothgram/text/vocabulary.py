@@ -197,7 +197,10 @@ def as_lines(words: Spans, which: Array) -> Array:
 
 def _from_ordered(words: Spans, order: Array) -> Vocabulary:
     spellings = as_lines(words, order)
-    return Vocabulary(frozen(spellings), index_of(line_spans(spellings)), len(order))
+    lengths = (words.ends - words.starts)[order]
+    ends = np.cumsum(lengths + 1, dtype=np.uint32) - 1
+    index = index_of(Spans(spellings, ends - lengths, ends))
+    return Vocabulary(frozen(spellings), index, len(order))
 
 
 def index_of(words: Spans) -> WordIndex:

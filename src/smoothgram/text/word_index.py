@@ -10,6 +10,7 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import (
+    choose,
     load64,
     multiply_high,
     multiply_low,
@@ -54,14 +55,9 @@ class WordIndex(NamedTuple):
                 lows[at], highs[at] = word_key(spans.text, starts[at], ends[at])
                 homes[at] = home_slot(self, lows[at], highs[at])
                 prefetch(self.slots, homes[at])
-                prefetch(self.slots, homes[at] + 3)
+                prefetch(self.slots, homes[at] + 5)
             for at in range(count):
-                slot = homes[at]  # a step with no branch settles most collisions
-                is_other = (self.slots[unsigned(slot)] != lows[at]) & (
-                    self.slots[unsigned(slot + 1)] != 0
-                )
-                slot += 2 * (is_other & (slot + 2 < len(self.slots)))
-                found[at] = probe(self.slots, slot, lows[at], highs[at])[1]
+                found[at] = _id_near(self.slots, homes[at], lows[at], highs[at])
 
 
 def empty_index(words: int, grows: bool = False) -> WordIndex:
@@ -137,6 +133,18 @@ def probe(slots: Array, slot: int, low: int, high: int) -> tuple[int, int]:
             break
         slot = slot + 2 if slot + 2 < len(slots) else 0
     return slot, MISSING
+
+
+@inline
+def _id_near(slots: Array, home: int, low: int, high: int) -> int:
+    """Most words are in one of three slots, which are told apart with no branch."""
+    if home + 6 <= len(slots):
+        slot = choose(slots[unsigned(home + 2)] == low, home + 2, home)
+        slot = choose(slots[unsigned(home + 4)] == low, home + 4, slot)
+        tail = slots[unsigned(slot + 1)]
+        if (slots[unsigned(slot)] == low) & (tail & 0xFFFFFFFF == high):
+            return shift_right(tail, 32)
+    return probe(slots, home, low, high)[1]
 
 
 @inline

@@ -158,13 +158,13 @@ class ReverseTrie(NamedTuple):
                     vocabulary.listed_mask()[:, None], values[self.their_ids], [-np.inf, 0]
                 )
                 builder = ListingBuilder(
-                    vocabulary, unigrams.astype(np.float32), "the trie", len(rows), threads
+                    vocabulary, unigrams.T.astype(np.float32, order="C"), "the trie", rows, threads
                 )
             else:
 
                 def place(run: slice, keys: Array = keys, values: Array = values) -> Placed:
                     words = spell_out(reversed_keys, keys[run])[::-1]
-                    return builder.place(ours.take(words), values[run])  # noqa: B023
+                    return builder.place(ours.take(words), values[run].T)  # noqa: B023
 
                 builder.add_order(run_all(place, slices(len(keys), 1 << 15), threads))
             reversed_keys.append(keys)
