@@ -7,6 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
+import plain
 import psutil
 import pytest
 from at_scale import as_text, disk_that_fills, force_shards, sentences, watching_stages
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.training import budget
-from smoothgram.training.shards import dealing
+from smoothgram.training.shards import dealing, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
 SMOOTHERS = [
@@ -119,6 +120,34 @@ def test_several_files(same, write, boundaries):
 def test_more_shards_than_one_pass_deals_out(same, monkeypatch):
     monkeypatch.setattr(dealing, "_FAN_OUT", 2)
     same(windows=40)
+
+
+@pytest.mark.parametrize("fan_in", [2, 3, 16])
+@pytest.mark.parametrize("options", [{"order": 5}, {"prune": "1,1,2"}, {"prune": "0,999"}], ids=str)
+def test_more_shards_than_one_pass_merges(same, monkeypatch, fan_in, options):
+    monkeypatch.setattr(budget._Budget, "fan_in", lambda *_: fan_in)
+    same(windows=60, **options)
+
+
+def test_the_merge_opens_files_in_step_with_the_text(temp, monkeypatch):
+    """Four times the text has four times the shards, and one pass would read each more often."""
+    opened = []
+    for name in ("read", "read_into", "append"):
+        use = getattr(workspace, name)
+        monkeypatch.setattr(workspace, name, lambda *own, use=use: opened.append(1) or use(*own))
+    merge = sharded.merge
+    monkeypatch.setattr(sharded, "merge", lambda *own: opened.clear() or merge(*own))
+
+    def growth(fan_in):
+        monkeypatch.setattr(budget._Budget, "fan_in", lambda *_: fan_in)
+        opens_an_ngram = []
+        for lines in (1000, 4000):
+            text = plain.random_lines(0, lines, words=2000)
+            ngrams = sum(in_shards(text, temp, 400, order=3).ngrams[1:])
+            opens_an_ngram.append(len(opened) / ngrams)
+        return opens_an_ngram[1] / opens_an_ngram[0]
+
+    assert growth(fan_in=4) < 1.5 < 2 < growth(fan_in=10**6)
 
 
 @pytest.mark.parametrize("smoothing", SMOOTHERS)

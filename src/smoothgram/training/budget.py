@@ -32,7 +32,8 @@ _ALWAYS_FITS = 1 << 18  # tokens for which the machine need not be asked
 _LEARNED_IN_MEMORY = 900 * MEGABYTE  # the examples, which shards keep in files
 _BYTES_A_THREAD = 250 * MEGABYTE  # of the limit
 _BYTES_A_TOKEN = 32  # while counting in memory
-_BYTES_A_MERGED_ROW = 200  # for each thread, which has a few runs in hand
+_BYTES_A_MERGED_SHARD = 50 << 10  # for each thread, which has a few reads of it in hand
+_LEAST_FAN_IN = 64
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,9 @@ class _Budget:
         windows = self.bytes_a_thread(threads) // ((order + 1) * self._appetite.row)
         return min(max(windows, FEWEST_WINDOWS), MOST_WINDOWS)
 
+    def fan_in(self, threads: int) -> int:
+        return max(self.bytes_a_thread(threads) // _BYTES_A_MERGED_SHARD, _LEAST_FAN_IN)
+
 
 @contextmanager
 def counted_within(
@@ -168,8 +172,8 @@ def counted_within(
             file = token_file.spill(text, _draining(early, pieces), reader, folder.parent)
             del text
             windows = budget.windows_a_shard(order, threads)
-            merged = budget.bytes_a_thread(threads) // _BYTES_A_MERGED_ROW
-            job = tree.Job(folder, order, file.vocabulary.size, windows, merged, appetite.bursts)
+            fan_in = budget.fan_in(threads)
+            job = tree.Job(folder, order, file.vocabulary.size, windows, fan_in, appetite.bursts)
             yield sharded.Sharded(job, workers, file, reader.recipe, reader.history)
 
 

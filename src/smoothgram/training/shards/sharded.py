@@ -190,6 +190,5 @@ class Sharded:
                 for order, output in enumerate(own, self._nodes[at].first_order):
                     outputs[order - 1][at] = output
                 advance(1)
-        size = self._job.merge_size(len(nodes))
-        columns = merge(root, outputs[1:], self.spool_folder, size, self._workers.threads)
+        columns = merge(self._job, root, outputs[1:], self.spool_folder, self._workers.threads)
         return Table(root.vocabulary, columns, root.fallback)

@@ -21,7 +21,7 @@ class Job(NamedTuple):
     order: int
     words: int  # also the id of a gap
     most_windows: int  # in a shard
-    most_merged: int  # rows at a time
+    fan_in: int  # the most nodes that are merged at once
     bursts: bool
 
     @property
@@ -31,7 +31,7 @@ class Job(NamedTuple):
 
     def merge_size(self, nodes: int) -> int:
         """A run of the merge reads from every node's file, so it grows with their number."""
-        return max(self.run_size, min(self.most_merged, nodes * ROWS_A_READ))
+        return max(self.run_size, min(nodes, self.fan_in) * ROWS_A_READ)
 
     @property
     def width(self) -> int:
