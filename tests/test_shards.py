@@ -220,6 +220,14 @@ def test_refusals_come_before_the_work(run, corpus, options, message):
     assert stages == ["Reading"] * ("--valid" in options)  # which is the held-out text
 
 
+def test_any_method_that_is_tuned_by_candidates_needs_memory():
+    class Mine(smoothgram.Katz):
+        name = "mine"
+
+    with pytest.raises(SmoothgramError, match="--valid with mine works in memory only"):
+        smoothgram.train(TEXT, 3, Mine(), valid=VALID, memory="1G")
+
+
 def test_the_model_that_python_gets(temp):
     expected, model = smoothgram.train(TEXT, 3), in_shards(TEXT, temp, order=3)
     assert saved(model) == saved(expected)

@@ -24,14 +24,17 @@ from smoothgram.runtime.jit import kernel
 
 @dataclass(frozen=True)
 class Rows:
-    """Some whole contexts of one order, and the n-grams seen after them."""
+    """Some whole contexts of one order, and the n-grams seen after them.
+
+    Sum by context only through `total`: in tuning, a row stands for many, and has no word.
+    """
 
     order: int
     counts: Array  # of each n-gram, at least 1
     adjusted: Array  # Kneser-Ney's counts: see `OrderCounts`
-    keys: Array
-    contexts: slice
-    first_row: int = 0
+    keys: Array  # see `rows/keys.py`
+    contexts: slice  # the rows, one order down, that the keys' prefixes lie in
+    first_row: int = 0  # of these, in their order
     weights: Array | None = None  # in tuning, how many like n-grams each row stands for
 
     def total(self, values: Array) -> Array:
@@ -62,7 +65,7 @@ class Plan(NamedTuple):
     split: Callable[[Rows], Split]
     parameters: dict[str, Any] | None = None  # all that `split` depends on, for `info` and tuning
     warning: str | None = None  # what it could not do; the driver adds which orders
-    interpolated: bool = True
+    interpolated: bool = True  # or else back-off
 
 
 class Range(NamedTuple):
@@ -70,7 +73,7 @@ class Range(NamedTuple):
 
     start: list[float]
     bounds: list[tuple[float, float]]
-    build: Callable[[tuple[float, ...]], "Smoother"]
+    build: Callable[[tuple[float, ...]], "Smoother"]  # the method with these values
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,23 @@ class Smoother:
     fixed_fallback: ClassVar[bool] = False  # pass down to the base, not to the shorter context
 
     def plan(self, totals: Totals) -> Plan:
+        """The rule for the order that `totals` describe."""
         raise NotImplementedError
 
-    def tunable(self, plans: Sequence[Plan]) -> "Range | list[Smoother] | None":
-        """What held-out text may choose: a range, or a few candidates. Given values stay."""
+    def tunable(self, plans: Sequence[Plan]) -> Range | None:
+        """The parameters that held-out text may set, given the untuned plans. Given values stay."""
         return None
+
+    def candidates(self) -> list["Smoother"]:
+        """What held-out text may choose among, for a method that no `Range` suits.
+
+        Each is built as a whole model, so this works only in memory.
+        """
+        return []
 
     @property
     def needs_held_out(self) -> bool:
+        """Whether to tune even without `--valid`, on part of the training text."""
         return False
 
     def base_weights(self, counts: Array) -> Array:

@@ -1,7 +1,6 @@
 """Katz back-off (Katz 1987), with SRILM's rules for the cases where the formula fails."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,8 +45,8 @@ class Katz(Smoother):
             warning = "no Good-Turing discount fits the counts, so each context spares one count"
         return Plan(split, {"ratios": ratios} if ratios else None, warning, interpolated=False)
 
-    def tunable(self, plans: Sequence[Plan]) -> list[Smoother] | None:
-        return None if self.max_count else [Katz(count) for count in (3, 5, 7, 10, 15, 25)]
+    def candidates(self) -> list[Smoother]:
+        return [] if self.max_count else [Katz(count) for count in (3, 5, 7, 10, 15, 25)]
 
 
 def discount_ratios(frequencies: Counter[int], max_count: int) -> list[float]:

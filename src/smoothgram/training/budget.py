@@ -47,10 +47,9 @@ class Appetite:
     recounts: bool = False  # whether it needs the text again
 
 
-def appetite_of(smoother: Smoother, has_valid: bool) -> Appetite:
+def appetite_of(smoother: Smoother, is_tuned: bool) -> Appetite:
     if isinstance(smoother, Learned):
         return Appetite(row=140, word=300, fixed=150 * MEGABYTE, bursts=True, recounts=True)
-    is_tuned = has_valid or smoother.needs_held_out
     return Appetite(row=104, fixed=150 * MEGABYTE, recounts=True) if is_tuned else Appetite()
 
 

@@ -17,7 +17,6 @@ from smoothgram.runtime.threads import thread_count
 from smoothgram.runtime.workers import Cluster
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Smoother
-from smoothgram.smoothing.katz import Katz
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.method import Learned
 from smoothgram.smoothing.registry import smoother_from
@@ -72,10 +71,11 @@ def train(
     valid_blocks = None if valid is None else valid_text(valid, encoding)
     limits = Limits(None if memory is None else parse_size(memory), temp, cluster)
     sources = listed(counts)
+    is_tuned = valid is not None or smoother.needs_held_out
     in_memory_only = {
         "--size": size is not None,
         "--counts": bool(sources),
-        "--valid with katz": valid is not None and smoother == Katz(),
+        f"--valid with {smoother.name}": is_tuned and bool(smoother.candidates()),
     }
     needs_memory = next((name for name, is_given in in_memory_only.items() if is_given), None)
     if needs_memory and limits.are_given:
@@ -87,10 +87,8 @@ def train(
         bursts = isinstance(smoother, Learned) or size is not None
         counting = nullcontext(count_all(corpus, sources, order, options, threads, bursts))
     else:
-        order, appetite = (
-            DEFAULT_ORDER if order is None else order,
-            appetite_of(smoother, valid is not None),
-        )
+        order = DEFAULT_ORDER if order is None else order
+        appetite = appetite_of(smoother, is_tuned)
         counting = counted_within(limits, corpus, order, options, appetite, threads)
     with counting as counted:
         if size is not None and isinstance(counted, Counted):

@@ -25,15 +25,16 @@ def tune(
     counted: AnyCounts, smoother: Smoother, thresholds: Sequence[int], tokens: Array, threads: int
 ) -> Smoother | None:
     """The method with its free parameters set, or None if it has none."""
-    choice = smoother.tunable([smoother.plan(totals) for totals in counted.totals(threads)])
-    if choice is None:
+    free = smoother.tunable([smoother.plan(totals) for totals in counted.totals(threads)])
+    if free is None and not smoother.candidates():
         return None
-    tokens, kept_words = tokens[:MOST_TOKENS], keep_by_count(counted.unigrams, thresholds)[0]
+    tokens = tokens[:MOST_TOKENS]
+    kept_words = keep_by_count(counted.unigrams, thresholds)[0]
     if kept_words is not None:  # a pruned word is unknown to the model
         words = tokens & np.uint32(WORD_BITS)
         tokens = _respelled(tokens, np.where(kept_words[words], words, UNKNOWN))
-    if isinstance(choice, Range):
-        return _optimise(choice, counted.held_out(tokens, thresholds, threads))
+    if free is not None:
+        return _optimise(free, counted.held_out(tokens, thresholds, threads))
     if kept_words is not None:  # and the model numbers the others afresh
         tokens = _respelled(tokens, (np.cumsum(kept_words) - 1)[tokens & np.uint32(WORD_BITS)])
 
@@ -42,28 +43,28 @@ def tune(
         log10s, _ = Scorer(table, Recipe()).score_tokens(tokens)
         return -log10s[np.isfinite(log10s)].sum(dtype=float)
 
-    return min(choice, key=cost)
+    return min(smoother.candidates(), key=cost)
 
 
 def _respelled(tokens: Array, words: Array) -> Array:
     return tokens & ~np.uint32(WORD_BITS) | words.astype(np.uint32)
 
 
-def _optimise(choice: Range, held_out: HeldOut) -> Smoother:
+def _optimise(free: Range, held_out: HeldOut) -> Smoother:
     from scipy.optimize import minimize
 
-    low, high = np.array(choice.bounds).T
+    low, high = np.array(free.bounds).T
 
     def values(logs: Array) -> list[float]:
         return np.clip(np.exp(logs), low, high).tolist()
 
     with progress("Tuning", _MOST_STEPS) as advance:
         best = minimize(
-            lambda logs: _SCALE * held_out.nats_per_token(choice.build(tuple(values(logs)))),
-            np.log(np.clip(choice.start, low, high)),
+            lambda logs: _SCALE * held_out.nats_per_token(free.build(tuple(values(logs)))),
+            np.log(np.clip(free.start, low, high)),
             method="L-BFGS-B",
-            bounds=np.log(choice.bounds),
+            bounds=np.log(free.bounds),
             options={"maxiter": _MOST_STEPS, "ftol": 1e-7, "eps": 1e-6},
             callback=lambda logs: advance(1),
         )
-    return choice.build(tuple(float(f"{value:.{_DIGITS}g}") for value in values(best.x)))
+    return free.build(tuple(float(f"{value:.{_DIGITS}g}") for value in values(best.x)))
