@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 import smoothgram
 from smoothgram.cli.main import main
 from smoothgram.runtime import messages
+from smoothgram.smoothing import registry
 
 DATA = Path(__file__).parent / "data"
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -27,6 +28,8 @@ PEER_PROGRAMS = {
     "python": "venv/bin/python",  # has KenLM's module
 }
 COMMAND = [sys.executable, "-m", "smoothgram"]
+SMOOTHERS = list(registry.METHODS)
+NORMALISED = [name for name in SMOOTHERS if name != "stupid-backoff"]
 
 # No deadline, since any example may be the one that compiles a kernel.
 settings.register_profile(

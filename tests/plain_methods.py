@@ -194,6 +194,7 @@ class StupidBackoff(Method):
         return 0.4 * self.prob(word, context[1:])
 
 
+# By `--smoothing`. Those of plain.py, mle and kneser-ney, have tests of their own.
 METHODS = {
     "laplace": Laplace,
     "lidstone": Lidstone,

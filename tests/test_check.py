@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 import plain
 import pytest
-from conftest import DATA, PEER_PROGRAMS, PEERS
+from conftest import DATA, NORMALISED, PEER_PROGRAMS, PEERS
 from plain_editing import arpa_text, is_learned, passages
 from xopen import xopen
 
@@ -167,10 +167,7 @@ def test_nemo_takes_single_characters_from_line_one(model):
     assert "line 1" in reasons(smoothgram.train(LINES, 2, lowercase=True))
 
 
-@pytest.mark.parametrize(
-    "method",
-    ["mle", "laplace", "single-unk", "good-turing", "katz", "witten-bell", "jelinek-mercer"],
-)
+@pytest.mark.parametrize("method", NORMALISED)
 @pytest.mark.parametrize("options", [{}, {"boundaries": False}, {"max_vocab": 5, "vocab_size": 99}])
 def test_trained_models_have_no_faults(method, options):
     model = smoothgram.train(LINES, 3, method, **options)

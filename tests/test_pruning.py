@@ -5,6 +5,7 @@ import math
 import plain
 import plain_editing
 import pytest
+from conftest import NORMALISED
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_editing import arpa_text, as_plain, assert_same, assert_sound
@@ -13,16 +14,6 @@ import smoothgram
 from smoothgram import SmoothgramError
 
 LINES = plain.random_lines(3, 150)
-METHODS = [
-    "mle",
-    "laplace",
-    "single-unk",
-    "good-turing",
-    "katz",
-    "witten-bell",
-    "absolute",
-    "jelinek-mercer",
-]
 tiny_corpora = st.lists(
     st.lists(st.sampled_from("abcd"), min_size=1, max_size=6).map(" ".join), min_size=1, max_size=8
 )
@@ -83,8 +74,8 @@ def test_kenlm_gives_the_same_perplexity(model, size, peer, folder):
         assert float(summary.split()[3]) == pytest.approx(small.evaluate(text).perplexity, rel=1e-5)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_other_methods_shrink_and_gain_no_zeros(method):
+@pytest.mark.parametrize("method", NORMALISED)
+def test_each_method_shrinks_and_gains_no_zeros(method):
     whole, text = smoothgram.train(LINES, 3, method), [*LINES, *plain.random_lines(4, 50, 35)]
     possible = whole.score_batch(text) > -math.inf
     for small in (whole.prune(size=150), smoothgram.train(LINES, 3, method, size=150)):

@@ -6,26 +6,13 @@ from collections import Counter
 import numpy as np
 import plain
 import pytest
+from conftest import NORMALISED, SMOOTHERS
 from scipy.stats import chisquare
 
 import smoothgram
 from smoothgram import SmoothgramError
 
 LINES = plain.random_lines(2, 150, words=40)
-METHODS = [
-    "mle",
-    "laplace",
-    "lidstone",
-    "single-unk",
-    "good-turing",
-    "katz",
-    "witten-bell",
-    "absolute",
-    "jelinek-mercer",
-    "kneser-ney",
-    "stupid-backoff",
-    "learned",
-]
 CONTEXTS = ["", "<s>", "w0", "<s> w0", "w0 w1", "w39 w38", "owl", "w0 owl", "w2 w0 w0 w1", "w0 <s>"]
 
 
@@ -35,7 +22,7 @@ def model():
 
 
 @pytest.mark.parametrize("options", [{"order": 1}, {"order": 3}, {"order": 4, "boundaries": False}])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SMOOTHERS)
 def test_a_prediction_is_prob_for_every_word(method, options):
     model = smoothgram.train(LINES, smoothing=method, **options)
     for context in map(str.split, CONTEXTS):
@@ -43,7 +30,7 @@ def test_a_prediction_is_prob_for_every_word(method, options):
         expected = {word: model.prob(word, context) for word in model.vocabulary if word != "<s>"}
         assert dict(found) == pytest.approx(expected, rel=1e-5)
         assert list(found.values()) == sorted(found.values(), reverse=True)
-        assert method == "stupid-backoff" or sum(found.values()) == pytest.approx(1, abs=1e-5)
+        assert method not in NORMALISED or sum(found.values()) == pytest.approx(1, abs=1e-5)
 
 
 def test_a_prediction_by_hand(run, tiny_arpa):

@@ -11,6 +11,7 @@ import plain
 import psutil
 import pytest
 from at_scale import as_text, disk_that_fills, force_shards, sentences, watching_stages
+from conftest import NORMALISED, SMOOTHERS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,10 +21,6 @@ from smoothgram.training import budget
 from smoothgram.training.shards import dealing, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
-SMOOTHERS = [
-    "mle", "laplace", "lidstone", "single-unk", "good-turing", "katz", "witten-bell", "absolute",
-    "jelinek-mercer", "kneser-ney", "stupid-backoff",
-]  # fmt: skip
 STAGES = ["Reading", "Dealing", "Counting", "Smoothing", "Merging"]
 
 
@@ -280,7 +277,7 @@ def test_counts_past_32_bits(temp, monkeypatch):
     assert model.prob("a") == pytest.approx(16 / 48)
     assert model.prob("b", ["a"]) == pytest.approx(6 / 16)
     assert model.prob("b", ["<s>", "a"]) == pytest.approx(6 / 8)
-    for smoothing in SMOOTHERS[:-1]:
+    for smoothing in NORMALISED:
         if smoothing != "jelinek-mercer":
             model = in_shards(text, temp, 1, order=3, smoothing=smoothing, prune="0,0,1")
             assert model.prob("b", ["<s>", "a"]) == pytest.approx(6 / 8, rel=1e-4), smoothing

@@ -1,9 +1,11 @@
 """Every method equals its dictionary version, sums to 1, and exports exactly or not at all."""
 
 import math
+from pathlib import Path
 
 import plain
 import pytest
+from conftest import NORMALISED, SMOOTHERS
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from plain_methods import METHODS
@@ -11,6 +13,7 @@ from pytest import approx
 
 import smoothgram
 from smoothgram import SmoothgramError
+from smoothgram.smoothing.registry import smoother_from
 
 LINES, UNSEEN = plain.random_lines(1, 300, 60), plain.random_lines(2, 40, 70)
 LISTED = ["w0", "w1", "w3", "w8", "never"]
@@ -30,8 +33,7 @@ OPTIONS = [
     {"closed_vocab": True, "max_vocab": 10},
     {"closed_vocab": True, "max_vocab": 10, "boundaries": False},
 ]
-NORMALISED = [*list(METHODS)[:-1], "mle", "kneser-ney", "jelinek-mercer"]
-FIXED = ("laplace", "lidstone", "single-unk", "good-turing")
+EXPORTABLE = [method for method in METHODS if method.partition(":")[0] in NORMALISED]
 
 sentences = st.lists(st.sampled_from([*"abcde", "<unk>"]), min_size=1, max_size=7).map(" ".join)
 corpora = st.lists(sentences, min_size=1, max_size=25)
@@ -41,6 +43,20 @@ def assert_same(model, expected, lines):
     for line, scores in zip(lines, model.score_tokens_batch(lines), strict=True):
         found = [10**score.log10_probability for score in scores]
         assert found == approx(expected.probabilities(line), rel=2e-5, abs=0), line
+
+
+@pytest.mark.parametrize("name", SMOOTHERS)
+def test_a_registered_method_is_listed_everywhere(run, name):
+    kind = type(smoother_from(name))
+    manual = (Path(__file__).parents[1] / "docs" / "smoothing.md").read_text("utf-8")
+    with_plain_version = {method.partition(":")[0] for method in METHODS}
+    places = {
+        "smoothgram/__init__.py": getattr(smoothgram, kind.__name__, None) is kind,
+        "the help of train --smoothing": name in "".join(run("train", "--help").out.split()),
+        "docs/smoothing.md": f"`{name}`" in manual,
+        "tests/plain_methods.py": name in {*with_plain_version, "mle", "kneser-ney", "learned"},
+    }
+    assert [place for place, is_there in places.items() if not is_there] == []
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
@@ -60,7 +76,7 @@ def test_equals_the_plain_version_on_any_corpus(method, lines, unseen, order, ma
     assert_same(model, METHODS[method](lines, order, **options), lines + unseen)
 
 
-@pytest.mark.parametrize("method", NORMALISED)
+@pytest.mark.parametrize("method", sorted({*NORMALISED, *EXPORTABLE}))
 @settings(max_examples=30)
 @example(["a"], 1, False, 0, 0)
 @example(["a"], 3, False, 0, 0)
@@ -82,10 +98,10 @@ def test_every_context_sums_to_one(method, lines, order, marked, cut, size):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-@pytest.mark.parametrize("method", list(METHODS)[:-1])
+@pytest.mark.parametrize("method", EXPORTABLE)
 def test_arpa_is_exact_or_refused(method, options, folder):
     model = smoothgram.train(LINES, 4, method, **options)
-    if method.startswith(FIXED) and options.get("boundaries") is False:
+    if METHODS[method].fixed and options.get("boundaries") is False:
         with pytest.raises(SmoothgramError, match="never backs off to them; keep it as"):
             model.save("model.arpa")
         assert not list(folder.iterdir())
