@@ -13,7 +13,7 @@ from pytest import approx
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.smoothing.registry import smoother_from
+from smoothgram.smoothing import registry
 
 LINES, UNSEEN = plain.random_lines(1, 300, 60), plain.random_lines(2, 40, 70)
 LISTED = ["w0", "w1", "w3", "w8", "never"]
@@ -47,7 +47,7 @@ def assert_same(model, expected, lines):
 
 @pytest.mark.parametrize("name", SMOOTHERS)
 def test_a_registered_method_is_listed_everywhere(run, name):
-    kind = type(smoother_from(name))
+    kind = registry.METHODS[name]
     manual = (Path(__file__).parents[1] / "docs" / "smoothing.md").read_text("utf-8")
     with_plain_version = {method.partition(":")[0] for method in METHODS}
     places = {
@@ -179,6 +179,12 @@ def test_parameters_from_text_and_from_python(text, method):
         for given in (text, method, method.name)
     )
     assert from_text == from_python != default
+
+
+def test_a_list_of_methods_may_hold_a_name_with_a_digit(monkeypatch):
+    monkeypatch.setitem(registry.METHODS, "add1", smoothgram.Laplace)
+    found = registry.smoothers_from("absolute:discount=0.5,0.9,add1")
+    assert found == [smoothgram.Absolute((0.5, 0.9)), smoothgram.Laplace()]
 
 
 @pytest.mark.parametrize(

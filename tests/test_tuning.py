@@ -8,6 +8,7 @@ from pytest import approx
 
 import smoothgram
 from smoothgram.backoff.encoder import Encoder
+from smoothgram.smoothing.base import Plan
 from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.training.counting import TextOptions, count_text
@@ -102,6 +103,18 @@ def test_text_is_held_out_with_a_notice_and_then_counted(boundaries, caplog):
     found = model.evaluate(VALID).perplexity
     assert found == perplexity(chosen(model), boundaries=boundaries)
     assert found < perplexity("jelinek-mercer:weight=0.5", boundaries=boundaries)
+
+
+def test_a_method_whose_plans_name_no_parameters_is_tuned():
+    class Terse(smoothgram.KneserNey):
+        def plan(self, totals):
+            return super().plan(totals)._replace(parameters=None)
+
+        def tunable(self, plans):
+            return super().tunable([Plan(None, {"discounts": [0.5, 1, 1.5]})] * len(plans))
+
+    expected = perplexity("kneser-ney", valid=VALID)
+    assert perplexity(Terse(), valid=VALID) == approx(expected, rel=1e-3)
 
 
 def test_text_too_short_to_hold_out(run, corpus):

@@ -63,7 +63,7 @@ class Plan(NamedTuple):
     """A method's rule for one order."""
 
     split: Callable[[Rows], Split]
-    parameters: dict[str, Any] | None = None  # all that `split` depends on, for `info` and tuning
+    parameters: dict[str, Any] | None = None  # for `info`; if given, all that tuning can change
     warning: str | None = None  # what it could not do; the driver adds which orders
     interpolated: bool = True  # or else back-off
 

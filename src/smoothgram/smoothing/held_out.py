@@ -84,12 +84,13 @@ class HeldOut:
         self, smoother: Smoother, plan: Plan, order: int, base: Array
     ) -> tuple[Array, Array]:
         """For each token, p at this order is the first plus the second times the p below."""
-        key = (order, repr(plan.parameters))
+        # The optimiser moves one order's parameters at a time, so the other orders are cached.
+        key = (order, repr(plan.parameters or smoother))
         if key not in self._cache:
             if len(self._cache) > 2 * len(self._totals):
                 del self._cache[next(iter(self._cache))]
             self._cache[key] = self._work_out(smoother, plan, order, base)
-        self._cache[key] = self._cache.pop(key)
+        self._cache[key] = self._cache.pop(key)  # the least recently used stands first
         return self._cache[key]
 
     def _work_out(

@@ -65,7 +65,7 @@ def smoother_from(given: str | Smoother) -> Smoother:
 def smoothers_from(given: str | Smoother | Iterable[str | Smoother]) -> list[Smoother]:
     """Several methods, from a list or from text such as `katz,lidstone:alpha=0.01`."""
     if isinstance(given, str):
-        given = re.split(r",\s*(?=[a-z-]+(?:[:,]|$))", given)
+        given = re.split(r",\s*(?=[a-z][a-z\d-]*(?:[:,]|$))", given)
     return [given] if isinstance(given, Smoother) else [smoother_from(item) for item in given]
 
 
