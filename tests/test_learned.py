@@ -8,6 +8,8 @@ import pytest
 from plain_editing import arpa_text, as_plain, assert_sound, is_learned, passages
 
 import smoothgram
+from smoothgram.counts import deriving
+from smoothgram.rows.sums import sum_into
 from smoothgram.smoothing.learned import loss, network
 from smoothgram.training import learning, validation
 
@@ -121,6 +123,17 @@ def test_it_learns_from_a_count_file(brown, models, folder):
     model = smoothgram.train(counts="counts", smoothing="learned")
     assert is_learned(model) and model.check().ok
     assert model.evaluate(brown[1]).perplexity < models[1].evaluate(brown[1]).perplexity
+
+
+def test_thinning_stays_in_bounds_when_the_top_order_is_empty(monkeypatch):
+    def checked(links, values, size):
+        assert (links < size).all()
+        return sum_into(links, values, size)
+
+    monkeypatch.setattr(deriving, "sum_into", checked)
+    counts = smoothgram.count(["a", "b"] * 50, 4).counts
+    rest, taken = deriving.thin(counts, 0.5, np.random.default_rng(0))
+    assert rest.orders[0].counts.sum() + sum(map(len, taken)) == counts.orders[0].counts.sum()
 
 
 @pytest.fixture

@@ -16,16 +16,18 @@ def from_raw(
     vocabulary: Vocabulary, keys: Sequence[Array], suffixes: Sequence[Array], raw: Sequence[Array]
 ) -> Counts:
     dtype = np.uint32 if max(own.max(initial=0) for own in raw) < 1 << 32 else np.int64
-    orders, initial = [], slice(BEGIN, BEGIN + 1)
+    orders = []
+    initial = slice(BEGIN, BEGIN + 1)  # the rows that start with <s>
     for at, own in enumerate(raw):
         adjusted = own
         if at + 1 < len(raw):
+            # Occurrences that no longer n-gram accounts for stood at the start of a stream.
             extended = sum_into(suffixes[at + 1], raw[at + 1], len(own))
             adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(own)) + (own > extended)
             adjusted[initial] = own[initial]
-            initial = slice(
-                *(first_follower(keys[at + 1], row) for row in (initial.start, initial.stop))
-            )
+            upper = keys[at + 1]
+            start, stop = first_follower(upper, initial.start), first_follower(upper, initial.stop)
+            initial = slice(start, stop)
         links = suffixes[at].view(np.uint32)
         orders.append(OrderCounts(keys[at], links, own.astype(dtype), adjusted.astype(dtype)))
     return Counts(vocabulary, orders)
@@ -46,8 +48,9 @@ def thin(counts: Counts, share: float, random: np.random.Generator) -> tuple[Cou
         drawn = random.binomial(whole, share)
         taken.append(np.repeat(np.arange(len(drawn)), drawn))
         raw.append(rows.counts - drawn - longer_taken.astype(np.int64))
-        size = len(counts.orders[at - 1].keys)
-        longer = sum_into(rows.suffixes, rows.counts, size)
-        longer_taken = sum_into(rows.suffixes, drawn + longer_taken, size)
+        if at:
+            size = len(counts.orders[at - 1].keys)
+            longer = sum_into(rows.suffixes, rows.counts, size)
+            longer_taken = sum_into(rows.suffixes, drawn + longer_taken, size)
     keys, suffixes = zip(*((rows.keys, rows.suffixes) for rows in counts.orders), strict=True)
     return from_raw(counts.vocabulary, keys, suffixes, raw[::-1]), taken[::-1]
