@@ -9,10 +9,9 @@ from pytest import approx
 import smoothgram
 from smoothgram.backoff.encoder import Encoder
 from smoothgram.smoothing.base import Plan
-from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.training.counting import TextOptions, count_text
-from smoothgram.training.pruning import keep_by_count, thresholds_for
+from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import read_valid, valid_text
 
 LINES, VALID = plain.random_lines(1, 1500, 300), plain.random_lines(2, 200, 320)
@@ -66,9 +65,9 @@ def test_katz_takes_its_best_candidate(options):
 def test_the_shortcut_gives_a_real_models_figure(method, options):
     reading = {name: value for name, value in options.items() if name != "prune"}
     counted = count_text(LINES, 3, TextOptions(**reading), 1)
-    keep = keep_by_count(counted.counts, thresholds_for(options.get("prune"), 3))
-    encoder = Encoder(counted.counts.vocabulary, counted.recipe, 3)
-    held_out = HeldOut(counted.counts, keep, read_valid(encoder, valid_text(VALID, "utf-8")), 1)
+    encoder = Encoder(counted.vocabulary, counted.recipe, 3)
+    tokens = read_valid(encoder, valid_text(VALID, "utf-8"))
+    held_out = counted.held_out(tokens, thresholds_for(options.get("prune"), 3), 1)
     found = math.exp(held_out.nats_per_token(smoother_from(method)))
     assert found == approx(perplexity(method, **options), rel=1e-5)
 

@@ -27,15 +27,17 @@ from smoothgram.text.word_index import BEGIN, END
 _AHEAD = 32
 _OCCURRENCES, _ROWS, _LAST_ROW, _TALLY_WIDTH = 0, 1, 2, 4  # a word's tally, in one cache line
 _NO_WORD = -1
+_FEWEST_TOKENS_A_SHARE = 1 << 16
+_OCCURRENCES_A_RUN = 1 << 17
 
 
-class Rows(NamedTuple):
-    """An order being counted. Those that start with word w are `firsts[w]` to `firsts[w + 1]`."""
+class RawOrder(NamedTuple):
+    """An order being counted, sorted as `OrderCounts` is."""
 
-    keys: Array
-    suffixes: Array
-    counts: Array
-    firsts: Array
+    keys: Array  # int64
+    suffixes: Array  # uint32
+    counts: Array  # uint32
+    firsts: Array  # int64: the rows that start with word w are `firsts[w]` to `firsts[w + 1]`
 
 
 def count_ngrams(
@@ -80,11 +82,12 @@ class NgramCounter:
         self.occurrences, self._spare = np.empty(size, np.int64), np.empty(size, np.int64)
         self._lefts = np.empty(size, np.uint32)
         # Each share of the work has a tally for every word, which must not outweigh the text.
-        shares = max(1, min(threads, len(tokens) // (4 * words), len(tokens) >> 16))
+        tokens_a_share = max(_TALLY_WIDTH * words, _FEWEST_TOKENS_A_SHARE)
+        shares = max(1, min(threads, len(tokens) // tokens_a_share))
         self._tallies = np.empty((shares, words + 1, _TALLY_WIDTH), np.uint32)
 
     def orders(self, top: int, with_bursts: bool) -> Iterator[OrderCounts]:
-        rows = self.count_words()
+        rows = self._count_words()
         for order in range(1, top + 1):
             lower, adjusted = rows, rows.counts
             bursts = self._bursts(len(rows.keys)) if with_bursts else None
@@ -103,15 +106,14 @@ class NgramCounter:
         )
         return bursts
 
-    def count_words(self) -> Rows:
+    def _count_words(self) -> RawOrder:
         run_all(
             lambda run: _number(self.occurrences[run], run.start + 1, self._stride),
             slices(len(self.occurrences), 1 << 20),
             self._threads,
         )
-        shares = len(self._tallies)
-        cuts = np.arange(shares + 1) * len(self.occurrences) // shares
-        starts, _ = self._sort_by_left_word(cuts, _NO_WORD, np.zeros((shares, 1), np.uint32))
+        unused = np.zeros((len(self._tallies), 1), np.uint32)
+        starts, _ = self._sort_by_left_word(self._even_cuts(), _NO_WORD, unused)
         run_all(
             lambda run: _set_word_rows(self.occurrences, starts, run.start, run.stop),
             self._word_runs(starts),
@@ -119,16 +121,14 @@ class NgramCounter:
         )
         ids = np.arange(self._words + 1)
         counts = np.diff(starts).astype(np.uint32)
-        return Rows(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
+        return RawOrder(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
 
-    def extend(self, lower: Rows, is_last: bool) -> tuple[Array, Rows]:
+    def extend(self, lower: RawOrder, is_last: bool) -> tuple[Array, RawOrder]:
         """Count the next order, which also gives the adjusted counts of `lower`."""
-        shares = len(self._tallies)
-        adjusted = np.zeros(len(lower.keys), np.uint32)
-        cuts = np.arange(shares + 1) * len(self.occurrences) // shares
+        adjusted, cuts = np.zeros(len(lower.keys), np.uint32), self._even_cuts()
         if len(self.occurrences):  # keep each row's occurrences in one share
-            cuts[1:-1] = self._row_starts(self.occurrences[cuts[1:-1]] >> 32)
-        starts, firsts = self._sort_by_left_word(cuts, END, [adjusted] * shares)
+            cuts[1:-1] = self.occurrences.searchsorted(self.occurrences[cuts[1:-1]] & ~WORD_MASK)
+        starts, firsts = self._sort_by_left_word(cuts, END, [adjusted] * len(self._tallies))
         if is_last:  # this is the peak of memory
             self._spare, self._lefts = self._spare[:0].copy(), self._lefts[:0].copy()
         sentence_initial = slice(lower.firsts[BEGIN], lower.firsts[BEGIN + 1])
@@ -138,7 +138,7 @@ class NgramCounter:
         self.room -= size
         if self.room < 0:
             raise OutOfRoom
-        rows = Rows(
+        rows = RawOrder(
             np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size, np.uint32), firsts
         )
 
@@ -150,18 +150,21 @@ class NgramCounter:
         run_all(collect, self._word_runs(starts), self._threads)
         return adjusted, rows
 
-    def link_words(self, lower: Rows, words: slice, rows: Rows) -> None:
+    def link_words(self, lower: RawOrder, words: slice, rows: RawOrder) -> None:
         """Turn the keys of the rows that start with `words` from their suffixes' into their own."""
         _link_prefixes(lower, words.start, words.stop, rows)
 
-    def _row_starts(self, rows: Array) -> Array:
-        return self.occurrences.searchsorted(rows << 32)
+    def _even_cuts(self) -> Array:
+        """Where each share of the occurrences starts, and lastly where they end."""
+        shares = len(self._tallies)
+        return np.arange(shares + 1) * len(self.occurrences) // shares
 
     def _sort_by_left_word(
         self, cuts: Array, stop: int, continuations: list[Array] | Array
     ) -> tuple[Array, Array]:
         """Move each occurrence one word left, and drop those that meet a gap or `stop`.
 
+        Each share writes its rows' numbers of distinct left words to its `continuations`.
         Returns where each word's occurrences start, and where its distinct rows will.
         """
         runs = [slice(*pair) for pair in pairwise(cuts)]
@@ -185,18 +188,20 @@ class NgramCounter:
         return starts, firsts
 
     def _word_runs(self, starts: Array) -> list[slice]:
-        cuts = starts.searchsorted(np.arange(0, starts[-1], 1 << 17)).tolist()
+        cuts = starts.searchsorted(np.arange(0, starts[-1], _OCCURRENCES_A_RUN)).tolist()
         return [slice(*pair) for pair in pairwise(sorted({0, *cuts, self._words}))]
 
 
 @kernel
 def _number(occurrences: Array, first: int, stride: int) -> None:
+    """Occurrences of the empty n-gram: one just after each word to count, in the text's order."""
     for at in range(len(occurrences)):
         occurrences[at] = (first + at) * stride
 
 
 @kernel
 def _set_word_rows(occurrences: Array, starts: Array, first_word: int, end_word: int) -> None:
+    """`occurrences` are sorted by word, each from its place in `starts`. A word is its own row."""
     for word in range(first_word, end_word):
         run = occurrences[starts[word] : starts[word + 1]]
         for at in range(len(run)):
@@ -205,6 +210,7 @@ def _set_word_rows(occurrences: Array, starts: Array, first_word: int, end_word:
 
 @kernel
 def _gather_left(tokens: Array, occurrences: Array, stop: int, gap: int, lefts: Array) -> None:
+    """The word before each occurrence, with `gap` in place of `stop`."""
     last = len(occurrences) - 1
     for at in range(len(occurrences)):
         prefetch(tokens, (occurrences[unsigned(min(at + 2 * _AHEAD, last))] & WORD_MASK) - 1)
@@ -214,7 +220,10 @@ def _gather_left(tokens: Array, occurrences: Array, stop: int, gap: int, lefts: 
 
 @kernel
 def _tally_left(occurrences: Array, lefts: Array, tallies: Array, continuations: Array) -> None:
-    """Count each left word's occurrences and distinct rows, and each row's distinct left words."""
+    """Count each left word's occurrences and distinct rows, and each row's distinct left words.
+
+    `occurrences` are sorted by row, so a word's last row tells whether this one is new to it.
+    """
     last = len(occurrences) - 1
     row_before = distinct = 0
     for at in range(len(occurrences)):
@@ -243,6 +252,7 @@ def _place_words(tallies: Array, cursors: Array, starts: Array, firsts: Array) -
 
 @kernel
 def _scatter(occurrences: Array, lefts: Array, cursors: Array, moved: Array) -> None:
+    """Move each occurrence, a position earlier, to its left word's cursor. It is stable."""
     last = len(occurrences) - 1
     for at in range(len(occurrences)):
         prefetch(cursors, lefts[unsigned(min(at + 2 * _AHEAD, last))])
@@ -254,9 +264,12 @@ def _scatter(occurrences: Array, lefts: Array, cursors: Array, moved: Array) -> 
 
 @kernel
 def _merge_equal(
-    occurrences: Array, starts: Array, first_word: int, end_word: int, rows: Rows
+    occurrences: Array, starts: Array, first_word: int, end_word: int, rows: RawOrder
 ) -> None:
-    """Make a row of each run of equal suffixes, and point its occurrences at that row."""
+    """Make a row of each run of equal suffixes, and point its occurrences at that row.
+
+    `occurrences` are sorted by first word, each from its place in `starts`, and then by suffix.
+    """
     for word in range(first_word, end_word):
         run = occurrences[starts[word] : starts[word + 1]]
         row, suffix_before, count = rows.firsts[word] - 1, -1, 0
@@ -269,7 +282,8 @@ def _merge_equal(
 
 
 @kernel
-def _fetch_suffix_keys(lower: Rows, first_word: int, end_word: int, rows: Rows) -> None:
+def _fetch_suffix_keys(lower: RawOrder, first_word: int, end_word: int, rows: RawOrder) -> None:
+    """Give each row its suffix's key, in a pass of its own so that the cache misses overlap."""
     last = rows.firsts[end_word] - 1
     for row in range(rows.firsts[first_word], last + 1):
         prefetch(lower.keys, rows.suffixes[unsigned(min(row + 2 * _AHEAD, last))])
@@ -277,7 +291,7 @@ def _fetch_suffix_keys(lower: Rows, first_word: int, end_word: int, rows: Rows) 
 
 
 @kernel
-def _link_prefixes(lower: Rows, first_word: int, end_word: int, rows: Rows) -> None:
+def _link_prefixes(lower: RawOrder, first_word: int, end_word: int, rows: RawOrder) -> None:
     """The prefix of w + s is w + prefix(s), so a merge finds it among w's rows."""
     for word in range(first_word, end_word):
         keys, prefix = rows.keys[rows.firsts[word] : rows.firsts[word + 1]], lower.firsts[word]

@@ -63,7 +63,8 @@ class CountMerger:
         self._tops[source] = max(self._tops.get(source, (0, False)), (length, not ends.all()))
 
     def add_counts(self, counts: Counts, source: str) -> None:
-        ids, keys = self.collector.ids(counts.vocabulary.spans), [r.keys for r in counts.orders]
+        ids = self.collector.ids(counts.vocabulary.spans)
+        keys = [rows.keys for rows in counts.orders]
         for below, rows in enumerate(counts.orders[: self.most_words]):
             for run in slices(len(rows.keys)):
                 seen = rows.counts[run] > 0
@@ -71,9 +72,11 @@ class CountMerger:
                 self.add(Piece(words, rows.counts[run][seen].astype(np.int64)), source)
 
     def finish(self, threads: int) -> Counts:
+        self._order = self.order  # which otherwise goes by the pieces, and they are used up here
         self._refuse_mismatches()
         vocabulary, ids = self._vocabulary()
-        keys, raw, orphans = [np.arange(vocabulary.size)], [], []
+        keys, raw = [np.arange(vocabulary.size)], []
+        orphans = []  # n-grams whose prefix no source lists
         indexes: list[RowIndex] = []
         for order in range(1, self.order + 1):
             if order > 2:
@@ -83,24 +86,17 @@ class CountMerger:
                 self._pieces.pop(order, []),
                 threads,
             )
-            own_keys, counts = _add_up([own[0] for own in placed], len(keys[-1]), threads)
+            own_keys, counts = _add_up([found for found, _ in placed], len(keys[-1]), threads)
             if order == 1:
                 raw.append(sum_into(own_keys, counts, vocabulary.size).astype(np.int64))
                 continue
             keys.append(own_keys)
             raw.append(counts)
-            if lost := [own[1] for own in placed if len(own[1].counts)]:
-                words, which = np.unique(
-                    np.hstack([p.words for p in lost]), axis=1, return_inverse=True
-                )
-                sums = sum_into(
-                    which.ravel(), np.concatenate([p.counts for p in lost]), words.shape[1]
-                )
-                orphans.append(Piece(words, sums.astype(np.int64)))
+            if lost := [others for _, others in placed if len(others.counts)]:
+                orphans.append(_joined(lost))
         return _completed(vocabulary, keys, raw, orphans, threads)
 
     def _refuse_mismatches(self) -> None:
-        self._order = self.order
         if not self._tops:
             raise SmoothgramError("there are no counts to train on")
         for source, (top, stops_short) in self._tops.items():
@@ -138,9 +134,15 @@ def _place(
         words, counts = np.ascontiguousarray(words[:, known]), counts[known]
     prefixes = find_ngrams(indexes, words[:-1]) if len(words) > 1 else np.zeros(len(counts), int)
     lost = prefixes == ABSENT
-    return (make_keys(prefixes, words[-1])[~lost], counts[~lost]), Piece(
-        words[:, lost], counts[lost]
-    )
+    keys = make_keys(prefixes, words[-1])
+    return (keys[~lost], counts[~lost]), Piece(words[:, lost], counts[lost])
+
+
+def _joined(pieces: list[Piece]) -> Piece:
+    """Each n-gram once, with the sum of its counts."""
+    words, which = np.unique(np.hstack([own.words for own in pieces]), axis=1, return_inverse=True)
+    sums = sum_into(which.ravel(), np.concatenate([own.counts for own in pieces]), words.shape[1])
+    return Piece(words, sums.astype(np.int64))
 
 
 def _add_up(pieces: list[tuple[Array, Array]], contexts: int, threads: int) -> tuple[Array, Array]:
@@ -159,9 +161,8 @@ def _completed(
         raw[at] = rows.column(at, raw[at], own, 0)
         if at + 1 < len(keys):
             for links in (rows.suffixes[at + 1], prefixes_of(rows.keys[at + 1])):
-                raw[at] = np.maximum(
-                    raw[at], sum_into(links, raw[at + 1], len(raw[at])).astype(np.int64)
-                )
+                extended = sum_into(links, raw[at + 1], len(raw[at]))
+                raw[at] = np.maximum(raw[at], extended.astype(np.int64))
     if raw[0].sum() == raw[0][BEGIN]:
         raise SmoothgramError("there are no counts to train on")
     return from_raw(vocabulary, rows.keys, rows.suffixes, raw)

@@ -66,5 +66,6 @@ def frequencies_of(counts: Array, threads: int) -> Counter[int]:
 
 @kernel
 def _tally_small(counts: Array, small: Array) -> None:
+    """`small` has a row for each count, the last for all from _SMALL up, and a column a lane."""
     for at in range(len(counts)):
         small[min(signed(counts[at]), _SMALL), at & _LANES - 1] += 1

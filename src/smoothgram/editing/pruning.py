@@ -31,7 +31,7 @@ def prune(
     if threshold is not None and not 0 <= threshold < math.inf:
         raise SmoothgramError("--threshold is a small number from 0 up, such as 1e-7")
     vocabulary = model.table.vocabulary
-    room = None if size is None else size - check_size(size, vocabulary)
+    room = None if size is None else room_above_unigrams(size, vocabulary)
     orders = link(plain_listing(model.table, threads, "pruned"), vocabulary.padding, threads)
     frequencies = chain_rule(orders[:-1] or orders)
     losses = [
@@ -52,15 +52,15 @@ def prune(
     return StoredModel(Table(vocabulary, listing), model.recipe, history)
 
 
-def check_size(size: int, vocabulary: Vocabulary) -> int:
-    """How many n-grams the unigrams take in a file. They always stay, so they must fit."""
+def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
+    """How many longer n-grams a file of `size` holds. The unigrams all stay, so they must fit."""
     words = vocabulary.size - (not vocabulary.is_open)
     if size < words:
         raise SmoothgramError(
             f"--size {size:,} cannot hold the {words:,} unigrams; raise it, or train with "
             "--max-vocab or --min-count"
         )
-    return words
+    return size - words
 
 
 def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array:

@@ -147,5 +147,6 @@ def _spell(value: Any) -> str:
 
 @kernel
 def _sum_by_context(keys: Array, first_context: int, values: Array, sums: Array) -> None:
+    """`sums` are by context, from `first_context`. The keys need not be sorted."""
     for row in range(len(keys)):
         sums[unsigned((keys[row] >> 32) - first_context)] += values[row]

@@ -11,7 +11,7 @@ from smoothgram.backoff.fallback import FIXED_PENALTY, Fallback
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.logarithm import store_log10
 from smoothgram.backoff.table import Table
-from smoothgram.counts.statistics import predicted, totals_of
+from smoothgram.counts.statistics import predicted
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import context_runs
 from smoothgram.rows.sums import gather
@@ -33,13 +33,10 @@ _NO_ROOM = 1e-10  # less than this left for unseen words means that there are no
 
 
 class Estimate(NamedTuple):
-    probabilities: Array  # float64, of each row
-    backoffs: Array  # float64, of each context
+    """Float64; or, as a model stores them, their float32 log10s."""
 
-
-def plans_for(counts: Counts, smoother: Smoother, threads: int) -> list[Plan]:
-    orders = range(1, counts.order + 1)
-    return [smoother.plan(totals_of(counts, order, threads)) for order in orders]
+    probabilities: Array  # of each row
+    backoffs: Array  # of each context
 
 
 def report_warnings(plans: Sequence[Plan]) -> list[str]:
@@ -60,7 +57,7 @@ def report_warnings(plans: Sequence[Plan]) -> list[str]:
 def estimate(
     counts: Counts, smoother: Smoother, plans: Iterable[Plan], keep: Keep | None, threads: int
 ) -> Table:
-    """Each plan is drawn when its order's turn comes."""
+    """`plans` are drawn one order at a time, since a learned one holds that order's traits."""
     plans = iter(plans)
     keep = keep or [None] * counts.order
     base = base_distribution(smoother, counts.vocabulary, counts.orders[0].counts, keep[0])
@@ -70,7 +67,7 @@ def estimate(
         for order, rows in enumerate(counts.orders[1:], 2):
             step = Step(order, rows, smoother, next(plans), keep[order - 1])
             below = base if smoother.fixed_fallback else lower
-            lower, stored = step.run(below, len(log10s[-1]), order < counts.order, threads)
+            lower, stored = step.run(below, len(log10s[-1]), order == counts.order, threads)
             log10s.append(stored.probabilities)
             backoffs.append(stored.backoffs)
             advance(len(rows.keys))
@@ -129,22 +126,25 @@ class Step:
     plan: Plan
     keep: Array | None
 
-    def run(self, below: Array, contexts: int, exact: bool, threads: int) -> tuple[Array, Estimate]:
-        """Float64 probabilities for the next order, if `exact`, and the float32 logs to store."""
+    def run(
+        self, below: Array, contexts: int, is_top: bool, threads: int
+    ) -> tuple[Array, Estimate]:
+        """Float64 probabilities for the next order, if there is one, and the log10s to store."""
         size = len(self.rows.keys)
-        probabilities = np.empty(size if exact else 0)
+        probabilities = np.empty(0 if is_top else size)
         stored = Estimate(np.empty(size, np.float32), np.empty(contexts, np.float32))
 
         def work(run: tuple[slice, slice]) -> None:
-            found = self.estimate(below, *run)
-            store_log10(found.backoffs, stored.backoffs[run[0]])
-            store_log10(found.probabilities, stored.probabilities[run[1]])
-            if exact:
-                probabilities[run[1]] = found.probabilities
+            own_contexts, own_rows = run
+            found = self.estimate(below, own_contexts, own_rows)
+            store_log10(found.backoffs, stored.backoffs[own_contexts])
+            store_log10(found.probabilities, stored.probabilities[own_rows])
+            if not is_top:
+                probabilities[own_rows] = found.probabilities
 
         run_all(work, context_runs(self.rows.keys, contexts), threads)
         if self.smoother.fallback(np.ones(0)).rule == FIXED_PENALTY:
-            stored.backoffs.fill(0)
+            stored.backoffs.fill(0)  # the penalty stands in for them
         return probabilities, stored
 
     def estimate(self, below: Array, contexts: slice, run: slice) -> Estimate:
@@ -169,6 +169,7 @@ def combine(
         passed += rows.total(kept * ~keep)
         kept = kept * keep
     if not interpolated:
+        # What the order below gives to the words that have no row here.
         room = 1 - rows.total(lower if keep is None else lower * keep)
         passed[room < _NO_ROOM] = 0
     scales = rows.total(kept)
@@ -200,6 +201,7 @@ def _interpolate(
     lower: Array,
     probabilities: Array,
 ) -> None:
+    """`scales` and `backoffs` are by context, from `first_context`, and the others by row."""
     for row in range(len(keys)):
         context = unsigned((keys[row] >> 32) - first_context)
         probabilities[row] = kept[row] * scales[context] + backoffs[context] * lower[row]

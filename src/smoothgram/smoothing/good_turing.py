@@ -11,16 +11,10 @@ import numpy as np
 
 from smoothgram.counts.statistics import Totals
 from smoothgram.runtime.arrays import Array
-from smoothgram.smoothing.base import (
-    Plan,
-    Rows,
-    Smoother,
-    Split,
-    check_range,
-)
+from smoothgram.smoothing.base import Plan, Rows, Smoother, Split, check_range
 
-_FEWEST_ROWS = 5
-_TABLE_SIZE = 1 << 10
+_FEWEST_POINTS = 5  # to fit a line to
+_TABLE_SIZE = 1 << 10  # smaller counts are looked up, and larger ones searched for
 _SMALLEST_COUNT = 1e-200  # V^n can pass what a float holds
 
 
@@ -45,12 +39,9 @@ def simple_good_turing(frequencies: Counter[int], k: float = 1.96) -> SmoothedCo
     """`frequencies` maps c to N_c. Turing's estimate is used while `k` deviations off the line."""
     counts, sizes = np.array(sorted(frequencies.items()), float).reshape(-1, 2).T
     total, singletons = float((counts * sizes).sum()), frequencies[1]
-    line = _fit_line(counts, sizes) if singletons and len(counts) >= _FEWEST_ROWS else None
+    line = _fit_line(counts, sizes) if singletons and len(counts) >= _FEWEST_POINTS else None
     if line is None or line[1] >= -1:
-        # Neither the seen nor the unseen may get nothing.
-        share = (
-            singletons / total if 0 < singletons < total else 0.5 if singletons else 1 / (total + 1)
-        )
+        share = _unseen_share(singletons, total)
         return SmoothedCounts(counts, counts * (1 - share), share * total, None)
     estimates = np.array([count * (1 + 1 / count) ** (line[1] + 1) for count in counts.tolist()])
     count = 1
@@ -63,6 +54,13 @@ def simple_good_turing(frequencies: Counter[int], k: float = 1.96) -> SmoothedCo
         count += 1
     estimates *= (total - singletons) / math.fsum(sizes * estimates)
     return SmoothedCounts(counts, estimates, singletons, line, count)
+
+
+def _unseen_share(singletons: int, total: float) -> float:
+    """N1 / N, unless that leaves nothing to the seen or to the unseen."""
+    if not singletons:
+        return 1 / (total + 1)
+    return singletons / total if singletons < total else 0.5
 
 
 def _fit_line(counts: Array, sizes: Array) -> tuple[float, float]:

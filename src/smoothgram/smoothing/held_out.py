@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.statistics import Totals, totals_of
+from smoothgram.counts.statistics import Totals
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import make_keys
 from smoothgram.rows.search import follower_rows, history_lengths, rows_ending_at
@@ -34,40 +34,25 @@ class ReducedOrder(NamedTuple):
 class HeldOut:
     def __init__(
         self,
-        counts: Counts,
-        keep: driver.Keep,
+        unigrams: Counts,
+        kept_words: Array | None,
+        totals: Sequence[Totals],
         tokens: Array,
-        threads: int,
-        totals: Sequence[Totals] = (),
-        parts: Sequence[ReducedOrder] | None = None,
+        parts: Sequence[ReducedOrder],
     ) -> None:
-        """`tokens` are as `text/framing.py` makes them.
-
-        For counts in shards, `counts` are the unigrams, and the last two arguments are the rest.
-        """
-        self._counts, self._keep = counts, keep
-        self._totals = totals or [totals_of(counts, at + 1, threads) for at in range(counts.order)]
+        """`tokens` are as `text/framing.py` makes them, and `parts` cover the orders above 1."""
+        vocabulary = unigrams.vocabulary
+        self._vocabulary, self._unigrams = vocabulary, unigrams.orders[0]
+        self._kept_words, self._totals, self._parts = kept_words, totals, parts
         self._words = tokens & np.uint32(WORD_BITS)
-        self._scored = (tokens != SENTENCE_START) & counts.vocabulary.listed_mask()[self._words]
-        self._sharers = np.where(self._words == UNKNOWN, 1 + counts.vocabulary.padding, 1)
-        self._longest = np.minimum(history_lengths(tokens) + 1, len(self._totals))
-        if parts is None:
-            found, numbers = (
-                rows_ending_at([rows.keys for rows in counts.orders], tokens),
-                np.arange(len(tokens)),
-            )
-            parts = [
-                reduce_order(at + 1, counts.orders[at], keep[at], numbers, *found[at])
-                for at in range(1, counts.order)
-            ]
-        self._parts = parts
+        self._scored = (tokens != SENTENCE_START) & vocabulary.listed_mask()[self._words]
+        self._sharers = np.where(self._words == UNKNOWN, 1 + vocabulary.padding, 1)
+        self._longest = np.minimum(history_lengths(tokens) + 1, len(totals))
         self._cache: dict[tuple[int, str], tuple[Array, Array]] = {}
 
     def nats_per_token(self, smoother: Smoother) -> float:
-        counts, keep = self._counts, self._keep
-        base = driver.base_distribution(
-            smoother, counts.vocabulary, counts.orders[0].counts, keep[0]
-        )
+        counts = self._unigrams.counts
+        base = driver.base_distribution(smoother, self._vocabulary, counts, self._kept_words)
         probabilities = fixed = base[self._words]
         for totals in self._totals:
             own, passed = self._terms(smoother, smoother.plan(totals), totals.order, base)
@@ -96,18 +81,29 @@ class HeldOut:
     def _work_out(
         self, smoother: Smoother, plan: Plan, order: int, base: Array
     ) -> tuple[Array, Array]:
-        own, passed = np.zeros(len(self._words)), np.ones(len(self._words))
-        if order == 1:
-            unigrams, keep = self._counts.orders[0], self._keep[0]
-            return driver.estimate_unigrams(unigrams, smoother, plan, base, keep)[self._words], own
+        size = len(self._words)
+        if order == 1:  # these include what is passed to the base
+            found = driver.estimate_unigrams(self._unigrams, smoother, plan, base, self._kept_words)
+            return found[self._words], np.zeros(size)
+        own, passed = np.zeros(size), np.ones(size)
         for rows, keep, tokens, contexts, hits in self._parts:
             if rows.order == order:
-                found = driver.combine(rows, plan.split(rows), np.zeros(len(rows.keys)), True, keep)
-                own[hits], passed[tokens] = (
-                    found.probabilities[: len(hits)],
-                    found.backoffs[contexts],
+                estimate = driver.combine(
+                    rows, plan.split(rows), np.zeros(len(rows.keys)), interpolated=True, keep=keep
                 )
+                own[hits] = estimate.probabilities[: len(hits)]
+                passed[tokens] = estimate.backoffs[contexts]
         return own, passed
+
+
+def reduce_orders(counts: Counts, keep: driver.Keep, tokens: Array) -> list[ReducedOrder]:
+    """Those above 1, for counts in memory."""
+    found = rows_ending_at([rows.keys for rows in counts.orders], tokens)
+    numbers = np.arange(len(tokens))
+    return [
+        reduce_order(at + 1, counts.orders[at], keep[at], numbers, *found[at])
+        for at in range(1, counts.order)
+    ]
 
 
 def reduce_order(
@@ -118,28 +114,32 @@ def reduce_order(
     context_rows: Array,
     ngram_rows: Array,
 ) -> ReducedOrder:
-    """`numbers` tell which of all the tokens these are."""
+    """Each token has a number among all, and a row for its context and its n-gram, or ABSENT."""
     tokens, hits = np.flatnonzero(context_rows >= 0), np.flatnonzero(ngram_rows >= 0)
     met, contexts = np.unique(context_rows[tokens], return_inverse=True)
-    rows, owners = follower_rows(counts.keys, met)
 
-    def columns(owners: Array, rows: Array) -> Array:
+    def describe(rows: Array, owners: Array) -> Array:
+        """A column for each: its context among those met, its two counts, and if it is kept."""
         kept = np.ones(len(rows), bool) if keep is None else keep[rows]
         return np.array([owners, counts.counts[rows], counts.adjusted[rows], kept], np.int64)
 
-    followers = columns(owners, rows)
-    small = followers[1] < 1 << _BITS
-    shifts = np.array([[3], [2], [1], [0]]) * _BITS
-    packed, weights = np.unique((followers << shifts).sum(axis=0)[small], return_counts=True)
-    merged = packed >> shifts
-    merged[1:] &= (1 << _BITS) - 1
-    targets = columns(met.searchsorted(context_rows[hits]), ngram_rows[hits])
-    owners, raw, adjusted, kept = np.ascontiguousarray(
-        np.hstack([targets, merged, followers[:, ~small]])
-    )
-    weights = np.concatenate([np.zeros(len(hits)), weights, np.ones((~small).sum())])
+    targets = describe(ngram_rows[hits], met.searchsorted(context_rows[hits]))
+    followers, times = _merge_alike(describe(*follower_rows(counts.keys, met)))
+    owners, raw, adjusted, kept = np.ascontiguousarray(np.hstack([targets, followers]))
+    weights = np.concatenate([np.zeros(len(hits)), times])
     keys = make_keys(owners, np.zeros_like(owners))
     reduced = Rows(order, raw, adjusted, keys, slice(0, len(met)), weights=weights)
     return ReducedOrder(
         reduced, None if keep is None else kept > 0, numbers[tokens], contexts, numbers[hits]
     )
+
+
+def _merge_alike(columns: Array) -> tuple[Array, Array]:
+    """Fewer columns, and how many each stands for. Those that pack into an int64 are merged."""
+    small = columns[1] < 1 << _BITS  # the adjusted count is no larger
+    shifts = np.array([[3], [2], [1], [0]]) * _BITS
+    packed, times = np.unique((columns << shifts).sum(axis=0)[small], return_counts=True)
+    merged = packed >> shifts
+    merged[1:] &= (1 << _BITS) - 1
+    large = columns[:, ~small]
+    return np.hstack([merged, large]), np.concatenate([times, np.ones(large.shape[1])])

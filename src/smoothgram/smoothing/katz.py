@@ -30,6 +30,7 @@ class Katz(Smoother):
         ratios = []
         if totals.order > 1:
             ratios = discount_ratios(totals.frequencies(), self.max_count or DEFAULT_MAX_COUNT)
+        # What each count gives up. Larger counts are clipped to the final 0.
         by_count = np.array([0, *(c * (1 - ratio) for c, ratio in enumerate(ratios, 1)), 0.0])
 
         def split(rows: Rows) -> Split:

@@ -25,8 +25,7 @@ class KneserNey(Smoother):
 
     `discounts` is three values for every order, or three for each order in turn. By default they
     are estimated, and `fixed_discounts` stand in where that fails.
-    With `interpolate_unigrams` off, `<unk>` gets all that the unigrams pass down,
-    as in SRILM.
+    With `interpolate_unigrams` off, `<unk>` gets all that the unigrams pass down, as in SRILM.
     """
 
     name = "kneser-ney"
@@ -37,12 +36,8 @@ class KneserNey(Smoother):
 
     def __post_init__(self) -> None:
         given = (*self.fixed_discounts, *(self.discounts or ()))
-        if (
-            len(self.fixed_discounts) != 3
-            or self.discounts == ()
-            or len(given) % 3
-            or not _in_range(given)
-        ):
+        in_threes = len(self.fixed_discounts) == 3 and self.discounts != () and len(given) % 3 == 0
+        if not (in_threes and _in_range(given)):
             raise SmoothgramError(
                 "kneser-ney's discounts come in threes, above 0 and at most 1, 2 and 3, "
                 "as in discounts=0.5/1/1.5"
@@ -59,6 +54,7 @@ class KneserNey(Smoother):
         return Plan(split, {"discounts": list(discounts)}, warning)
 
     def discounts_for(self, totals: Totals) -> tuple[tuple[float, ...], str | None]:
+        """D1, D2 and D3+ for one order, and any warning."""
         if self.discounts is not None:
             first = min(3 * totals.order, len(self.discounts)) - 3
             return tuple(self.discounts[first : first + 3]), None

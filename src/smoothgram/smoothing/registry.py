@@ -44,6 +44,7 @@ def smoother_from(given: str | Smoother) -> Smoother:
     """A method from text such as `lidstone:alpha=0.01` or `kneser-ney:discounts=0.5/1/1.5`."""
     if isinstance(given, Smoother):
         return given
+    # A comma before a number stands for "/", and any other for ":".
     name, *settings = re.split("[:,]", re.sub(r",(?=[\d.])", "/", given))
     if name not in METHODS:
         raise SmoothgramError(f"--smoothing {quoted(name)} is not one of {', '.join(METHODS)}")
@@ -65,11 +66,13 @@ def smoother_from(given: str | Smoother) -> Smoother:
 def smoothers_from(given: str | Smoother | Iterable[str | Smoother]) -> list[Smoother]:
     """Several methods, from a list or from text such as `katz,lidstone:alpha=0.01`."""
     if isinstance(given, str):
+        # At each comma before a name, which unlike a parameter has no "=".
         given = re.split(r",\s*(?=[a-z][a-z\d-]*(?:[:,]|$))", given)
     return [given] if isinstance(given, Smoother) else [smoother_from(item) for item in given]
 
 
 def _parse(value: str, annotation: str) -> Any:
+    """A value of a field with this type. One number serves a `PerOrder` as it is."""
     if "tuple" in annotation:
         values = tuple(float(part) for part in value.split("/"))
         return values[0] if len(values) == 1 and annotation.startswith("float") else values

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -29,7 +29,8 @@ FEWEST_WINDOWS, MOST_WINDOWS = 1 << 15, 1 << 20  # in a shard; larger ones are n
 _INTERPRETER = 110 * MEGABYTE  # with our libraries and buffers
 _COMPILER = 200 * MEGABYTE  # more, on a first run
 _ALWAYS_FITS = 1 << 18  # tokens for which the machine need not be asked
-_LEARNED_IN_MEMORY = 900 * MEGABYTE  # the examples, which shards keep in files
+_FREE_SHARE = 0.8  # of the available memory, when no limit is given
+_RESIDENT_WORDS = 0.4  # of the vocabulary's bytes, once shards have put the rest in files
 _BYTES_A_THREAD = 250 * MEGABYTE  # of the limit
 _BYTES_A_TOKEN = 32  # while counting in memory
 _BYTES_A_MERGED_SHARD = 50 << 10  # for each thread, which has a few reads of it in hand
@@ -43,14 +44,16 @@ class Appetite:
     row: int = 52
     word: int = 100
     fixed: int = 0
-    bursts: bool = False
+    unsharded: int = 0  # more in memory, for what shards keep in files
+    bursts: bool = False  # whether it needs them counted
     recounts: bool = False  # whether it needs the text again
 
 
 def appetite_of(smoother: Smoother, is_tuned: bool) -> Appetite:
+    tuning = Appetite(row=104, fixed=150 * MEGABYTE, recounts=True)
     if isinstance(smoother, Learned):
-        return Appetite(row=140, word=300, fixed=150 * MEGABYTE, bursts=True, recounts=True)
-    return Appetite(row=104, fixed=150 * MEGABYTE, recounts=True) if is_tuned else Appetite()
+        return replace(tuning, row=140, word=300, unsharded=900 * MEGABYTE, bursts=True)
+    return tuning if is_tuned else Appetite()
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class _Budget:
 
     @cached_property
     def _total(self) -> int:
-        return self._limits.memory or int(0.8 * available_memory()) + _INTERPRETER
+        return self._limits.memory or int(_FREE_SHARE * available_memory()) + _INTERPRETER
 
     def _needed(self, share_of_words: float = 1) -> int:
         words = self._appetite.word * self._collector.size + 2 * self._collector.spelling_bytes
@@ -89,6 +92,7 @@ class _Budget:
     def watching(self, pieces: Iterator[Array]) -> Iterator[Array]:
         """The pieces, for as long as their words fit."""
         for piece in pieces:
+            # The first test spares a small job from asking the machine.
             if self._needed() > LEAST_MEMORY and self._needed() > self._total:
                 raise SmoothgramError(
                     f"this job and its {self._collector.size:,} distinct words so far need more "
@@ -97,12 +101,21 @@ class _Budget:
                 )
             yield piece
 
-    def rows_in_memory(self, tokens: int) -> float:
+    def take_what_fits(self, pieces: Iterator[Array]) -> tuple[list[Array], float]:
+        """The first pieces, and the room for n-grams; if that is negative, more may follow."""
+        taken, tokens = [], 0
+        for piece in pieces:
+            taken.append(piece)
+            tokens += len(piece)
+            if (rows := self._rows_in_memory(tokens)) < 0:
+                return taken, rows
+        return taken, self._rows_in_memory(tokens)
+
+    def _rows_in_memory(self, tokens: int) -> float:
         """How many n-grams can be held beside so many tokens; negative if those cannot be."""
         if tokens <= _ALWAYS_FITS and not self._limits.are_given:
             return math.inf
-        examples = self._appetite.bursts * _LEARNED_IN_MEMORY
-        room = self._total - self._needed() - _COMPILER - examples
+        room = self._total - self._needed() - _COMPILER - self._appetite.unsharded
         if (
             self._limits.cluster is not None
             or tokens > MAX_TOKENS_IN_MEMORY
@@ -113,7 +126,7 @@ class _Budget:
 
     def bytes_a_thread(self, threads: int) -> int:
         """For work on shards."""
-        spare = self._total - self._needed(0.4)  # most of the vocabulary is in files by then
+        spare = self._total - self._needed(_RESIDENT_WORDS)
         return max(spare - _COMPILER, spare // 4) // threads
 
     def windows_a_shard(self, order: int, threads: int) -> int:
@@ -144,23 +157,20 @@ def counted_within(
             workers.threads = threads = min(threads, 1 + limits.memory // _BYTES_A_THREAD)
         reader = options.reader()
         budget = _Budget(limits, appetite, reader)
-        pieces, early, size = budget.watching(reader.pieces(corpus, threads)), [], 0
-        text = None
-        for piece in pieces:
-            early.append(piece)
-            size += len(piece)
-            if budget.rows_in_memory(size) < 0:
-                break
-        else:
-            most_rows = budget.rows_in_memory(size)
+        pieces = budget.watching(reader.pieces(corpus, threads))
+        early, most_rows = budget.take_what_fits(pieces)
+        text, counts = None, None
+        if most_rows >= 0:
             text = join_pieces(early, reader, threads)
             with suppress(OutOfRoom):
                 counts = count_ngrams(
                     text.tokens, text.vocabulary, order, threads, appetite.bursts, most_rows
                 )
-                tokens, text = text.tokens if appetite.recounts else None, None
-                yield Counted(counts, reader.recipe, tokens, reader.history)
-                return
+        if text and counts:
+            tokens = text.tokens if appetite.recounts else None
+            del text  # this frame lasts while the counts are smoothed
+            yield Counted(counts, reader.recipe, tokens, reader.history)
+            return
         if not limits.are_given:
             notice(
                 "this will not fit in memory, so it is trained in shards; --temp says where they go"
@@ -177,6 +187,7 @@ def counted_within(
 
 
 def _draining(early: list[Array], later: Iterator[Array]) -> Iterator[Array]:
+    """All the pieces, freeing each early one as it goes."""
     while early:
         yield early.pop(0)
     yield from later

@@ -72,27 +72,35 @@ class Counted:
         return Counts(self.vocabulary, self.counts.orders[:1])
 
     def totals(self, threads: int) -> list[Totals]:
+        """Of each order. They are kept, so that their frequencies are worked out once."""
         if not self._totals:
-            self._totals.extend(
-                [totals_of(self.counts, at + 1, threads) for at in range(self.order)]
-            )
+            orders = range(1, self.order + 1)
+            self._totals.extend([totals_of(self.counts, order, threads) for order in orders])
         return self._totals
 
     @cached_property
     def _totals(self) -> list[Totals]:
         return []
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the totals, whose closures cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_totals"}
+
     def set_aside(self, runs: Array, threads: int) -> tuple["Counted", Array] | None:
         """The counts of the text without these runs, and their tokens; None if either is empty."""
-        parts = validation.set_aside(np.asarray(self.tokens), self.vocabulary, runs)
-        return parts and (self.recounted(parts[0], threads), parts[1])
+        assert self.tokens is not None
+        if not (parts := validation.set_aside(self.tokens, self.vocabulary, runs)):
+            return None
+        rest, held = parts
+        return self.recounted(rest, threads), held
 
     def held_out(self, tokens: Array, thresholds: Sequence[int], threads: int) -> "HeldOut":
         """What tuning on these tokens needs."""
-        from smoothgram.smoothing.held_out import HeldOut
+        from smoothgram.smoothing.held_out import HeldOut, reduce_orders
 
         keep = keep_by_count(self.counts, thresholds)
-        return HeldOut(self.counts, keep, tokens, threads, self.totals(threads))
+        parts = reduce_orders(self.counts, keep, tokens)
+        return HeldOut(self.unigrams, keep[0], self.totals(threads), tokens, parts)
 
     def examples(self, tokens: Array, places: Array, threads: int) -> "Examples":
         """What learning from the tokens at `places`, in that order, needs."""
@@ -101,11 +109,10 @@ class Counted:
 
         found = rows_ending_at([rows.keys for rows in self.counts.orders], tokens)
         totals, numbers = self.totals(threads), np.arange(len(places))
+        by_order = zip(traits_by_order(self.counts, totals, threads), found, strict=True)
         pieces = (
             piece
-            for traits, (contexts, ngrams) in zip(
-                traits_by_order(self.counts, totals, threads), found, strict=True
-            )
+            for traits, (contexts, ngrams) in by_order
             for piece in pieces_of(traits, numbers, contexts[places], ngrams[places])
         )
         return assemble(pieces, len(places), self.order, totals[0].words, None)
@@ -123,16 +130,10 @@ class Counted:
             from smoothgram.smoothing.learned.plans import learned_plan
             from smoothgram.smoothing.learned.traits import traits_by_order
 
-            plans = map(
-                partial(learned_plan, networks),
-                traits_by_order(self.counts, self.totals(threads), threads),
-            )
-        return driver.estimate(
-            self.counts, smoother, plans, keep_by_count(self.counts, thresholds), threads
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_totals"}
+            traits = traits_by_order(self.counts, self.totals(threads), threads)
+            plans = map(partial(learned_plan, networks), traits)
+        keep = keep_by_count(self.counts, thresholds)
+        return driver.estimate(self.counts, smoother, plans, keep, threads)
 
     def up_to(self, order: int) -> "Counted":
         return replace(self, counts=self.counts.up_to(order))

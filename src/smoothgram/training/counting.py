@@ -66,13 +66,20 @@ def count_all(
     threads: int,
     bursts: bool = False,
 ) -> Counted:
-    sources = listed(counts)
-    if not sources:
-        if corpus is None:
-            raise SmoothgramError("there is nothing to count; name some text, or pass --counts")
-        return count_text(
-            corpus, DEFAULT_ORDER if order is None else order, options, threads, bursts
-        )
+    if sources := listed(counts):
+        return _add_up(corpus, sources, order, options, threads)
+    if corpus is None:
+        raise SmoothgramError("there is nothing to count; name some text, or pass --counts")
+    return count_text(corpus, DEFAULT_ORDER if order is None else order, options, threads, bursts)
+
+
+def _add_up(
+    corpus: Corpus | None,
+    sources: list[FileName | Counted],
+    order: int | None,
+    options: TextOptions,
+    threads: int,
+) -> Counted:
     from smoothgram.counts.merging import CountMerger
     from smoothgram.formats import count_files
 
@@ -93,6 +100,7 @@ def count_all(
             count_files.read(source, merger, options.encoding, threads)
     recipe = replace(recipe, boundaries=merger.has_markers)
     if corpus is not None:
+        # The vocabulary is chosen after adding, from all the counts.
         every_word = VocabularyOptions(unk=options.unk)
         reader = TextReader(recipe, every_word, options.encoding, options.bad_lines)
         text = read_training_text(corpus, reader, threads)

@@ -30,10 +30,10 @@ _LEAST_GAIN = 0.002  # nats a token
 
 def learn(counted: AnyCounts, method: Learned, valid: Array | None, threads: int) -> Fit | None:
     adapting = None if valid is None else examples_in(counted, valid, None, threads)
-    return fit_networks(_folds(counted, method.seed, threads), adapting, method.seed, threads)
+    return _fit_networks(_folds(counted, method.seed, threads), adapting, method.seed, threads)
 
 
-def fit_networks(
+def _fit_networks(
     folds: list[Examples], valid: Examples | None, seed: int, threads: int
 ) -> Fit | None:
     """None unless the gain is clear. The folds give `valid` a start, as it is seldom long."""
@@ -59,12 +59,13 @@ def _is_clear(result: Fit | None) -> bool:
 
 
 def outcome(result: Fit | None) -> dict[str, Any]:
+    """What the model's history records of it."""
     if result is None:
         return {"smoothing": str(KneserNey())}
     return {"held_out_gain": round(-math.expm1(-result.gain), 4)}
 
 
-def fold_runs(tokens: int) -> list[Array]:
+def _fold_runs(tokens: int) -> list[Array]:
     """For each fold, the (start, end) of its runs, which are spread evenly over the text."""
     if tokens < _FEWEST_TOKENS:
         return []
@@ -76,7 +77,8 @@ def fold_runs(tokens: int) -> list[Array]:
 
 
 def _folds(counted: AnyCounts, seed: int, threads: int) -> list[Examples]:
-    plan = fold_runs(counted.size)
+    plan = _fold_runs(counted.size)
+    # Shards already keep every worker busy.
     side_by_side = min(threads, len(plan) or 1) if isinstance(counted, Counted) else 1
     own_threads = threads // side_by_side
 
@@ -94,7 +96,8 @@ def _folds(counted: AnyCounts, seed: int, threads: int) -> list[Examples]:
     with progress("Holding out", len(plan)) as advance:
         work = from_text if counted.has_text else from_counts
         for fold in ordered_map(work, range(len(plan)), side_by_side):
-            folds += [fold] if fold and fold.chunks else []
+            if fold and fold.chunks:
+                folds.append(fold)
             advance(1)
     return folds
 

@@ -65,9 +65,18 @@ def train(
         raise SmoothgramError("--size and --prune both choose n-grams; pass one of them")
     threads = thread_count(threads)
     options = TextOptions(
-        vocab, min_count, max_vocab, closed_vocab, vocab_size, unk,
-        tokenizer, lowercase, boundaries, encoding, bad_lines,
-    )  # fmt: skip
+        vocab=vocab,
+        min_count=min_count,
+        max_vocab=max_vocab,
+        closed_vocab=closed_vocab,
+        vocab_size=vocab_size,
+        unk=unk,
+        tokenizer=tokenizer,
+        lowercase=lowercase,
+        boundaries=boundaries,
+        encoding=encoding,
+        bad_lines=bad_lines,
+    )
     valid_blocks = None if valid is None else valid_text(valid, encoding)
     limits = Limits(None if memory is None else parse_size(memory), temp, cluster)
     sources = listed(counts)
@@ -93,17 +102,17 @@ def train(
     with counting as counted:
         if size is not None and isinstance(counted, Counted):
             return _smooth_to_size(counted, smoother, size, valid_blocks, threads)
-        return smooth(
-            counted, smoother, threads, valid_blocks, thresholds_for(prune, counted.order)
-        )
+        thresholds = thresholds_for(prune, counted.order)
+        return smooth(counted, smoother, threads, valid_blocks, thresholds)
 
 
 def _smooth_to_size(
     counted: Counted, smoother: Smoother, size: int, valid: list[Block] | None, threads: int
 ) -> Model:
-    from smoothgram.training.sizing import check_size, shrink, without_echoes
+    from smoothgram.editing.pruning import room_above_unigrams
+    from smoothgram.training.sizing import shrink, without_echoes
 
-    check_size(size, counted.vocabulary)
+    room_above_unigrams(size, counted.vocabulary)  # refuse a size too small before the work
     if isinstance(smoother, KneserNey) and sum(counted.ngrams) > size:
         counted = replace(counted, counts=without_echoes(counted.counts))
     return shrink(smooth(counted, smoother, threads, valid), counted.counts, size, threads)
@@ -133,7 +142,8 @@ def smooth(
         from smoothgram.training.learning import learn, outcome
 
         fit = learn(counted, smoother, tokens, threads)
-        history, networks = history | outcome(fit), fit.networks if fit else None
+        history |= outcome(fit)
+        networks = fit.networks if fit else None
     table = counted.table(smoother, networks, thresholds, threads)
     return Model(StoredModel(table, counted.recipe, history))
 

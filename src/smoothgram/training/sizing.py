@@ -9,7 +9,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.counts.table import Counts
 from smoothgram.editing.distilling import distil
 from smoothgram.editing.linked import backoff_weights, link, normalised_listing
-from smoothgram.editing.pruning import check_size as check_size
+from smoothgram.editing.pruning import room_above_unigrams
 from smoothgram.editing.traffic import run_model
 from smoothgram.model import Model
 
@@ -31,13 +31,12 @@ def without_echoes(counts: Counts) -> Counts:
 def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
     """`model` must have a row for each of `counts`."""
     table = model.stored.table
-    room = size - check_size(size, table.vocabulary)
+    room = room_above_unigrams(size, table.vocabulary)
     if sum(table.ngrams[1:]) <= room:
         return model
     listing = plain_listing(table, threads, "cut to a size")
-    orders = link(
-        listing, table.vocabulary.padding, threads, [rows.suffixes for rows in counts.orders]
-    )
+    padding = table.vocabulary.padding
+    orders = link(listing, padding, threads, [rows.suffixes for rows in counts.orders])
     raw = [rows.counts.astype(float) for rows in counts.orders]
     traffic = run_model(orders, backoff_weights(listing), raw, counts.order + 1)
     is_learned = "held_out_gain" in model.stored.history
@@ -48,10 +47,5 @@ def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
     small = normalised_listing(distil(orders, traffic, trust, room), threads)
     history = {**model.stored.history, "size": size}
     history["parameters"] = history["parameters"][: len(small.levels)]
-    return Model(
-        replace(
-            model.stored,
-            table=Table(table.vocabulary, small.with_padding(table.vocabulary.padding)),
-            history=history,
-        )
-    )
+    table = Table(table.vocabulary, small.with_padding(padding))
+    return Model(replace(model.stored, table=table, history=history))

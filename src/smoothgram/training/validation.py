@@ -15,7 +15,8 @@ from smoothgram.text.word_index import BEGIN
 
 MOST_VALID_TOKENS = 1 << 20
 MOST_HELD_OUT_TOKENS = 100_000
-_RUNS = 20
+_MOST_VALID_BYTES = 16 * MOST_VALID_TOKENS
+_MOST_RUNS, _SHORTEST_RUN = 20, 100
 
 
 def valid_text(corpus: Corpus, encoding: str) -> list[Block]:
@@ -24,7 +25,7 @@ def valid_text(corpus: Corpus, encoding: str) -> list[Block]:
     for block in read_blocks(corpus, encoding):
         blocks.append(checked(block)[0])
         size += len(block.data)
-        if size > 16 * MOST_VALID_TOKENS:
+        if size > _MOST_VALID_BYTES:
             break
     return blocks
 
@@ -73,6 +74,6 @@ def set_aside(tokens: Array, vocabulary: Vocabulary, runs: Array) -> tuple[Array
 def tenth_of(tokens: int) -> Array:
     """The (start, end) of runs spread over a text, which make up a tenth of it or less."""
     size = min(tokens // 10, MOST_HELD_OUT_TOKENS)
-    runs = max(1, min(_RUNS, size // 100))
+    runs = max(1, min(_MOST_RUNS, size // _SHORTEST_RUN))
     ends = np.arange(1, runs + 1) * tokens // runs
     return np.column_stack([ends - size // runs, ends])

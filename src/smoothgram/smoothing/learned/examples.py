@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smoothgram.rows.index import ABSENT
+from smoothgram.rows.keys import WORD_MASK
 from smoothgram.rows.search import follower_rows, history_lengths
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import FileName
@@ -23,6 +24,8 @@ CHUNK = 128
 _SAMPLE = 16  # followers for a group, and one more for each of its tokens
 _TOKENS_A_PIECE = 256 * CHUNK
 _UNIT = 1 << 30  # the whole of a context's kept weight, or of its passed, in sampling
+_GOLDEN = 0.6180339887  # its multiples spread evenly, so each chunk draws other followers
+TINY = 1e-30  # in place of a divisor of 0
 
 
 class Examples(NamedTuple):
@@ -40,7 +43,7 @@ class Examples(NamedTuple):
     def chunks(self) -> int:
         return self.bounds.shape[1] - 1
 
-    def rest(self) -> None:
+    def forget_pages(self) -> None:
         """If the rows are in files, stop those that were read from counting as memory."""
         for column in (self.features, self.weights, self.groups):
             forget_pages(column)
@@ -78,42 +81,53 @@ def pieces_of(
 
 
 def _piece(traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array) -> Piece:
-    keys, chunks = traits.counts.keys, tokens // CHUNK
-    starts, ends = (keys.searchsorted(contexts + step << 32) for step in (0, 1))
-    seen = np.flatnonzero(starts < ends)
-    is_first = np.diff(chunks[seen] << 32 | contexts[seen], prepend=-1) != 0
-    leaders, token_groups = seen[is_first], np.full(len(chunks), ABSENT)
-    token_groups[seen] = np.cumsum(is_first) - 1
-    sizes = np.bincount(token_groups[seen], minlength=len(leaders))
+    chunks = tokens // CHUNK
+    token_groups, leaders, sizes = _group(traits.counts.keys, chunks, contexts)
     hits = np.flatnonzero(ngrams >= 0)
-    exact = token_groups[hits] << 32 | ngrams[hits]
     followers = _Followers(traits, contexts[leaders])
     drawn, stands_for = followers.sample(_SAMPLE + sizes, chunks[leaders])
+    exact = token_groups[hits] << 32 | ngrams[hits]
 
     entries = _distinct(np.concatenate([exact, drawn]))
-    groups, rows = entries >> 32, entries & 0xFFFFFFFF
+    groups, rows = entries >> 32, entries & WORD_MASK
     token_rows = np.full(len(chunks), ABSENT)
     token_rows[hits] = entries.searchsorted(exact)
     shares = np.zeros(len(entries))
     np.add.at(shares, entries.searchsorted(drawn), stands_for)
     is_exact = np.zeros(len(entries), bool)
     is_exact[token_rows[hits]] = True
+
+    kept, passed = traits.kneser_ney(rows)
+    all_kept, all_passed = followers.totals
     weights = np.empty((len(entries), 2), np.float32)
-    for column, (own, total) in enumerate(
-        zip(traits.kneser_ney(rows), followers.totals, strict=True)
-    ):
-        # Scale the sample so that, under Kneser-Ney, it has just the weight of the rest.
-        sampled = np.where(is_exact, 0, own * shares)
-        rest = np.maximum(total - np.bincount(groups, own * is_exact, len(total)), 0)
-        scale = rest / np.maximum(np.bincount(groups, sampled, len(total)), 1e-30)
-        weights[:, column] = np.where(is_exact, own, sampled * scale[groups])
+    weights[:, 0] = _standing_for_all(kept, all_kept, groups, is_exact, shares)
     if traits.order == 1:  # see `loss.py`
-        weights[:, 1] = (
-            weights[:, 0] * (followers.totals[1] / np.maximum(followers.totals[0], 1e-30))[groups]
-        )
+        weights[:, 1] = weights[:, 0] * (all_passed / np.maximum(all_kept, TINY))[groups]
+    else:
+        weights[:, 1] = _standing_for_all(passed, all_passed, groups, is_exact, shares)
     return Piece(
         traits.order, tokens, traits.features(rows), weights, groups, token_groups, token_rows
     )
+
+
+def _group(keys: Array, chunks: Array, contexts: Array) -> tuple[Array, Array, Array]:
+    """Each token's group, or ABSENT if nothing follows its context; each one's first and size."""
+    starts, ends = keys.searchsorted(contexts << 32), keys.searchsorted(contexts + 1 << 32)
+    seen = np.flatnonzero(starts < ends)
+    is_first = np.diff(chunks[seen] << 32 | contexts[seen], prepend=-1) != 0
+    leaders, token_groups = seen[is_first], np.full(len(chunks), ABSENT)
+    token_groups[seen] = np.cumsum(is_first) - 1
+    return token_groups, leaders, np.bincount(token_groups[seen], minlength=len(leaders))
+
+
+def _standing_for_all(
+    weights: Array, totals: Array, groups: Array, is_exact: Array, shares: Array
+) -> Array:
+    """Scale the sampled rows' weights so that each group's add up to its context's total."""
+    sampled = np.where(is_exact, 0, weights * shares)
+    rest = np.maximum(totals - np.bincount(groups, weights * is_exact, len(totals)), 0)
+    scale = rest / np.maximum(np.bincount(groups, sampled, len(totals)), TINY)
+    return np.where(is_exact, weights, sampled * scale[groups])
 
 
 def _distinct(values: Array) -> Array:
@@ -130,7 +144,7 @@ class _Followers:
         weights = traits.kneser_ney(self._rows)
         totals = [np.bincount(owners, own, len(distinct)) for own in weights]
         shares = sum(
-            own / np.maximum(total, 1e-30)[owners]
+            own / np.maximum(total, TINY)[owners]
             for own, total in zip(weights, totals, strict=True)
         )
         # Whole numbers, so that a context's draws do not depend on the contexts before it.
@@ -150,7 +164,7 @@ class _Followers:
         drawn = np.flatnonzero(~is_whole[groups])
         own = groups[drawn]
         low, high = self._running[self._starts[own]], self._running[self._ends[own]]
-        shares = (turns[drawn] + (0.5 + chunks[own] * 0.6180339887) % 1) / sizes[own]
+        shares = (turns[drawn] + (0.5 + chunks[own] * _GOLDEN) % 1) / sizes[own]
         points = np.minimum(low + (shares * (high - low)).astype(np.int64), high - 1)
         places[drawn] = self._running.searchsorted(points, "right") - 1
         stands_for[drawn] = _UNIT / self._importance[places[drawn]]
@@ -173,9 +187,8 @@ def assemble(
         rows = _within_chunks(group_chunks[piece.groups], row_counts[at])
         token_groups[at, piece.tokens] = np.append(groups, ABSENT)[piece.token_groups]
         token_rows[at, piece.tokens] = np.append(rows, ABSENT)[piece.token_rows]
-        for column, own in zip(
-            columns, (piece.features, piece.weights, groups[piece.groups]), strict=True
-        ):
+        by_row = (piece.features, piece.weights, groups[piece.groups])
+        for column, own in zip(columns, by_row, strict=True):
             column.append(own.reshape(-1))
     features, weights, groups = (
         column.mapped() if folder else np.concatenate([np.zeros(0, dtype), *column])

@@ -19,8 +19,11 @@ _CHUNKS_A_SLICE = 8
 _FEWEST_STEPS = 150  # a small text gets smaller batches
 _EPOCHS = 4
 _PEAK_RATE, _ADAPTING_RATE = 0.015, 0.003
-_DECAY = 0.1
+_DECAY = 0.1  # of the weights, in proportion to the rate
+_WARM_SHARE, _WARM_STEPS = 0.05, 5  # the rate rises over that share of the steps, and so many more
 _RESERVED = 16  # one chunk in this many is not fitted on, and judges the result
+_ROWS_A_READ, _STRIDE = 1 << 17, 7  # in sampling rows for each feature's mean and variance
+_ADDED_VARIANCE = 9  # so that a feature that seldom varies is not magnified
 
 
 class Fit(NamedTuple):
@@ -52,25 +55,26 @@ def _standardisation(folds: Sequence[Examples]) -> tuple[Array, Array]:
     for order in range(len(centres)):
         count, sums = 0, np.zeros((2, FEATURES), np.int64)
         for fold in folds:
-            for start in range(fold.bounds[order, 0], fold.bounds[order, -1], 1 << 17):
-                sample = fold.features[start : min(start + (1 << 17), fold.bounds[order, -1]) : 7]
-                sums += [
-                    own.sum(axis=0, dtype=np.int64)
-                    for own in (sample, np.square(sample, dtype=np.int16))
-                ]
+            first, end = fold.bounds[order, 0], fold.bounds[order, -1]
+            for start in range(first, end, _ROWS_A_READ):
+                sample = fold.features[start : min(start + _ROWS_A_READ, end) : _STRIDE]
+                sums[0] += sample.sum(axis=0, dtype=np.int64)
+                sums[1] += np.square(sample, dtype=np.int16).sum(axis=0, dtype=np.int64)
                 count += len(sample)
-                fold.rest()
+                fold.forget_pages()
         if count:
             mean, squares = sums / count
             # A feature that never varied must not count when it does, in the whole text.
             variance = np.maximum(squares - mean * mean, 0)
-            centres[order], scales[order] = mean, (variance > 0) / np.sqrt(variance + 9)
+            centres[order] = mean
+            scales[order] = (variance > 0) / np.sqrt(variance + _ADDED_VARIANCE)
     return centres, scales
 
 
 def _epoch(
     folds: Sequence[Examples], size: int, random: np.random.Generator
 ) -> list[tuple[Examples, Array]]:
+    """The chunks that are not reserved, shuffled into pieces of about `size` from one fold."""
     pieces = []
     for fold in folds:
         chunks = random.permutation(
@@ -87,30 +91,46 @@ def _descend(
     scratch: list[Scratch],
     threads: int,
 ) -> None:
-    parameters, steps = networks.parameters, len(pieces) // _SLICES
-    gradients = np.zeros((_SLICES, *parameters.shape), np.float32)
-    mean, square = np.zeros((2, *parameters.shape), np.float32)
-    mean_bias = square_bias = 1.0
+    steps, adam = len(pieces) // _SLICES, _Adam(networks.parameters)
+    gradients = np.zeros((_SLICES, *networks.parameters.shape), np.float32)
+
+    def gradient_of(batch: list[tuple[Examples, Array]]) -> Array:
+        transposed = transposed_weights(networks.parameters)
+        gradients.fill(0)
+
+        def work(at: int) -> None:
+            fold, chunks = batch[at]
+            add_gradients(networks, transposed, fold, chunks, scratch[at], gradients[at])
+            fold.forget_pages()
+
+        run_all(work, range(_SLICES), threads)
+        return gradients.sum(axis=0)
+
     with progress("Learning", steps) as advance:
         for step in range(steps):
-            transposed, batch = transposed_weights(parameters), pieces[step * _SLICES :][:_SLICES]
-            gradients.fill(0)
-
-            def work(at: int) -> None:
-                add_gradients(networks, transposed, *batch[at], scratch[at], gradients[at])  # noqa: B023
-                batch[at][0].rest()  # noqa: B023
-
-            run_all(work, range(_SLICES), threads)
-            gradient = gradients.sum(axis=0)
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            mean_bias, square_bias = 0.9 * mean_bias, 0.99 * square_bias
-            rate = peak_rate * min((step + 1) / (0.05 * steps + 5), (steps - step) / steps)
-            parameters *= 1 - rate * _DECAY
-            parameters -= (
-                rate / (1 - mean_bias) * mean / (np.sqrt(square / (1 - square_bias)) + 1e-3)
-            )
+            rising = (step + 1) / (_WARM_SHARE * steps + _WARM_STEPS)
+            falling = (steps - step) / steps
+            batch = pieces[step * _SLICES : (step + 1) * _SLICES]
+            adam.step(gradient_of(batch), peak_rate * min(rising, falling))
             advance(1)
+
+
+class _Adam:
+    """With decoupled weight decay, betas of 0.9 and 0.99, and an epsilon of 1e-3."""
+
+    def __init__(self, parameters: Array) -> None:
+        self._parameters = parameters
+        self._mean, self._square = np.zeros((2, *parameters.shape), np.float32)
+        self._mean_bias = self._square_bias = 1.0
+
+    def step(self, gradient: Array, rate: float) -> None:
+        self._mean += 0.1 * (gradient - self._mean)
+        self._square += 0.01 * (gradient * gradient - self._square)
+        self._mean_bias *= 0.9
+        self._square_bias *= 0.99
+        spread = np.sqrt(self._square / (1 - self._square_bias)) + 1e-3
+        self._parameters *= 1 - rate * _DECAY
+        self._parameters -= rate / (1 - self._mean_bias) * self._mean / spread
 
 
 def _reserved_losses(networks: Networks, folds: Sequence[Examples], work: Scratch) -> Array:
@@ -120,5 +140,5 @@ def _reserved_losses(networks: Networks, folds: Sequence[Examples], work: Scratc
         losses.append(np.empty(len(chunks)))
         for run in slices(len(chunks), _CHUNKS_A_SLICE):
             chunk_losses(networks, fold, chunks[run], work, losses[-1][run])
-            fold.rest()
+            fold.forget_pages()
     return np.concatenate(losses)

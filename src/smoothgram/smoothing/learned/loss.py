@@ -37,6 +37,7 @@ class Scratch(NamedTuple):
 
 @inline
 def _weigh(networks: Networks, data: Examples, chunk: int, order: int, work: Scratch) -> None:
+    """Fill one order's weights and their sums, and clear its slopes. `order` counts from 0."""
     first, end = data.bounds[order, chunk], data.bounds[order, chunk + 1]
     weights, sums = work.weights[order], work.sums[order]
     for row in range(0, end - first, TILE):
@@ -72,10 +73,8 @@ def chunk_loss(networks: Networks, data: Examples, chunk: int, work: Scratch) ->
     for token in range(min(CHUNK, data.token_groups.shape[1] - first)):
         probability = work.probabilities[0, token] = data.floor
         for order in range(orders):
-            group, row = (
-                data.token_groups[order, first + token],
-                data.token_rows[order, first + token],
-            )
+            group = data.token_groups[order, first + token]
+            row = data.token_rows[order, first + token]
             if _has_followers(work, order, group):
                 kept, passed = work.sums[order, group, _KEPT], work.sums[order, group, _PASSED]
                 own = work.weights[order, row, _KEPT] if row >= 0 else 0.0
@@ -87,6 +86,7 @@ def chunk_loss(networks: Networks, data: Examples, chunk: int, work: Scratch) ->
 
 @inline
 def _token_slopes(data: Examples, first: int, token: int, work: Scratch) -> None:
+    """Add the slopes of one token's loss in the weights of its rows and groups, top order first."""
     orders = len(data.bounds)
     slope = -1 / work.probabilities[orders, token]
     for order in range(orders - 1, -1, -1):
@@ -104,6 +104,7 @@ def _token_slopes(data: Examples, first: int, token: int, work: Scratch) -> None
 
 @inline
 def _row_slopes(data: Examples, chunk: int, order: int, work: Scratch) -> None:
+    """Turn the slopes in weights and their sums into slopes in z0 and z1."""
     first, slopes = data.bounds[order, chunk], work.slopes[order]
     for row in range(data.bounds[order, chunk + 1] - first):
         for side in range(2):
@@ -122,6 +123,7 @@ def add_gradients(
     work: Scratch,
     gradient: Array,
 ) -> None:
+    """Add those of `chunks` to `gradient`, which is laid out as the parameters are."""
     for chunk in chunks:
         chunk_loss(networks, data, chunk, work)
         for token in range(min(CHUNK, data.token_groups.shape[1] - chunk * CHUNK)):
@@ -131,10 +133,8 @@ def add_gradients(
             first, end = data.bounds[order, chunk], data.bounds[order, chunk + 1]
             for row in range(0, end - first, TILE):
                 features = data.features[first + row : min(first + row + TILE, end)]
-                hidden, slopes = (
-                    work.hidden[order][row // TILE * HIDDEN :],
-                    work.slopes[order][row:],
-                )
+                hidden = work.hidden[order][row // TILE * HIDDEN :]
+                slopes = work.slopes[order][row:]
                 backward(
                     networks, order, transposed[order], features, hidden, slopes, gradient[order]
                 )

@@ -59,6 +59,7 @@ def _standardise(networks: Networks, order: int, features: Array, inputs: Array)
 
 @kernel
 def _layer(layer: Array, inputs: Array, width: int, floor: float, outputs: Array) -> None:
+    """A flat TILE of rows: `width` inputs each, and WIDTH outputs of at least `floor`."""
     bias = layer[width * WIDTH :]
     for row in range(TILE):
         target = outputs[row * WIDTH :]
@@ -86,6 +87,7 @@ def forward(networks: Networks, order: int, features: Array, hidden: Array, fact
 
 @kernel
 def _add_gradient(inputs: Array, width: int, errors: Array, gradient: Array) -> None:
+    """Add to one layer's, given a TILE of its inputs and the slopes in its outputs."""
     for row in range(0, width, 4):
         add_product(gradient[row * WIDTH :], inputs[row:], 1, width, errors, TILE)
     bias = gradient[width * WIDTH :]
@@ -97,6 +99,7 @@ def _add_gradient(inputs: Array, width: int, errors: Array, gradient: Array) -> 
 
 @kernel
 def _pass_back(transposed: Array, terms: int, errors: Array, hidden: Array, earlier: Array) -> None:
+    """From the slopes in a layer's first `terms` outputs to those in the layer before it."""
     for at in range(_OUTPUTS):
         earlier[at] = 0
     for row in range(0, TILE, 4):

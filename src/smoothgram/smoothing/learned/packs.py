@@ -6,7 +6,7 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 
-FLAG = np.int8(16)
+FLAG = np.int8(16)  # a flag that is set, on about the scale of the logarithms
 
 
 def at_least_one(values: Array) -> Array:
@@ -19,6 +19,7 @@ def log(values: Array) -> Array:
 
 
 def log_finely(values: Array) -> Array:
+    """About 16 log2, of float32 values."""
     return (values.view(np.int32) >> 19) - (127 << 4)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from smoothgram.rows.keys import words_of
 from smoothgram.runtime.threads import slices
 from smoothgram.smoothing.base import Plan, Rows, Split
+from smoothgram.smoothing.learned.examples import TINY
 from smoothgram.smoothing.learned.network import Networks
 from smoothgram.smoothing.learned.traits import OrderTraits
 
@@ -25,7 +26,6 @@ def _split(networks: Networks, traits: OrderTraits, rows: Rows) -> Split:
         factors[run] = networks.factors(rows.order, traits.features(own[run]))
     scaled = kept * factors[:, 0]
     if rows.order == 1:  # see `loss.py`
-        return Split(
-            scaled * (rows.total(kept) / np.maximum(rows.total(scaled), 1e-30)), rows.total(passed)
-        )
+        unscaling = rows.total(kept) / np.maximum(rows.total(scaled), TINY)
+        return Split(scaled * unscaling, rows.total(passed))
     return Split(scaled, rows.total(passed * factors[:, 1]))

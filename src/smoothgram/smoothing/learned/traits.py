@@ -26,6 +26,7 @@ from smoothgram.smoothing.learned.words import bigrams_of, word_packs
 
 PACKS = 10
 FEATURES = 8 * PACKS
+_AHEAD = 16
 
 
 class Packs(NamedTuple):
@@ -111,7 +112,15 @@ def next_traits(
 ) -> tuple[OrderTraits, Lower]:
     own, contexts = np.empty(2 * len(rows.keys), np.int64), np.zeros(len(context_words), np.int64)
     packs = Packs(
-        rows.keys, rows.suffixes, own, contexts, context_words.reshape(-1), *lower[:3], words
+        keys=rows.keys,
+        suffixes=rows.suffixes,
+        own=own,
+        contexts=contexts,
+        context_words=context_words.reshape(-1),
+        lower_keys=lower.keys,
+        lower_own=lower.own,
+        lower_contexts=lower.contexts,
+        words=words,
     )
     traits = OrderTraits(order, rows, discounts, packs)
     return traits, Lower(rows.keys, own, contexts, _fill(traits, lower.probabilities, threads))
@@ -133,6 +142,7 @@ def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
         probabilities[own] = found.probabilities
         seen = rows.counts > 0
         raw, adjusted = at_least_one(rows.counts), at_least_one(rows.adjusted)
+        # How many stretches of each of BURST_GAPS cover the n-gram.
         near, middle, far = (
             [raw] * 3 if counts.bursts is None else at_least_one(counts.bursts[:, own])
         )
@@ -180,8 +190,9 @@ def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
 
 @kernel
 def _gather(packs: Packs, rows: Array, features: Array) -> None:
+    """PACKS int64 for each of `rows`, which may come in any order."""
     for at in range(len(rows)):
-        ahead = packs.suffixes[rows[min(at + 16, len(rows) - 1)]]
+        ahead = packs.suffixes[rows[min(at + _AHEAD, len(rows) - 1)]]
         prefetch(packs.lower_own, 2 * signed(ahead))
         prefetch(packs.lower_keys, ahead)
         row = signed(rows[at])

@@ -43,11 +43,9 @@ def _traits(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
         sums = np.zeros(len(raw))
         for *words, own in bigrams():
             weights = (own if by_token else own > 0).astype(float)
-            add_into(
-                sums,
-                words[side].astype(np.uint32),
-                weights if values is None else weights * values[words[1 - side]],
-            )
+            if values is not None:
+                weights *= values[words[1 - side]]
+            add_into(sums, words[side].astype(np.uint32), weights)
         return sums
 
     def mean(side: int, by_token: bool, values: Array) -> Array:
@@ -61,12 +59,9 @@ def _traits(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
     for by_token in (True, False):
         for side in (_SECOND, _FIRST):
             yield mean(side, by_token, frequency) / 2
-    for side, values in (
-        (_SECOND, right_sameness),
-        (_FIRST, left_sameness),
-        (_SECOND, left_sameness),
-    ):
-        yield mean(side, True, values) * 2
+    yield mean(_SECOND, True, right_sameness) * 2
+    yield mean(_FIRST, True, left_sameness) * 2
+    yield mean(_SECOND, True, left_sameness) * 2
 
 
 def _shapes(vocabulary: Vocabulary) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.counting import NgramCounter, Rows
+from smoothgram.counts.counting import NgramCounter, RawOrder
 from smoothgram.counts.statistics import frequencies_of
 from smoothgram.counts.table import OrderCounts
 from smoothgram.rows.insertion import union
@@ -37,27 +37,28 @@ class Shard(NamedTuple):
     orders: list[ShardOrder]  # from the node's first order
 
 
-class Counted(NamedTuple):
-    path: Path
+class CountedNode(NamedTuple):
+    path: Path  # of its `Shard`
     frequencies: list[tuple[Counter[int], Counter[int]]]  # raw and adjusted, by order
     extensions: Path  # each word that follows the hub, and after how many of our words
-    bigrams: Path | None
+    bigrams: Path | None  # for `learned`: each one's first word, second word and count
 
 
 class _WindowCounter(NgramCounter):
     """The contexts of a shard's rows are not rows of it, so they are numbered as they come."""
 
-    def extend(self, lower: Rows, is_last: bool) -> tuple[Array, Rows]:
+    def extend(self, lower: RawOrder, is_last: bool) -> tuple[Array, RawOrder]:
         adjusted, rows = super().extend(lower, is_last)
         contexts = np.empty(len(rows.keys), np.int64)
         self.contexts = contexts[: _number_contexts(rows, contexts)].copy()
         return adjusted, rows
 
-    def link_words(self, lower: Rows, words: slice, rows: Rows) -> None:
+    def link_words(self, lower: RawOrder, words: slice, rows: RawOrder) -> None:
         pass
 
 
-def count_shard(job: Job, node: Node) -> Counted:
+def count_shard(job: Job, node: Node) -> CountedNode:
+    """Every order is counted, but those below the node's first belong to the hubs above it."""
     cells = workspace.read(node.path, np.uint32).reshape(-1, job.width)
     positions = np.ascontiguousarray(cells[:, job.order :]).view(np.int64).reshape(-1)
     cells = np.ascontiguousarray(cells[:, : job.order])
@@ -66,12 +67,14 @@ def count_shard(job: Job, node: Node) -> Counted:
     no_word = len(words)
     cells[:, :-1][cells[:, :-1] == no_word] = no_word + 1
     counter = _WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions)
-    orders, contexts, moves = [], np.zeros(0, np.int64), None
+    orders, contexts = [], np.zeros(0, np.int64)
+    moves = None  # what a link to each row of the order below becomes, if it changes
     for order, rows in enumerate(counter.orders(job.order, job.bursts), 1):
         last = rows.keys.astype(np.uint32)
         if order == node.first_order - 1:
             follows = (last != no_word) & (rows.adjusted > 0)
-            extensions, moves = (words[last[follows]], rows.adjusted[follows]), last
+            extensions = words[last[follows]], rows.adjusted[follows]
+            moves = last
         elif order >= node.first_order:
             sums = sum_into(prefixes_of(rows.keys), rows.counts, len(contexts)).astype(np.uint32)
             if moves is not None:
@@ -83,21 +86,37 @@ def count_shard(job: Job, node: Node) -> Counted:
     return _finish(job, node, Shard(words, orders), extensions)
 
 
-def finish_hub(job: Job, node: Node) -> Counted:
+def finish_hub(job: Job, node: Node) -> CountedNode:
     """Once everything under it is counted."""
     hub: HubCounts = workspace.load(node.path)
     others = np.array(sorted({*range(SPECIAL_WORDS), node.low, *node.suffix}))
     words, keys, _ = union(hub.words.astype(np.int64), others)
     words, keys = words.astype(np.uint32), keys.astype(np.int64)
     is_raw = node.first_order == job.order or node.low == BEGIN
-    adjusted = hub.counts if is_raw else adjusted_counts(job, hub, node.extensions)
+    adjusted = hub.counts if is_raw else _adjusted_counts(job, hub, node.extensions)
     rows = OrderCounts(keys, keys.astype(np.uint32), hub.counts, adjusted, hub.bursts)
     contexts = make_keys(words.searchsorted([node.low]), np.zeros(1, np.uint32))
     shard = Shard(words, [ShardOrder(rows, contexts, np.array([hub.total]))])
     return _finish(job, node, shard, (hub.words, np.ones(len(keys), np.uint32)))
 
 
-def adjusted_counts(job: Job, hub: HubCounts, extensions: list[Path]) -> Array:
+def root_counts(job: Job, root: Node) -> tuple[Array, Array, Array | None]:
+    """Each word's count, adjusted count and bursts, once every other node is counted."""
+    hub: HubCounts = workspace.load(root.path)
+    dtype = np.uint32 if hub.total < 1 << 32 else np.int64
+    counts, adjusted = np.zeros((2, job.words), dtype)
+    counts[hub.words] = adjusted[hub.words] = hub.counts
+    if job.order > 1:
+        adjusted[hub.words] = _adjusted_counts(job, hub, root.extensions)
+        adjusted[BEGIN] = counts[BEGIN]
+    if hub.bursts is None:
+        return counts, adjusted, None
+    bursts = np.zeros((len(hub.bursts), job.words), dtype)
+    bursts[:, hub.words] = hub.bursts
+    return counts, adjusted, bursts
+
+
+def _adjusted_counts(job: Job, hub: HubCounts, extensions: list[Path]) -> Array:
     adjusted = np.zeros(job.words, np.uint32)
     for path in extensions:
         words, counts = workspace.load(path)
@@ -105,7 +124,7 @@ def adjusted_counts(job: Job, hub: HubCounts, extensions: list[Path]) -> Array:
     return adjusted[hub.words].astype(np.int64) + hub.after_break
 
 
-def _finish(job: Job, node: Node, shard: Shard, extensions: tuple[Array, Array]) -> Counted:
+def _finish(job: Job, node: Node, shard: Shard, extensions: tuple[Array, Array]) -> CountedNode:
     frequencies = [
         (frequencies_of(order.rows.counts, 1), frequencies_of(order.rows.adjusted, 1))
         for order in shard.orders
@@ -115,8 +134,8 @@ def _finish(job: Job, node: Node, shard: Shard, extensions: tuple[Array, Array])
         rows, contexts, _ = shard.orders[0]
         pairs = prefixes_of(contexts)[prefixes_of(rows.keys)], words_of(rows.keys)
         bigrams = workspace.save(job.folder, (*(shard.words[ids] for ids in pairs), rows.counts))
-    saved = (workspace.save(job.folder, value) for value in (shard, extensions))
-    return Counted(next(saved), frequencies, next(saved), bigrams)
+    path = workspace.save(job.folder, shard)
+    return CountedNode(path, frequencies, workspace.save(job.folder, extensions), bigrams)
 
 
 def _localise(cells: Array, gap: int) -> Array:
@@ -131,12 +150,14 @@ def _localise(cells: Array, gap: int) -> Array:
 
 @kernel
 def _mark(words: Array, present: Array) -> None:
+    """`present` has a bit for each word id, 64 to an int64."""
     for word in words:
         present[word >> 6] |= 1 << (signed(word) & 63)
 
 
 @kernel
 def _rank(present: Array, before: Array, words: Array, cells: Array) -> int:
+    """List the marked ids in `words`, turn each of `cells` into its place there, and count them."""
     count = 0
     for block in range(len(present)):
         before[block], bits = count, present[block]
@@ -150,8 +171,11 @@ def _rank(present: Array, before: Array, words: Array, cells: Array) -> int:
 
 
 @kernel
-def _number_contexts(rows: Rows, contexts: Array) -> int:
-    """`rows.keys` hold their suffixes' keys, and get their own."""
+def _number_contexts(rows: RawOrder, contexts: Array) -> int:
+    """`rows.keys` hold their suffixes' keys, and get their own. Gives the number of contexts.
+
+    The rows are sorted by first word and then by suffix, so those of a context stand together.
+    """
     count, before = 0, -1
     for word in range(len(rows.firsts) - 1):
         for row in range(rows.firsts[word], rows.firsts[word + 1]):

@@ -18,7 +18,7 @@ from smoothgram.runtime.workers import Workers
 from smoothgram.text.word_index import END
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.token_file import TokenFile
-from smoothgram.training.shards.tree import ROOT, Job, Node
+from smoothgram.training.shards.tree import NOBODY, ROOT, Job, Node
 
 _FAN_OUT = 120  # shares of a node, so there are fewer than 255 ranges
 _SKIPPED = 255
@@ -53,9 +53,7 @@ def deal_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
         source = text_windows(job, text)
         counts = workspace.save(job.folder, count_hub(job, source, 0))
         nodes = [Node(ROOT, (), 0, job.words, len(text), counts, is_hub=True)]
-        parts = [
-            replace(own, hub=ROOT) for own in deal(job, source, (), 0, job.words, workers.threads)
-        ]
+        parts = _under(ROOT, deal(job, source, (), 0, job.words, workers.threads))
         while parts:
             large = [node for node in parts if node.size > job.most_windows]
             nodes += [node for node in parts if node.size <= job.most_windows]
@@ -63,14 +61,17 @@ def deal_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
             for at, (counts_path, own) in workers.map(partial(split_node, job), large):
                 node = large[at]
                 node.path.unlink()
+                hub = node.hub
                 if counts_path:
-                    node.path = counts_path
+                    node.path, hub = counts_path, len(nodes)
                     nodes.append(node)
-                parts += [
-                    replace(part, hub=len(nodes) - 1 if counts_path else node.hub) for part in own
-                ]
+                parts += _under(hub, own)
                 advance(1)
     return nodes
+
+
+def _under(hub: int, parts: list[Node]) -> list[Node]:
+    return [replace(part, hub=hub) for part in parts]
 
 
 def text_windows(job: Job, text: TokenFile) -> Source:
@@ -102,6 +103,7 @@ def split_node(job: Job, node: Node) -> tuple[Path | None, list[Node]]:
 
 
 def count_hub(job: Job, source: Source, depth: int) -> HubCounts:
+    """`depth` is the length of its context."""
     counts, after_break = np.zeros(job.words + 1, np.int64), np.zeros(job.words + 1, bool)
     for windows in source():
         _count_last_words(windows, job.order, job.order - 2 - depth, counts, after_break)
@@ -131,7 +133,7 @@ def deal(
         _count_last_words(windows, column + 1, -1, sizes, np.zeros(0, bool))
     sizes[END] = 0
     nodes = [
-        Node(-1, suffix, start, stop, size, workspace.new_path(job.folder))
+        Node(NOBODY, suffix, start, stop, size, workspace.new_path(job.folder))
         for start, stop, size in _ranges(sizes[low:high], low, job.most_windows)
     ]
     del sizes
@@ -142,13 +144,9 @@ def deal(
     parts[END] = _SKIPPED
 
     def sort(windows: Windows) -> tuple[Array, Array]:
-        ends, cells = (
-            np.zeros(_SKIPPED + 1, np.int64),
-            np.empty((windows.size, job.width), np.uint32),
-        )
-        _sort_by_part(
-            windows, job.order, column, parts, np.empty(windows.size, np.uint8), ends, cells
-        )
+        ends, owns = np.zeros(_SKIPPED + 1, np.int64), np.empty(windows.size, np.uint8)
+        cells = np.empty((windows.size, job.width), np.uint32)
+        _sort_by_part(windows, job.order, column, parts, owns, ends, cells)
         return cells, ends
 
     if any(node.size for node in nodes):
@@ -173,14 +171,13 @@ def _ranges(sizes: Array, first: int, most_windows: int) -> Iterator[tuple[int, 
 def _count_last_words(
     windows: Windows, length: int, earlier: int, counts: Array, after_break: Array
 ) -> None:
-    """Count the last of each window's first `length` words, noting a break in column `earlier`."""
+    """Count the last of each window's first `length` words, noting a break in column `earlier`.
+
+    `counts` and `after_break` are by word, with the gap last. A negative `earlier` notes none.
+    """
     for at in range(windows.size):
-        prefetch(
-            counts,
-            windows.cells[
-                unsigned(min(at + _AHEAD, windows.size - 1) * windows.stride + length - 1)
-            ],
-        )
+        ahead = min(at + _AHEAD, windows.size - 1)
+        prefetch(counts, windows.cells[unsigned(ahead * windows.stride + length - 1)])
         word = windows.cells[unsigned(at * windows.stride + length - 1)]
         counts[word] += 1
         if earlier >= 0:
@@ -191,11 +188,10 @@ def _count_last_words(
 
 @kernel
 def _cover(windows: Windows, order: int, gap: int, free_from: Array, covers: Array) -> None:
+    """Count each last word's bursts in `covers`. The windows come in the text's order."""
     for at in range(windows.size):
-        word, position = (
-            windows.cells[at * windows.stride + order - 1],
-            _position(windows, order, at),
-        )
+        word = windows.cells[at * windows.stride + order - 1]
+        position = _position(windows, order, at)
         if position >= free_from[word]:
             covers[word] += 1
             free_from[word] = position + gap + 1
@@ -213,7 +209,10 @@ def _position(windows: Windows, order: int, at: int) -> int:
 def _sort_by_part(
     windows: Windows, order: int, column: int, parts: Array, owns: Array, ends: Array, out: Array
 ) -> None:
-    """A stable counting sort. `ends` gets where each part's windows end."""
+    """A stable counting sort. `ends` gets where each part's windows end in `out`.
+
+    `parts` gives the part of each word, which is read in `column`. `owns` is scratch.
+    """
     for at in range(windows.size):
         owns[at] = parts[windows.cells[unsigned(at * windows.stride + column)]]
         ends[owns[at]] += 1

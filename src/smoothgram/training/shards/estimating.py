@@ -32,28 +32,35 @@ WORD_PACKS = np.dtype((np.int64, 2))
 class Below(NamedTuple):
     """Files that give a value for each word that follows a hub."""
 
-    words: Path | None  # ascending; None for every word
-    probabilities: Path | None
-    traits: Path | None
+    words: Path | None = None  # uint32, ascending; None for every word
+    probabilities: Path | None = None  # float64
+    traits: Path | None = None  # TRAITS, for `learned`
 
     def values(self, path: Path | None, dtype: Any, words: Array) -> Array:
         """Any value will do for a word that does not follow the hub."""
-        assert path
         if self.words:
             words = np.memmap(self.words, np.uint32, "r").searchsorted(words)
-        values = np.memmap(path, dtype, "r") if path.stat().st_size else np.zeros(1, dtype)
-        return np.asarray(values).take(words, axis=0, mode="clip")
+        return _values_at(path, dtype, words)
+
+
+def _values_at(path: Path | None, dtype: Any, places: Array) -> Array:
+    """Of a file from `write_column`. A place past its end gives any value."""
+    assert path
+    values = np.memmap(path, dtype, "r") if path.stat().st_size else np.zeros(1, dtype)
+    return np.asarray(values).take(places, axis=0, mode="clip")
 
 
 class Output(NamedTuple):
     """One order of one node, in the order of the whole model."""
 
-    contexts: Path
-    rows: Path
+    contexts: Path  # CONTEXT records
+    rows: Path  # ROW records; the owner is the node that has the row as a context
 
 
 @dataclass(frozen=True)
 class Method:
+    """What a task needs to know of the smoothing."""
+
     smoother: Smoother
     totals: Sequence[Totals]
     thresholds: Sequence[int]
@@ -86,10 +93,12 @@ def shard_traits(
     method: Method, node: Node, shard: Shard, below: Below
 ) -> Iterator[tuple[OrderTraits, Lower]]:
     stored = below.values(below.traits, TRAITS, shard.words)
-    packs = Below(None, None, None).values(method.word_packs, WORD_PACKS, shard.words).reshape(-1)
-    no_keys, own = np.zeros(len(stored), np.int64), stored["own"].reshape(-1)
+    packs = _values_at(method.word_packs, WORD_PACKS, shard.words).reshape(-1)
     lower = Lower(
-        no_keys, np.ascontiguousarray(own), stored["context"][:1].copy(), stored["plain"].copy()
+        keys=np.zeros(len(stored), np.int64),
+        own=np.ascontiguousarray(stored["own"].reshape(-1)),
+        contexts=stored["context"][:1].copy(),
+        probabilities=stored["plain"].copy(),
     )
     last = shard.words.searchsorted(node.suffix[-1:]).astype(np.uint32)
     for order, (rows, contexts, _) in enumerate(shard.orders, node.first_order):
@@ -109,7 +118,7 @@ def estimate_node(
     node, below = task
     shard: Shard = workspace.load(node.path)
     if method.base:
-        base = Below(None, None, None).values(method.base, np.float64, shard.words)
+        base = _values_at(method.base, np.float64, shard.words)
     lower = below.values(below.probabilities, np.float64, shard.words)
     traits = shard_traits(method, node, shard, below) if method.networks else None
     owners = method.router.of_words(shard.words, node.suffix)
@@ -124,7 +133,7 @@ def estimate_node(
         keep = method.keep(order, rows.counts)
         step = driver.Step(order, rows, method.smoother, plan, keep)
         lower, stored = step.run(
-            base if method.base else lower, len(contexts), order < job.order, 1
+            base if method.base else lower, len(contexts), order == job.order, 1
         )
         found = np.empty(len(rows.keys), ROW)
         found["word"] = gather(shard.words, rows.keys.astype(np.uint32))
@@ -134,16 +143,22 @@ def estimate_node(
             owners = method.router.longer(gather(owners, rows.suffixes), first_words)
         found["owner"] = owners if order < job.order else NOBODY
         own = np.empty(len(contexts), CONTEXT)
-        own["followers"] = count_followers(
-            rows.keys if keep is None else rows.keys[keep], slice(0, len(own))
-        )
+        own["followers"] = count_followers(_kept(rows.keys, keep), slice(0, len(own)))
         own["backoff"] = stored.backoffs
-        own, found = _kept(own, method.keep(order - 1, occurrences)), _kept(found, keep)
-        outputs.append(Output(write_column(job, own), write_column(job, found)))
+        own = _kept(own, method.keep(order - 1, occurrences))
+        outputs.append(Output(write_column(job, own), write_column(job, _kept(found, keep))))
     if not node.is_hub or node.first_order == job.order:
         return outputs, None
-    words = write_column(job, shard.words[shard.orders[0].rows.keys])
-    return outputs, Below(words, write_column(job, lower), state and write_traits(job, state))
+    return outputs, below_hub(job, shard, lower, state)
+
+
+def below_hub(job: Job, hub: Shard, probabilities: Array | None, traits: Lower | None) -> Below:
+    """For the nodes under it."""
+    return Below(
+        write_column(job, hub.words[hub.orders[0].rows.keys]),
+        None if probabilities is None else write_column(job, probabilities),
+        None if traits is None else write_traits(job, traits),
+    )
 
 
 def _kept(values: Array, keep: Array | None) -> Array:

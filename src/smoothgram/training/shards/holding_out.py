@@ -14,14 +14,8 @@ from smoothgram.smoothing.learned.examples import pieces_of
 from smoothgram.text.framing import WORD_BITS
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.counting import Shard
-from smoothgram.training.shards.estimating import (
-    Below,
-    Method,
-    shard_traits,
-    write_column,
-    write_traits,
-)
-from smoothgram.training.shards.tree import Job, Node, Router
+from smoothgram.training.shards.estimating import Below, Method, below_hub, shard_traits
+from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
 
 class Held(NamedTuple):
@@ -41,7 +35,8 @@ def held_by_node(
         ],
         np.uint32,
     )
-    numbers, owners, held = np.arange(len(places)), np.zeros(len(places), np.int32), {}
+    numbers, owners = np.arange(len(places)), np.full(len(places), ROOT, np.int32)
+    held = {}
     for back in range(1, job.order):
         moved = router.longer(owners, words[back, numbers])
         onward = (moved != owners) & (lengths[numbers] >= back)
@@ -64,7 +59,8 @@ def _rows_by_order(node: Node, shard: Shard, held: Held) -> Iterator[tuple[Array
 
 
 def reduce_node(method: Method, task: tuple[Node, Path]) -> list[ReducedOrder]:
-    node, held = task[0], workspace.load(task[1])
+    node, held_path = task
+    held: Held = workspace.load(held_path)
     shard: Shard = workspace.load(node.path)
     found = zip(shard.orders, _rows_by_order(node, shard, held), strict=True)
     return [
@@ -77,7 +73,8 @@ def node_examples(
     job: Job, method: Method, task: tuple[Node, Below, Path]
 ) -> tuple[list[tuple[int, int, Path]], Below | None]:
     """The order, first token and file of each piece; and for a hub, what lies below its nodes."""
-    node, below, held = task[0], task[1], workspace.load(task[2])
+    node, below, held_path = task
+    held: Held = workspace.load(held_path)
     shard: Shard = workspace.load(node.path)
     pieces = []
     found = _rows_by_order(node, shard, held)
@@ -85,7 +82,4 @@ def node_examples(
         state = lower
         for piece in pieces_of(traits, held.numbers, *rows):
             pieces.append((piece.order, int(piece.tokens[0]), workspace.save(job.folder, piece)))
-    if not node.is_hub:
-        return pieces, None
-    words = write_column(job, shard.words[shard.orders[0].rows.keys])
-    return pieces, Below(words, None, write_traits(job, state))
+    return pieces, below_hub(job, shard, None, state) if node.is_hub else None

@@ -23,12 +23,7 @@ from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import END
 from smoothgram.training.pruning import keep_by_count
 from smoothgram.training.shards import workspace
-from smoothgram.training.shards.estimating import (
-    Below,
-    Method,
-    write_column,
-    write_traits,
-)
+from smoothgram.training.shards.estimating import Below, Method, write_column, write_traits
 from smoothgram.training.shards.tree import NOBODY, Job
 
 
@@ -48,7 +43,7 @@ def root_traits(
     packs = word_packs(unigrams, lambda: map(workspace.load, bigrams))
     traits, state = unigram_traits(unigrams, method.totals[0], packs)
     method = replace(method, word_packs=write_column(job, packs))
-    return method, traits, Below(None, None, write_traits(job, state))
+    return method, traits, Below(traits=write_traits(job, state))
 
 
 def estimate_root(
@@ -56,7 +51,7 @@ def estimate_root(
 ) -> Root:
     smoother, rows = method.smoother, unigrams.orders[0]
     keep = keep_by_count(unigrams, method.thresholds)[0]
-    plan, below = smoother.plan(method.totals[0]), Below(None, None, None)
+    plan, below = smoother.plan(method.totals[0]), Below()
     if networks := method.networks:
         method, traits, below = root_traits(job, method, unigrams, bigrams)
         plan = learned_plan(networks, traits)

@@ -24,15 +24,9 @@ from smoothgram.smoothing.learned.examples import Examples, assemble, pieces_of
 from smoothgram.smoothing.learned.network import Networks
 from smoothgram.text.framing import WORD_BITS
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.word_index import BEGIN
 from smoothgram.training.pruning import keep_by_count
 from smoothgram.training.shards import counting, dealing, holding_out, workspace
-from smoothgram.training.shards.estimating import (
-    Below,
-    Method,
-    Output,
-    estimate_node,
-)
+from smoothgram.training.shards.estimating import Below, Method, Output, estimate_node
 from smoothgram.training.shards.merging import merge
 from smoothgram.training.shards.root import estimate_root, root_traits
 from smoothgram.training.shards.token_file import TokenFile
@@ -50,8 +44,9 @@ class Sharded:
         self._job, self._workers, self._text = job, workers, text
         self.recipe, self.history = recipe, history
         self.vocabulary, self.order, self.size = text.vocabulary, job.order, len(text)
-        self.spool_folder = job.folder.parent
-        self._nodes, self._bigrams = dealing.deal_all(job, workers, text), list[Path]()
+        self.spool_folder = job.folder.parent  # for nameless files, which outlast the job's
+        self._nodes = dealing.deal_all(job, workers, text)
+        self._bigrams: list[Path] = []
         self._frequencies = [(Counter[int](), Counter[int]()) for _ in range(job.order)]
         self._router = Router(self._nodes, job.words)
         self._count()
@@ -65,21 +60,11 @@ class Sharded:
         for order in range(job.order, 1, -1):
             own = [hub for hub in hubs if hub.first_order == order]
             self._count_nodes(counting.finish_hub, own, lambda amount: None)
-        root: dealing.HubCounts = workspace.load(nodes[ROOT].path)
-        dtype = np.uint32 if root.total < 1 << 32 else np.int64
-        counts, adjusted = np.zeros((2, job.words), dtype)
-        counts[root.words] = adjusted[root.words] = root.counts
-        if job.order > 1:
-            adjusted[root.words] = counting.adjusted_counts(job, root, nodes[ROOT].extensions)
-            adjusted[BEGIN] = counts[BEGIN]
-        bursts = None if root.bursts is None else np.zeros((len(root.bursts), job.words), dtype)
-        if bursts is not None:
-            bursts[:, root.words] = root.bursts
-        self._unigrams = workspace.save(job.folder, (counts, adjusted, bursts))
+        self._unigrams = workspace.save(job.folder, counting.root_counts(job, nodes[ROOT]))
 
     def _count_nodes(
         self,
-        count: Callable[[Job, Node], counting.Counted],
+        count: Callable[[Job, Node], counting.CountedNode],
         nodes: list[Node],
         advance: Callable[[int], None],
     ) -> None:
@@ -88,12 +73,11 @@ class Sharded:
             node.path.unlink()
             node.path = counted.path
             self._nodes[node.hub].extensions.append(counted.extensions)
-            self._bigrams += [counted.bigrams] if counted.bigrams else []
-            for totals, own in zip(
-                self._frequencies[node.first_order - 1 :], counted.frequencies, strict=False
-            ):
-                totals[0].update(own[0])
-                totals[1].update(own[1])
+            if counted.bigrams:
+                self._bigrams.append(counted.bigrams)
+            for below, (raw, adjusted) in enumerate(counted.frequencies, node.first_order - 1):
+                self._frequencies[below][0].update(raw)
+                self._frequencies[below][1].update(adjusted)
             advance(node.size)
 
     @property
@@ -116,12 +100,13 @@ class Sharded:
     def set_aside(self, runs: Array, threads: int) -> tuple["Sharded", Array] | None:
         if not (parts := self._text.set_aside(runs)):
             return None
+        text, held = parts
         job = self._job._replace(folder=workspace.new_path(self._job.folder))
         job.folder.mkdir()
-        rest = Sharded(job, self._workers, parts[0], self.recipe, {})
+        rest = Sharded(job, self._workers, text, self.recipe, {})
         rest.spool_folder = self.spool_folder
-        weakref.finalize(rest, shutil.rmtree, job.folder, True)
-        return rest, parts[1]
+        weakref.finalize(rest, shutil.rmtree, job.folder, ignore_errors=True)
+        return rest, held
 
     def held_out(self, tokens: Array, thresholds: Sequence[int], threads: int) -> HeldOut:
         method = Method(KneserNey(), self.totals(threads), thresholds, self._router)
@@ -129,15 +114,11 @@ class Sharded:
             self._job, self._nodes, self._router, tokens, np.arange(len(tokens))
         )
         tasks = [(self._nodes[node], path) for node, path in held.items()]
-        parts = [
-            own
-            for _, orders in self._workers.map(partial(holding_out.reduce_node, method), tasks)
-            for own in orders
-        ]
+        reduced = self._workers.map(partial(holding_out.reduce_node, method), tasks)
+        parts = [part for _, orders in reduced for part in orders]
         unigrams = self.unigrams
-        return HeldOut(
-            unigrams, keep_by_count(unigrams, thresholds), tokens, threads, method.totals, parts
-        )
+        kept_words = keep_by_count(unigrams, thresholds)[0]
+        return HeldOut(unigrams, kept_words, method.totals, tokens, parts)
 
     def examples(self, tokens: Array, places: Array, threads: int) -> Examples:
         job = self._job
@@ -162,7 +143,10 @@ class Sharded:
         root: Below,
         extras: dict[int, tuple[Any, ...]],
     ) -> Iterator[tuple[int, Any]]:
-        """Run a task for each node of `extras`: the hubs by depth, and then the shards."""
+        """Run a task for each node of `extras`: the hubs by depth, and then the shards.
+
+        A task is the node, what lies below it, and its extras.
+        """
         below: dict[int, Below | None] = {ROOT: root}
 
         def wave(node: int) -> int:
@@ -177,11 +161,12 @@ class Sharded:
     def table(
         self, smoother: Smoother, networks: Networks | None, thresholds: Sequence[int], threads: int
     ) -> Table:
+        """It can be called only once, as it deletes each shard's counts when they are used."""
         method = Method(smoother, self.totals(threads), thresholds, self._router, networks=networks)
         root = estimate_root(self._job, method, self.unigrams, self._bigrams, self.spool_folder)
         outputs: list[dict[int, Output]] = [{} for _ in range(self.order)]
         nodes: dict[int, tuple[Any, ...]] = {
-            at: () for at, node in enumerate(self._nodes) if at and node.size
+            at: () for at, node in enumerate(self._nodes) if at != ROOT and node.size
         }
         work = partial(estimate_node, self._job, root.method)
         with progress("Smoothing", len(nodes)) as advance:

@@ -14,7 +14,7 @@ from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN, WordIndex
 from smoothgram.training.validation import as_framed
 
-_SEARCH = 1 << 16
+_SEARCH = 1 << 16  # tokens read at a time in looking for one
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,11 @@ class TokenFile:
             start, stop, _ = part.indices(len(self))
             for first in range(start, max(stop, start + 1), size):
                 own = self._read(slice(first, min(first + size, stop)))
-                tokens = np.concatenate([before, own, gap[: first + size >= stop]])
+                is_last = first + size >= stop
+                tokens = np.concatenate([before, own, gap] if is_last else [before, own])
                 yield position, tokens
-                before, position = tokens[len(tokens) - history :], position + len(tokens) - history
+                before = tokens[len(tokens) - history :]
+                position += len(tokens) - history
 
     def set_aside(self, runs: Array) -> tuple["TokenFile", Array] | None:
         """As `validation.set_aside`."""
@@ -76,8 +78,6 @@ def spill(
         vocabulary, ids = text.vocabulary, np.arange(text.vocabulary.size + 1, dtype=np.uint32)
     else:
         vocabulary, ids = reader.finish()
-    spellings, index = (
-        spooled(vocabulary.spellings, folder),
-        spooled(vocabulary.index.slots, folder),
-    )
-    return TokenFile(spool, ids, replace(vocabulary, spellings=spellings, index=WordIndex(index)))
+    spellings = spooled(vocabulary.spellings, folder)
+    index = WordIndex(spooled(vocabulary.index.slots, folder))
+    return TokenFile(spool, ids, replace(vocabulary, spellings=spellings, index=index))

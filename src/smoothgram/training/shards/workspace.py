@@ -17,8 +17,6 @@ from smoothgram.runtime.workers import task_folder
 
 @contextmanager
 def workspace(temp: FileName | None) -> Iterator[Path]:
-    if temp is not None and not Path(temp).is_dir():
-        raise SmoothgramError(f"--temp {temp} is not a folder")
     with task_folder(temp, "smoothgram-") as folder:
         try:
             yield folder
