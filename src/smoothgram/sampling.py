@@ -102,15 +102,14 @@ class Sampler:
         if temperature == 0:
             return int(ids[own.argmax()])
         running = np.cumsum(powers_of_ten((own - own.max()) / max(temperature, 1e-30)))
-        return int(
-            ids[min(running.searchsorted(random.random() * running[-1], "right"), len(ids) - 1)]
-        )
+        drawn = running.searchsorted(random.random() * running[-1], "right")
+        return int(ids[min(drawn, len(ids) - 1)])
 
     def _likeliest(self, log10s: Array, k: int | None) -> Array:
         if k is not None and k < 1:
             raise SmoothgramError("--top-k must be at least 1")
         # One sort of numbers that hold both the score and the id, so that ties have a fixed order.
-        costs = np.maximum(-log10s[self._possible], 0) + np.float32(0)
+        costs = np.maximum(-log10s[self._possible], 0) + np.float32(0)  # and not -0.0
         ranked = costs.view(np.int32).astype(np.int64) << 32 | self._possible
         if k is not None and k < len(ranked):
             ranked = np.partition(ranked, k)[:k]
@@ -133,7 +132,7 @@ class Sampler:
 
     def _next_log10s(self, history: list[int]) -> Array:
         recent = history[max(0, len(history) + 1 - self._table.order) :]
-        if BEGIN in recent:
+        if BEGIN in recent:  # nothing before the last <s> counts
             recent = recent[len(recent) - 1 - recent[::-1].index(BEGIN) :]
         log10s = self._unigrams.copy()
         _apply_contexts(self._trie, self._table.fallback, np.array(recent, np.int64), log10s)
@@ -144,9 +143,13 @@ class Sampler:
 
 @kernel
 def _apply_contexts(trie: Trie, fallback: Fallback, history: Array, log10s: Array) -> None:
-    """Turn the unigrams' scores into those after `history`, one context at a time."""
+    """Turn the unigrams' scores into those after `history`, from its shortest context up.
+
+    `history` is word ids, oldest first, and `log10s` is float32 by word id.
+    """
     is_fixed = fallback.rule == FIXED_DISTRIBUTION
-    for length in range(max(len(history), 1) if is_fixed else 1, len(history) + 1):
+    shortest = max(len(history), 1) if is_fixed else 1  # a fixed fallback skips the shorter ones
+    for length in range(shortest, len(history) + 1):
         node, own = trie.node_of(history[len(history) - length :]), trie.at_order(length)
         paid = own.backoff(node) if node >= 0 else np.float32(0)
         if fallback.rule == FIXED_PENALTY:

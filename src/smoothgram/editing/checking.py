@@ -78,8 +78,9 @@ def context_sums(table: Table, listing: Listing, threads: int) -> Iterator[Array
     sums = np.array([orders[0].probabilities.sum()])
     yield sums
     is_fixed = table.fallback.rule == FIXED_DISTRIBUTION
-    base = powers_of_ten(table.fallback.log10_base)
-    base[: UNKNOWN + 1] *= 1 + table.vocabulary.padding
+    if is_fixed:
+        base = powers_of_ten(table.fallback.log10_base)
+        base[UNKNOWN] *= 1 + table.vocabulary.padding
     for lower, order, backoffs in zip(orders, orders[1:], backoff_weights(listing), strict=False):
         if is_fixed:
             room = 1 - order.by_context(gather(base, order.words))

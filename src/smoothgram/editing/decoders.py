@@ -94,6 +94,7 @@ def _quirks(model: StoredModel, listing: Listing) -> set[Quirk]:
 
 def _has_single_characters(vocabulary: Vocabulary) -> bool:
     spans = vocabulary.spans
-    starts = np.add.reduceat(spans.text & 0xC0 != 0x80, spans.starts.astype(np.intp), dtype=int)
+    starts_character = spans.text & 0xC0 != 0x80  # in UTF-8
+    characters = np.add.reduceat(starts_character, spans.starts.astype(np.intp), dtype=int)
     usual_unknown = not vocabulary.is_open or vocabulary.unknown == DEFAULT_UNKNOWN
-    return usual_unknown and bool((starts[SPECIAL_WORDS:] == 2).all())  # the second is an LF
+    return usual_unknown and bool((characters[SPECIAL_WORDS:] == 2).all())  # the second is an LF

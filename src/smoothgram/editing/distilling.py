@@ -10,24 +10,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from smoothgram.backoff.logarithm import natural_logs
-from smoothgram.editing.linked import NO_ROOM, Order, select
+from smoothgram.editing.linked import NO_ROOM, TINY, Order, select
 from smoothgram.editing.pruning import keep_best
 from smoothgram.editing.traffic import Traffic
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
 
-_TINY = 1e-300
 _FAR_SHRINK, _NEAR_SHRINK = 0.3, 0.7  # the share of rows that a round keeps
-_STEPS, _LAST_STEPS = 1, 8
+_FAR = 8  # times the size that is wanted
+_STEPS, _LAST_STEPS = 1, 8  # of refitting
 
 
 def distil(orders: list[Order], traffic: Traffic, trust: list[Array], size: int) -> list[Order]:
     """At most `size` rows above order 1. `trust` scales each row's gain in choosing them."""
     with progress("Choosing n-grams") as advance:
         while (rows := sum(len(order.words) for order in orders[1:])) > size:
-            shrink = _FAR_SHRINK if rows > 8 * size else _NEAR_SHRINK
-            gains = [a * b for a, b in zip(_gains(orders, traffic), trust[1:], strict=True)]
+            shrink = _FAR_SHRINK if rows > _FAR * size else _NEAR_SHRINK
+            gains = list(map(np.multiply, _gains(orders, traffic), trust[1:]))
             keep = keep_best(orders, gains, max(size, int(rows * shrink)))
             traffic = traffic.select(keep)
             trust = [own[mask] for own, mask in zip(trust, keep, strict=True)]
@@ -51,10 +51,10 @@ def _gains(orders: Sequence[Order], traffic: Traffic) -> list[Array]:
             own = np.maximum(own - orders[at + 1].by_suffix(traffic.ngrams[at + 1]), 0)
         lower = gather(orders[at - 1].probabilities, order.suffixes)
         room = gather(np.maximum(1 - order.by_context(lower), NO_ROOM), order.prefixes)
-        scale = (room + lower) / (own + others + _TINY)
+        scale = (room + lower) / (own + others + TINY)
         gains.append(
-            own * natural_logs((own * scale + _TINY) / (lower + _TINY))
-            + others * natural_logs((others * scale + _TINY) / room)
+            own * natural_logs((own * scale + TINY) / (lower + TINY))
+            + others * natural_logs((others * scale + TINY) / room)
         )
     return gains
 
@@ -65,29 +65,29 @@ def _refit(orders: list[Order], traffic: Traffic, steps: int) -> list[Order]:
     A longer context that backs off cannot use the rows that it has itself, and makes the others
     likelier by its room. That depends on the probabilities, hence the steps.
     """
-    refitted = []
-    for at, order in enumerate(orders):
-        backed_off = _backed_off(order, at, traffic)
-        uses, probabilities = traffic.ngrams[at], order.probabilities
-        if at + 1 == len(orders):
-            totals = order.by_context(uses) + backed_off
-            refitted.append(
-                order._replace(probabilities=uses / gather(totals + _TINY, order.prefixes))
-            )
-            continue
-        upper = orders[at + 1]
-        uses = np.maximum(uses - upper.by_suffix(traffic.ngrams[at + 1]), NO_ROOM * uses)
-        from_above = _backed_off(upper, at + 1, traffic)
-        arrivals = order.by_context(uses) + backed_off
-        direct = np.maximum(arrivals - order.by_suffix(from_above), 0)
-        for _ in range(steps):
-            room = 1 - upper.by_context(gather(probabilities, upper.suffixes))
-            chances = from_above / np.maximum(room, NO_ROOM)
-            everyone = direct + order.by_suffix(chances) + _TINY
-            each = gather(everyone, order.prefixes)
-            barred = upper.by_suffix(gather(chances, upper.prefixes))
-            probabilities = uses / np.maximum(each - barred, 1e-9 * each)
-            totals = order.by_context(probabilities) + backed_off / everyone
-            probabilities /= gather(totals + _TINY, order.prefixes)
-        refitted.append(order._replace(probabilities=probabilities))
-    return refitted
+    return [
+        order._replace(probabilities=_refit_order(orders, at, traffic, steps))
+        for at, order in enumerate(orders)
+    ]
+
+
+def _refit_order(orders: list[Order], at: int, traffic: Traffic, steps: int) -> Array:
+    order, uses = orders[at], traffic.ngrams[at]
+    backed_off = _backed_off(order, at, traffic)
+    if at + 1 == len(orders):
+        return uses / gather(order.by_context(uses) + backed_off + TINY, order.prefixes)
+    upper, probabilities = orders[at + 1], order.probabilities
+    uses = np.maximum(uses - upper.by_suffix(traffic.ngrams[at + 1]), NO_ROOM * uses)
+    from_above = _backed_off(upper, at + 1, traffic)
+    arrivals = order.by_context(uses) + backed_off
+    direct = np.maximum(arrivals - order.by_suffix(from_above), 0)
+    for _ in range(steps):
+        room = 1 - upper.by_context(gather(probabilities, upper.suffixes))
+        chances = from_above / np.maximum(room, NO_ROOM)
+        everyone = direct + order.by_suffix(chances) + TINY
+        each = gather(everyone, order.prefixes)
+        barred = upper.by_suffix(gather(chances, upper.prefixes))
+        probabilities = uses / np.maximum(each - barred, 1e-9 * each)
+        totals = order.by_context(probabilities) + backed_off / everyone
+        probabilities /= gather(totals + TINY, order.prefixes)
+    return probabilities

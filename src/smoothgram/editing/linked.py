@@ -9,13 +9,14 @@ from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.logarithm import powers_of_ten, store_log10
 from smoothgram.rows.index import ABSENT, link_all_suffixes
-from smoothgram.rows.keys import make_keys, new_positions
+from smoothgram.rows.keys import make_keys, new_positions, prefixes_of
 from smoothgram.rows.sums import gather, sum_into
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.word_index import BEGIN, UNKNOWN
 
-NO_ROOM = 1e-12
+NO_ROOM = 1e-12  # the least share that a context counts as leaving
+TINY = 1e-300  # keeps a divisor, or the argument of a logarithm, above 0
 _ROUNDING = 1e-6  # how far sums of stored probabilities can be off
 _LEAST_PASSED = 1e-9
 
@@ -25,9 +26,20 @@ class Order(NamedTuple):
 
     words: Array  # uint32
     prefixes: Array  # uint32 rows of the order below
-    suffixes: Array
+    suffixes: Array  # likewise
     contexts: int  # how many rows that order has
     probabilities: Array  # float64; 0 for <s>, which is never predicted
+
+    @classmethod
+    def of(
+        cls, keys: Sequence[Array], suffixes: Sequence[Array], at: int, probabilities: Array
+    ) -> "Order":
+        """Order `at + 1`, from every order's keys and suffix links."""
+        if suffixes[at].min(initial=0) == ABSENT:
+            raise damaged_table()
+        words, prefixes = keys[at].astype(np.uint32), prefixes_of(keys[at]).astype(np.uint32)
+        contexts = len(keys[at - 1]) if at else 1
+        return cls(words, prefixes, suffixes[at].view(np.uint32), contexts, probabilities)
 
     def by_context(self, values: Array) -> Array:
         return sum_into(self.prefixes, values, self.contexts)
@@ -46,20 +58,20 @@ def link(
 ) -> list[Order]:
     """Here `<unk>` stands for the `padding` too; `Listing.with_padding` undoes that."""
     links = suffixes or link_all_suffixes(listing.keys, threads)
-    if any(own.min(initial=0) == ABSENT for own in links):
-        raise damaged_table()
 
     def order(at: int) -> Order:
-        keys, log10s, _ = listing.levels[at]
-        words, probabilities = keys.astype(np.uint32), powers_of_ten(log10s)
-        probabilities[words == BEGIN] = 0
-        if padding:
-            probabilities[words == UNKNOWN] *= 1 + padding
-        contexts = listing.sizes[at - 1] if at else 1
-        prefixes = (keys >> 32).astype(np.uint32)
-        return Order(words, prefixes, links[at].view(np.uint32), contexts, probabilities)
+        own = Order.of(listing.keys, links, at, powers_of_ten(listing.levels[at].log10s))
+        settle_special_words(own.probabilities, own.words, padding)
+        return own
 
     return run_all(order, range(len(links)), threads)
+
+
+def settle_special_words(probabilities: Array, words: Array, padding: int) -> None:
+    """In place: nothing for `<s>`, and the padding's share to `<unk>`."""
+    probabilities[words == BEGIN] = 0
+    if padding:
+        probabilities[words == UNKNOWN] *= 1 + padding
 
 
 def backoff_weights(listing: Listing) -> list[Array]:
@@ -72,13 +84,12 @@ def select(orders: Sequence[Order], keep: Sequence[Array]) -> list[Order]:
     selected, moves = [orders[0]], None
     for order, mask in zip(orders[1:], keep[1:], strict=True):
         rows = np.flatnonzero(mask)
-        links = [order.prefixes[rows], order.suffixes[rows]]
+        prefixes, suffixes = order.prefixes[rows], order.suffixes[rows]
         if moves is not None:
-            links = [gather(moves, own).view(np.uint32) for own in links]
-        contexts, moves = len(selected[-1].words), new_positions(mask)
-        selected.append(
-            Order(order.words[rows], links[0], links[1], contexts, order.probabilities[rows])
-        )
+            prefixes, suffixes = gather(moves, prefixes), gather(moves, suffixes)
+        contexts, probabilities = len(selected[-1].words), order.probabilities[rows]
+        selected.append(Order(order.words[rows], prefixes, suffixes, contexts, probabilities))
+        moves = new_positions(mask).view(np.uint32)
     return selected
 
 

@@ -10,13 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.logarithm import powers_of_ten
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
-from smoothgram.editing.linked import Order, normalised_listing
-from smoothgram.rows.index import ABSENT, link_all_suffixes
+from smoothgram.editing.linked import TINY, Order, normalised_listing, settle_special_words
+from smoothgram.rows.index import link_all_suffixes
 from smoothgram.rows.insertion import union
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of
 from smoothgram.rows.sums import gather
@@ -25,10 +24,10 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange
-from smoothgram.text.word_index import BEGIN, SPECIAL_WORDS, UNKNOWN
+from smoothgram.text.word_index import SPECIAL_WORDS, UNKNOWN
 
 _MOST_STEPS = 500
-_SETTLED = 1e-7
+_SETTLED = 1e-7  # no weight moves further in the last step
 
 
 def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) -> Table:
@@ -36,28 +35,15 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
     vocabulary, ids = joint_vocabulary([table.vocabulary for table in tables])
     keys, rows = _joint_rows(listings, ids, vocabulary.size)
     links = link_all_suffixes(keys, threads)
-    if any(own.min(initial=0) == ABSENT for own in links):
-        raise damaged_table()
-    orders = [
-        Order(
-            own.astype(np.uint32),
-            prefixes_of(own).astype(np.uint32),
-            links[at].view(np.uint32),
-            len(keys[at - 1]) if at else 1,
-            np.zeros(len(own)),
-        )
-        for at, own in enumerate(keys)
-    ]
+    orders = [Order.of(keys, links, at, np.zeros(len(own))) for at, own in enumerate(keys)]
     for table, listing, own_rows, weight in zip(tables, listings, rows, weights, strict=True):
         missing = listing.levels[0].log10s[UNKNOWN] if vocabulary.padded_size else -np.inf
         log10s = _log10s_at_every_row(listing, own_rows, orders, missing)
         padding = (vocabulary if vocabulary.padded_size else table.vocabulary).padding
         for order, own in zip(orders, run_all(powers_of_ten, log10s, threads), strict=True):
-            own[order.words == BEGIN] = 0
-            if padding:
-                own[order.words == UNKNOWN] *= 1 + padding
+            settle_special_words(own, order.words, padding)
             order.probabilities[:] += weight * own
-    orders[0].probabilities[:] /= max(orders[0].probabilities.sum(), 1e-300)
+    orders[0].probabilities[:] /= max(orders[0].probabilities.sum(), TINY)
     return Table(vocabulary, normalised_listing(orders, threads).with_padding(vocabulary.padding))
 
 
@@ -92,7 +78,7 @@ def _joint_rows(
                 own = listing.levels[at].keys
                 moved = make_keys(own_rows[-1].take(prefixes_of(own)), own_ids.take(words_of(own)))
                 joint, earlier, added = union(joint, moved)
-                for other in placed:
+                for other in placed:  # the union moved the rows of the models before
                     other[-1] = earlier.take(other[-1])
                 own_rows.append(added)
                 placed.append(own_rows)

@@ -11,7 +11,7 @@ import numpy as np
 from smoothgram.backoff.logarithm import natural_logs
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
-from smoothgram.editing.linked import NO_ROOM, Order, link, normalised_listing, select
+from smoothgram.editing.linked import NO_ROOM, TINY, Order, link, normalised_listing, select
 from smoothgram.editing.traffic import as_history, chain_rule
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.sums import gather
@@ -19,8 +19,6 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
-
-_TINY = 1e-300
 
 
 def prune(
@@ -42,10 +40,8 @@ def prune(
         keep = keep_best(orders, losses, room)
     else:
         _raise_to_dependants(orders, losses)
-        keep = [
-            np.ones(vocabulary.size, bool),
-            *(own >= math.log1p(threshold or 0) for own in losses),
-        ]
+        least = math.log1p(threshold or 0)
+        keep = [np.ones(vocabulary.size, bool), *(own >= least for own in losses)]
     listing = normalised_listing(select(orders, keep), threads).with_padding(vocabulary.padding)
     history = {name: value for name, value in model.history.items() if name == "smoothing"}
     history["pruned"] = {"size": size} if threshold is None else {"threshold": threshold}
@@ -70,10 +66,10 @@ def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array
 
     def judge(rows: slice) -> None:
         own, contexts = order.probabilities[rows], order.prefixes[rows]
-        below, rest = gather(lower.probabilities, order.suffixes[rows]), gather(left, contexts)
-        own_room = gather(room, contexts)
+        below = gather(lower.probabilities, order.suffixes[rows])
+        rest, own_room = gather(left, contexts), gather(room, contexts)
         new_backoff = (rest + own) / (own_room + below)
-        change = own * natural_logs((own + _TINY) / (below * new_backoff + _TINY))
+        change = own * natural_logs((own + TINY) / (below * new_backoff + TINY))
         change += rest * natural_logs(rest / (own_room * new_backoff))
         losses[rows] = np.maximum(gather(histories, contexts) * change, 0)
 

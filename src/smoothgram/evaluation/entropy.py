@@ -36,16 +36,18 @@ from smoothgram.version import __version__
 
 BITS_TO_SPELL_A_BYTE = 8
 _OOV_SAMPLE = 200
+_LARGEST_EXPONENT = 308  # of a float, in base 10
 
-# The columns of `line_sums`.
+# The rows of `line_sums`.
 KNOWN_LOG10, OOV_LOG10, TOKENS, OOVS, ZEROS, LINE_WORDS, TEXT_BYTES, SPELLED_BYTES = range(8)
+_SUMS = SPELLED_BYTES + 1
 
 
 def perplexity_of(log10_probability: float, tokens: float) -> float:
     if not tokens:
         return math.nan
     exponent = -log10_probability / tokens
-    return math.inf if exponent > 308 else 10.0**exponent
+    return math.inf if exponent > _LARGEST_EXPONENT else 10.0**exponent
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ def evaluate(
             lines[TEXT_BYTES] = _bytes_as_given(scorer, scored.text, framing)
         return _BlockSums(lines, hits, scored.text)
 
-    totals, hits = np.zeros(SPELLED_BYTES + 1), np.zeros(scorer.table.order + 1, np.int64)
+    totals, hits = np.zeros(_SUMS), np.zeros(scorer.table.order + 1, np.int64)
     sentences, kept, oov_sample = 0, [], list[str]()
     for block in scorer.map(summarise, blocks, framing, threads):
         totals += block.lines.sum(axis=1)
@@ -178,15 +180,18 @@ def signature(scorer: Scorer) -> str:
     """Two perplexities on one text are comparable when their signatures are equal."""
     vocabulary, recipe = scorer.table.vocabulary, scorer.recipe
     after_unknown = vocabulary.spellings[len(vocabulary.unknown.encode()) :]
+    tokenizer = recipe.tokenizer
+    if recipe.subwords:
+        tokenizer += f"-{recipe.subwords.digest[:8]}"
+    unknown = "open" if vocabulary.is_open else "closed"
+    if vocabulary.padding:
+        unknown = f"padded-{vocabulary.padded_size}"
     settings = {
-        "tokenizer": recipe.tokenizer
-        + (f"-{recipe.subwords.digest[:8]}" if recipe.subwords else ""),
+        "tokenizer": tokenizer,
         "case": "lower" if recipe.lowercase else "kept",
         "boundaries": "yes" if recipe.boundaries else "no",
         "vocab": f"{vocabulary.predictable}-{xxhash.xxh3_64_hexdigest(after_unknown.data)[:8]}",
-        "unk": f"padded-{vocabulary.padded_size}"
-        if vocabulary.padding
-        else ("open" if vocabulary.is_open else "closed"),
+        "unk": unknown,
         "version": __version__,
     }
     return "|".join(f"{name}:{value}" for name, value in settings.items())
@@ -195,13 +200,14 @@ def signature(scorer: Scorer) -> str:
 def line_sums(scored: Scored, hits: Array) -> Array:
     """Float64, a column for each line and a row for each sum. Adds to `hits` by length."""
     text = scored.text
-    sums = np.empty((SPELLED_BYTES + 1, len(text.lines)))
+    sums = np.empty((_SUMS, len(text.lines)))
     _sum_lines(text.tokens, scored.log10s, scored.lengths, text.lines, sums, hits)
     sums[LINE_WORDS:] = text.lines[:, [WORDS, BYTES, UNKNOWN_BYTES]].T
     return sums
 
 
 def _bytes_as_given(scorer: Scorer, text: Encoded, framing: Framing) -> Array:
+    """Each line's size before the recipe changed it, so that all tokenizers divide by the same."""
     spans = split(text.block.data)
     ids = word_index.look_up(scorer.table.vocabulary.index, spans)
     return frame(spans, ids, framing).lines[:, BYTES]
@@ -226,6 +232,10 @@ def _explain_oovs(scorer: Scorer, sample: list[str], oovs: int) -> None:
 def _sum_lines(
     tokens: Array, log10s: Array, lengths: Array, lines: Array, sums: Array, hits: Array
 ) -> None:
+    """The first three are by token, in the text's order, and `lines` are as in `text/framing.py`.
+
+    It fills the rows of `sums` up to ZEROS. The `<s>` that starts a line is not predicted.
+    """
     start = 0
     for line in range(len(lines)):
         end = lines[line, TOKENS_END]

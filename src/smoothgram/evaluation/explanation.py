@@ -109,7 +109,7 @@ def explain(scorer: Scorer, scored: Scored) -> Explanation:
     scores, tokens = next(token_scores(scored)), scored.text.tokens
     if not scores:
         raise SmoothgramError("the sentence holds no words")
-    first = len(tokens) - len(scores)
+    first = len(tokens) - len(scores)  # 1 after an <s>, which has no score
     unknown = scorer.table.vocabulary.unknown
     spelled = ["<s>"] * first + [unknown if score.oov else score.token for score in scores]
     matched = _matched_log10s(scorer, tokens, scored.lengths)
@@ -119,7 +119,7 @@ def explain(scorer: Scorer, scored: Scored) -> Explanation:
         missing: tuple[str, ...] | None = None
         if own == -math.inf:
             missing = (score.token,)
-        elif score.log10_probability == -math.inf:
+        elif score.log10_probability == -math.inf:  # the context a word longer passes nothing down
             missing = tuple(spelled[max(0, end - max(length, 1) - 1) : end])
         paid = 0.0 if own == -math.inf else (own - score.log10_probability) * BITS_PER_LOG10
         ngram, probability = tuple(spelled[end - length : end]), 10.0**score.log10_probability
@@ -136,6 +136,7 @@ def _matched_log10s(scorer: Scorer, tokens: Array, lengths: Array) -> Array:
     """What the n-gram that matched at each token scores alone, with no back-off."""
     sizes = np.maximum(lengths, 1).astype(np.int64)
     ends = np.cumsum(sizes)
+    # Those n-grams end to end, each with no history.
     alone = tokens[np.arange(ends[-1]) - np.repeat(ends - 1 - np.arange(len(tokens)), sizes)]
     alone[ends - sizes] |= np.uint32(FRESH)
     log10s = scorer.score_tokens(alone)[0][ends - 1]

@@ -33,9 +33,11 @@ def paired_p_value(one: Array, other: Array) -> float | None:
         return None
     differences = in_units(one - other)
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (RESAMPLES, len(differences)))
-    observed = abs(differences.sum()) * (1 - 1e-9)
+    observed = abs(differences.sum()) * (1 - 1e-9)  # so that rounding loses no tie
     return float(1 + (abs((signs * differences).sum(axis=1)) >= observed).sum()) / (RESAMPLES + 1)
 
 
 def format_p(p_value: float | None) -> str:
-    return "-" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+    if p_value is None:
+        return "-"
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -57,4 +57,6 @@ def _text(value: Any) -> str:
         return " ".join(map(_text, value))
     if isinstance(value, float):
         return f"{value:.6g}"
-    return f"{value:,}" if type(value) is int else "" if value is None else str(value)
+    if type(value) is int:  # not a bool
+        return f"{value:,}"
+    return "" if value is None else str(value)

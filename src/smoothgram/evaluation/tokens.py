@@ -57,6 +57,7 @@ def _items(column: Array) -> Iterator[Any]:
 
 
 def _fields(line: bytes) -> Iterable[bytes]:
+    """`line.split()`, but a huge line a piece at a time."""
     if len(line) <= _RUN:
         return line.split()
     return chain.from_iterable(piece[0].split() for piece in _WHOLE_WORDS.finditer(line))
