@@ -7,22 +7,20 @@ import signal
 import sys
 from pathlib import Path
 
+import plain
 import psutil
 import pytest
 from at_scale import as_text, disk_that_fills, force_shards, sentences, watching_stages
+from conftest import NORMALISED, SMOOTHERS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.training import budget
-from smoothgram.training.shards import dealing
+from smoothgram.training.shards import dealing, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
-SMOOTHERS = [
-    "mle", "laplace", "lidstone", "single-unk", "good-turing", "katz", "witten-bell", "absolute",
-    "jelinek-mercer", "kneser-ney", "stupid-backoff",
-]  # fmt: skip
 STAGES = ["Reading", "Dealing", "Counting", "Smoothing", "Merging"]
 
 
@@ -121,6 +119,34 @@ def test_more_shards_than_one_pass_deals_out(same, monkeypatch):
     same(windows=40)
 
 
+@pytest.mark.parametrize("fan_in", [2, 3, 16])
+@pytest.mark.parametrize("options", [{"order": 5}, {"prune": "1,1,2"}, {"prune": "0,999"}], ids=str)
+def test_more_shards_than_one_pass_merges(same, monkeypatch, fan_in, options):
+    monkeypatch.setattr(budget._Budget, "fan_in", lambda *_: fan_in)
+    same(windows=60, **options)
+
+
+def test_the_merge_opens_files_in_step_with_the_text(temp, monkeypatch):
+    """Four times the text has four times the shards, and one pass would read each more often."""
+    opened = []
+    for name in ("read", "read_into", "append"):
+        use = getattr(workspace, name)
+        monkeypatch.setattr(workspace, name, lambda *own, use=use: opened.append(1) or use(*own))
+    merge = sharded.merge
+    monkeypatch.setattr(sharded, "merge", lambda *own: opened.clear() or merge(*own))
+
+    def growth(fan_in):
+        monkeypatch.setattr(budget._Budget, "fan_in", lambda *_: fan_in)
+        opens_an_ngram = []
+        for lines in (1000, 4000):
+            text = plain.random_lines(0, lines, words=2000)
+            ngrams = sum(in_shards(text, temp, 400, order=3).ngrams[1:])
+            opens_an_ngram.append(len(opened) / ngrams)
+        return opens_an_ngram[1] / opens_an_ngram[0]
+
+    assert growth(fan_in=4) < 1.5 < 2 < growth(fan_in=10**6)
+
+
 @pytest.mark.parametrize("smoothing", SMOOTHERS)
 @pytest.mark.parametrize("boundaries", [True, False])
 def test_unknown_word_and_marker_rarer_than_the_pruning(same, smoothing, boundaries):
@@ -191,6 +217,14 @@ def test_refusals_come_before_the_work(run, corpus, options, message):
     assert stages == ["Reading"] * ("--valid" in options)  # which is the held-out text
 
 
+def test_any_method_that_is_tuned_by_candidates_needs_memory():
+    class Mine(smoothgram.Katz):
+        name = "mine"
+
+    with pytest.raises(SmoothgramError, match="--valid with mine works in memory only"):
+        smoothgram.train(TEXT, 3, Mine(), valid=VALID, memory="1G")
+
+
 def test_the_model_that_python_gets(temp):
     expected, model = smoothgram.train(TEXT, 3), in_shards(TEXT, temp, order=3)
     assert saved(model) == saved(expected)
@@ -243,7 +277,7 @@ def test_counts_past_32_bits(temp, monkeypatch):
     assert model.prob("a") == pytest.approx(16 / 48)
     assert model.prob("b", ["a"]) == pytest.approx(6 / 16)
     assert model.prob("b", ["<s>", "a"]) == pytest.approx(6 / 8)
-    for smoothing in SMOOTHERS[:-1]:
+    for smoothing in NORMALISED:
         if smoothing != "jelinek-mercer":
             model = in_shards(text, temp, 1, order=3, smoothing=smoothing, prune="0,0,1")
             assert model.prob("b", ["<s>", "a"]) == pytest.approx(6 / 8, rel=1e-4), smoothing

@@ -8,10 +8,10 @@ from pytest import approx
 
 import smoothgram
 from smoothgram.backoff.encoder import Encoder
-from smoothgram.smoothing.held_out import HeldOut
+from smoothgram.smoothing.base import Plan
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.training.counting import TextOptions, count_text
-from smoothgram.training.pruning import keep_by_count, thresholds_for
+from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import read_valid, valid_text
 
 LINES, VALID = plain.random_lines(1, 1500, 300), plain.random_lines(2, 200, 320)
@@ -65,9 +65,9 @@ def test_katz_takes_its_best_candidate(options):
 def test_the_shortcut_gives_a_real_models_figure(method, options):
     reading = {name: value for name, value in options.items() if name != "prune"}
     counted = count_text(LINES, 3, TextOptions(**reading), 1)
-    keep = keep_by_count(counted.counts, thresholds_for(options.get("prune"), 3))
-    encoder = Encoder(counted.counts.vocabulary, counted.recipe, 3)
-    held_out = HeldOut(counted.counts, keep, read_valid(encoder, valid_text(VALID, "utf-8")), 1)
+    encoder = Encoder(counted.vocabulary, counted.recipe, 3)
+    tokens = read_valid(encoder, valid_text(VALID, "utf-8"))
+    held_out = counted.held_out(tokens, thresholds_for(options.get("prune"), 3), 1)
     found = math.exp(held_out.nats_per_token(smoother_from(method)))
     assert found == approx(perplexity(method, **options), rel=1e-5)
 
@@ -102,6 +102,18 @@ def test_text_is_held_out_with_a_notice_and_then_counted(boundaries, caplog):
     found = model.evaluate(VALID).perplexity
     assert found == perplexity(chosen(model), boundaries=boundaries)
     assert found < perplexity("jelinek-mercer:weight=0.5", boundaries=boundaries)
+
+
+def test_a_method_whose_plans_name_no_parameters_is_tuned():
+    class Terse(smoothgram.KneserNey):
+        def plan(self, totals):
+            return super().plan(totals)._replace(parameters=None)
+
+        def tunable(self, plans):
+            return super().tunable([Plan(None, {"discounts": [0.5, 1, 1.5]})] * len(plans))
+
+    expected = perplexity("kneser-ney", valid=VALID)
+    assert perplexity(Terse(), valid=VALID) == approx(expected, rel=1e-3)
 
 
 def test_text_too_short_to_hold_out(run, corpus):

@@ -11,7 +11,7 @@ import numpy as np
 from smoothgram.backoff.logarithm import natural_logs
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
-from smoothgram.editing.linked import NO_ROOM, Order, link, normalised_listing, select
+from smoothgram.editing.linked import NO_ROOM, TINY, Order, link, normalised_listing, select
 from smoothgram.editing.traffic import as_history, chain_rule
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.sums import gather
@@ -19,8 +19,6 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
-
-_TINY = 1e-300
 
 
 def prune(
@@ -31,7 +29,7 @@ def prune(
     if threshold is not None and not 0 <= threshold < math.inf:
         raise SmoothgramError("--threshold is a small number from 0 up, such as 1e-7")
     vocabulary = model.table.vocabulary
-    room = None if size is None else size - check_size(size, vocabulary)
+    room = None if size is None else room_above_unigrams(size, vocabulary)
     orders = link(plain_listing(model.table, threads, "pruned"), vocabulary.padding, threads)
     frequencies = chain_rule(orders[:-1] or orders)
     losses = [
@@ -42,25 +40,23 @@ def prune(
         keep = keep_best(orders, losses, room)
     else:
         _raise_to_dependants(orders, losses)
-        keep = [
-            np.ones(vocabulary.size, bool),
-            *(own >= math.log1p(threshold or 0) for own in losses),
-        ]
+        least = math.log1p(threshold or 0)
+        keep = [np.ones(vocabulary.size, bool), *(own >= least for own in losses)]
     listing = normalised_listing(select(orders, keep), threads).with_padding(vocabulary.padding)
     history = {name: value for name, value in model.history.items() if name == "smoothing"}
     history["pruned"] = {"size": size} if threshold is None else {"threshold": threshold}
     return StoredModel(Table(vocabulary, listing), model.recipe, history)
 
 
-def check_size(size: int, vocabulary: Vocabulary) -> int:
-    """How many n-grams the unigrams take in a file. They always stay, so they must fit."""
+def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
+    """How many longer n-grams a file of `size` holds. The unigrams all stay, so they must fit."""
     words = vocabulary.size - (not vocabulary.is_open)
     if size < words:
         raise SmoothgramError(
             f"--size {size:,} cannot hold the {words:,} unigrams; raise it, or train with "
             "--max-vocab or --min-count"
         )
-    return words
+    return size - words
 
 
 def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array:
@@ -70,10 +66,10 @@ def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array
 
     def judge(rows: slice) -> None:
         own, contexts = order.probabilities[rows], order.prefixes[rows]
-        below, rest = gather(lower.probabilities, order.suffixes[rows]), gather(left, contexts)
-        own_room = gather(room, contexts)
+        below = gather(lower.probabilities, order.suffixes[rows])
+        rest, own_room = gather(left, contexts), gather(room, contexts)
         new_backoff = (rest + own) / (own_room + below)
-        change = own * natural_logs((own + _TINY) / (below * new_backoff + _TINY))
+        change = own * natural_logs((own + TINY) / (below * new_backoff + TINY))
         change += rest * natural_logs(rest / (own_room * new_backoff))
         losses[rows] = np.maximum(gather(histories, contexts) * change, 0)
 

@@ -1,7 +1,6 @@
 """Katz back-off (Katz 1987), with SRILM's rules for the cases where the formula fails."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +30,7 @@ class Katz(Smoother):
         ratios = []
         if totals.order > 1:
             ratios = discount_ratios(totals.frequencies(), self.max_count or DEFAULT_MAX_COUNT)
+        # What each count gives up. Larger counts are clipped to the final 0.
         by_count = np.array([0, *(c * (1 - ratio) for c, ratio in enumerate(ratios, 1)), 0.0])
 
         def split(rows: Rows) -> Split:
@@ -46,8 +46,8 @@ class Katz(Smoother):
             warning = "no Good-Turing discount fits the counts, so each context spares one count"
         return Plan(split, {"ratios": ratios} if ratios else None, warning, interpolated=False)
 
-    def tunable(self, plans: Sequence[Plan]) -> list[Smoother] | None:
-        return None if self.max_count else [Katz(count) for count in (3, 5, 7, 10, 15, 25)]
+    def candidates(self) -> list[Smoother]:
+        return [] if self.max_count else [Katz(count) for count in (3, 5, 7, 10, 15, 25)]
 
 
 def discount_ratios(frequencies: Counter[int], max_count: int) -> list[float]:
