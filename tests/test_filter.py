@@ -298,7 +298,7 @@ def test_a_json_array_is_refused_by_name(run, docs, write, layout):
         ("docs -o -", "not a folder"),
         ("- -o out", "files and folders"),
         ("absent -o out", "absent: no such file"),
-        ("docs -o out --field body", "no string in the field 'body'"),
+        ("docs -o out --field body", "in the field 'body' (the record has 'id, text')"),
         ("docs -o out --field perplexity", "which is written"),
         ("docs -o out --keep 5:40", "two rising quantiles"),
         ("docs -o out --min-perplexity 9 --max-perplexity 2", "must not be above"),

@@ -1,21 +1,20 @@
 """Files of documents: JSON Lines, Parquet, and plain text with a document a line."""
 
 import codecs
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import orjson
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.runtime.extras import require
 from smoothgram.runtime.files import open_input, open_output, plain_suffix
+from smoothgram.tasks.filtering import json_records
 from smoothgram.text.sources import Block, file_blocks
 
 Scores = Mapping[str, Array]  # by the name of their field
@@ -80,63 +79,25 @@ class JsonLines(PlainText):
     """A record's bytes are copied as they are, with the scores before its closing brace."""
 
     def parse(self, block: Block) -> Parsed:
-        parsed, field, added = Parsed([], [], []), self.field, set(self.added)
-        for at, line in enumerate(block.data.split(b"\n")):
+        usual = json_records.usual_texts(block.data, self.field, self.added)
+        if None not in usual:
+            return Parsed(cast(list[str], usual), block.data, [])
+        texts, lines, broken = [], [], []
+        for at, (text, line) in enumerate(zip(usual, block.data.split(b"\n")[:-1], strict=True)):
             try:
-                record = orjson.loads(line)
-                text = record[field]
-                if type(text) is not str or not added.isdisjoint(record):
-                    raise TypeError
-            except (ValueError, TypeError, KeyError):
-                if not line.strip():
-                    continue
-                try:
-                    text, line = self._parse_unusual(line)
-                except (ValueError, RecursionError) as error:
-                    cause = str(error) if isinstance(error, SmoothgramError) else "not valid JSON"
-                    if isinstance(error, UnicodeDecodeError):
-                        cause = f"not valid {self.encoding}"
-                    parsed.broken.append(Broken(block.place(at), cause, line))
-                    continue
-            parsed.texts.append(text)
-            parsed.records.append(line)
-        return parsed
-
-    def _parse_unusual(self, line: bytes) -> tuple[str, bytes]:
-        """Python's own parser takes NaN and lone surrogates, which web data has."""
-        source = line.decode("utf-8-sig")
-        record = json.loads(source)
-        if not isinstance(record, dict) or not isinstance(record.get(self.field), str):
-            raise SmoothgramError(f"no string in the field {quoted(self.field)}")
-        if not record.keys().isdisjoint(self.added):
-            source = _without_fields(source, self.added)
-        return record[self.field].encode(errors="replace").decode(), source.encode()
+                if text is None and line.strip():
+                    text, line = json_records.unusual_text(line, self.field, self.added)
+            except UnicodeDecodeError:
+                broken.append(Broken(block.place(at), f"not valid {self.encoding}", line))
+            except SmoothgramError as error:
+                broken.append(Broken(block.place(at), str(error), line))
+            if text is not None:
+                texts.append(text)
+                lines.append(line)
+        return Parsed(texts, b"\n".join([*lines, b""]), broken)
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
-        if not keep.any():
-            return b""
-        names = [json.dumps(name).encode().replace(b"%", b"%%") for name in scores]
-        template = b"%s" + b"".join(b", " + name + b": %s" for name in names) + b"}\n"
-        columns = [orjson.dumps(own[keep].tolist())[1:-1].split(b",") for own in scores.values()]
-        opened = [line.rstrip()[:-1] for line in compress(parsed.records, keep.tolist())]
-        return b"".join([template % row for row in zip(opened, *columns, strict=True)])
-
-
-def _without_fields(source: str, names: tuple[str, ...]) -> str:
-    """A valid JSON object's other members, each spelled as it was."""
-    decoder, members = json.JSONDecoder(), []
-
-    def next_value(at: int) -> tuple[int, Any, int]:
-        start = at + len(source[at:]) - len(source[at:].lstrip(" \t\r:,"))
-        return start, *decoder.raw_decode(source, start)
-
-    at = source.index("{") + 1
-    while source[at:].strip() != "}":
-        start, name, at = next_value(at)
-        _, _, at = next_value(at)
-        if name not in names:
-            members.append(source[start:at])
-    return "{" + ", ".join(members) + "}"
+        return json_records.with_fields(parsed.records, scores, keep)
 
 
 class Parquet(PlainText):
@@ -161,7 +122,7 @@ class Parquet(PlainText):
             if self.field not in schema.names or "string" not in str(schema.field(self.field).type):
                 raise SmoothgramError(
                     f"{self.path} has no column of strings named {quoted(self.field)}; "
-                    f"--field can be one of {quoted(', '.join(schema.names), 200)}"
+                    f"--field can be one of {json_records.listed(schema.names)}"
                 )
             yield from file.iter_batches(_PARQUET_ROWS)
 
@@ -214,7 +175,6 @@ def documents_in(path: Path, field: str, added: tuple[str, ...], encoding: str) 
         return Parquet(path, field, added, encoding)
     if suffix not in (*_JSON_SUFFIXES, ".txt"):
         with open_input(path) as stream:
-            suffix = (
-                ".jsonl" if stream.read(64).lstrip(b"\xef\xbb\xbf \n").startswith(b'{"') else suffix
-            )
+            if stream.read(64).lstrip(codecs.BOM_UTF8 + b" \n").startswith(b'{"'):
+                suffix = ".jsonl"
     return (JsonLines if suffix in _JSON_SUFFIXES else PlainText)(path, field, added, encoding)
