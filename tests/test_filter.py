@@ -310,6 +310,13 @@ def test_refusals(run, docs, folder, arguments, message):
     assert sorted(folder.rglob("*")) == before
 
 
+def test_an_input_under_another_name_is_not_replaced(run, docs):
+    """As where letter case is ignored, and `Docs` is `docs`."""
+    Path("out").mkdir()
+    Path("out/a.jsonl").hardlink_to(docs / "a.jsonl")
+    run("filter", "model.sgram", docs, "-o", "out", fails="also an input")
+
+
 def test_the_summary_and_histogram(run, docs):
     report = run("filter", "model.sgram", docs, "-o", "out", "--json").json
     values, rows = written(), report["histogram"]

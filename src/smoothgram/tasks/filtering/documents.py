@@ -1,6 +1,7 @@
 """Files of documents: JSON Lines, Parquet, and plain text with a document a line."""
 
 import codecs
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,16 +42,32 @@ class Parsed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PlainText:
-    """The output has each score and a tab before the line."""
+class Documents(ABC):
+    """One file. Its chunks are read and written in order, and parsed and rendered on any thread."""
 
     path: Path
     field: str
-    added: tuple[str, ...]
+    added: tuple[str, ...]  # the names of the scores
     encoding: str
 
     def chunks(self) -> Iterator[Any]:
         return file_blocks(self.path, self.encoding)
+
+    @abstractmethod
+    def parse(self, block: Any) -> Parsed: ...
+
+    @abstractmethod
+    def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
+        """The documents that `keep` marks, with their scores, as `writing` takes them."""
+
+    @contextmanager
+    def writing(self, output: Path) -> Iterator[Callable[[Any], object]]:
+        with open_output(output) as stream:
+            yield stream.write
+
+
+class PlainText(Documents):
+    """The output has each score and a tab before the line."""
 
     def parse(self, block: Block) -> Parsed:
         parsed = Parsed([], [], [])
@@ -69,13 +86,8 @@ class PlainText:
         rows = zip(*columns, compress(parsed.records, keep.tolist()), strict=True)
         return b"".join([b"".join(row) + b"\n" for row in rows])
 
-    @contextmanager
-    def writing(self, output: Path) -> Iterator[Callable[[Any], object]]:
-        with open_output(output) as stream:
-            yield stream.write
 
-
-class JsonLines(PlainText):
+class JsonLines(Documents):
     """A record's bytes are copied as they are, with the scores before its closing brace."""
 
     def parse(self, block: Block) -> Parsed:
@@ -100,7 +112,7 @@ class JsonLines(PlainText):
         return json_records.with_fields(parsed.records, scores, keep)
 
 
-class Parquet(PlainText):
+class Parquet(Documents):
     """The scores are new columns. A null text is an empty document."""
 
     @contextmanager
@@ -168,7 +180,7 @@ class Parquet(PlainText):
             write(waiting[0], last=True)
 
 
-def documents_in(path: Path, field: str, added: tuple[str, ...], encoding: str) -> PlainText:
+def documents_in(path: Path, field: str, added: tuple[str, ...], encoding: str) -> Documents:
     """The format goes by the name; or, if that tells nothing, by a first line that is an object."""
     suffix = plain_suffix(path)
     if suffix in (".parquet", ".pq"):

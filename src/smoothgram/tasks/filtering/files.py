@@ -4,9 +4,10 @@ import errno
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import open_output
 from smoothgram.runtime.threads import ordered_map
-from smoothgram.tasks.filtering.documents import Parsed, PlainText, documents_in
+from smoothgram.tasks.filtering.documents import Broken, Documents, Parsed, documents_in
 from smoothgram.tasks.filtering.scoring import bits_per_token
 from smoothgram.tasks.filtering.summary import Tally
 
@@ -30,12 +31,20 @@ class Band(NamedTuple):
     """Both ends belong to it. None leaves that figure alone."""
 
     perplexity: tuple[float, float] | None = None
-    ranked: tuple[float, float] | None = None
+    ranked: tuple[float, float] | None = None  # the difference if there is one, or the perplexity
+
+    def holds(self, scores: Array) -> Array:
+        """Whether each document is in it. `scores` has a row for each added field."""
+        inside = np.ones(scores.shape[1], bool)
+        for values, ends in ((scores[0], self.perplexity), (scores[-1], self.ranked)):
+            if ends:
+                inside &= (ends[0] <= values) & (values <= ends[1])
+        return inside
 
 
 class Pair(NamedTuple):
     source: Path
-    relative: Path
+    relative: Path  # of its output, within the folder
 
 
 class _Stop(threading.Event):
@@ -60,7 +69,7 @@ class Run:
     def added(self) -> tuple[str, ...]:
         return (PERPLEXITY, DIFFERENCE)[: len(self.models)]
 
-    def documents(self, pair: Pair) -> PlainText:
+    def documents(self, pair: Pair) -> Documents:
         return documents_in(pair.source, self.text_field, self.added, self.encoding)
 
     def record_path(self, kind: str, pair: Pair) -> Path:
@@ -86,25 +95,29 @@ class Run:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.array([np.exp2(bits[0]), *(bits[0] - other for other in bits[1:])])
 
-    def _chunks(self, documents: PlainText) -> Iterator[Any]:
+    def _chunks(self, documents: Documents) -> Iterator[Any]:
         for chunk in documents.chunks():
             if self.stop.is_set() or not self.staging.is_dir():  # as a worker sees the run end
                 raise FileNotFoundError(errno.ENOENT, "the run has ended", os.fspath(self.staging))
             yield chunk
 
     def store_scores(self, pair: Pair) -> None:
-        """The first of two passes, where quantiles decide what is kept."""
+        """The first of two passes, where quantiles decide what is kept.
+
+        The file holds the key, then for each chunk its number of documents and their scores.
+        """
         path, documents = self.record_path("scores", pair), self.documents(pair)
         key = self._key(pair, None).encode()
         with suppress(FileNotFoundError), path.open("rb") as file:
             if file.read(len(key)) == key:
                 return
+
+        def score(chunk: Any) -> Array:
+            return self._score(documents.parse(chunk))
+
         with self._staged(path) as staged, staged.open("wb") as stream:
             stream.write(key)
-            chunks = self._chunks(documents)
-            for scores in ordered_map(
-                lambda own: self._score(documents.parse(own)), chunks, self.threads
-            ):
+            for scores in ordered_map(score, self._chunks(documents), self.threads):
                 stream.write(np.array(scores.shape[1], np.int64).tobytes() + scores.tobytes())
 
     def stored_scores(self, pair: Pair) -> Iterator[Array]:
@@ -127,42 +140,24 @@ class Run:
         return None
 
     def write(self, band: Band, pair: Pair) -> Tally:
-        documents, tally, output = self.documents(pair), Tally(), self.folder / pair.relative
-        key, stored = self._key(pair, band), self.stored_scores(pair) if band.ranked else None
-        none_left = np.zeros((len(self.added), 0))
-
-        def work(task: tuple[Any, Array | None]) -> tuple[Any, Parsed, Tally]:
-            parsed = documents.parse(task[0])
-            scores = self._score(parsed) if task[1] is None else task[1]
-            if scores.shape[1] != len(parsed.texts):
-                raise _changed(pair)
-            keep = np.ones(scores.shape[1], bool)
-            for values, ends in zip((scores[0], scores[-1]), band, strict=True):
-                if ends:
-                    keep &= (ends[0] <= values) & (values <= ends[1])
-            places = [broken.report for broken in parsed.broken]
-            rendered = documents.render(parsed, dict(zip(self.added, scores, strict=True)), keep)
-            return rendered, parsed, Tally.of(scores, keep, places)
-
-        broken_path = self.record_path("broken", pair)
+        """Write the output, set broken records aside, and record that the file is done."""
+        documents, tally, key = self.documents(pair), Tally(), self._key(pair, band)
+        output, broken_path = self.folder / pair.relative, self.record_path("broken", pair)
         with ExitStack() as stack:
-            staged, aside = stack.enter_context(self._staged(output)), None
-            write = stack.enter_context(documents.writing(staged))
-            tasks = (
-                (chunk, next(stored, none_left) if stored else None)
-                for chunk in self._chunks(documents)
+            write = stack.enter_context(
+                documents.writing(stack.enter_context(self._staged(output)))
             )
-            for rendered, parsed, own in stack.enter_context(
-                closing(ordered_map(work, tasks, self.threads))
-            ):
+            chunks = stack.enter_context(closing(self._filtered(documents, band, pair)))
+            aside = None
+            for rendered, broken, own in chunks:
                 with _naming(output):
                     write(rendered)
                 tally.add(own)
-                for broken in parsed.broken:
-                    aside = aside or stack.enter_context(
-                        open_output(stack.enter_context(self._staged(broken_path)))
-                    )
-                    aside.write(f"{broken.report}\t".encode() + broken.record + b"\n")
+                for one in broken:
+                    if aside is None:
+                        staged = stack.enter_context(self._staged(broken_path))
+                        aside = stack.enter_context(open_output(staged))
+                    aside.write(f"{one.report}\t".encode() + one.record + b"\n")
             if key != self._key(pair, band):
                 raise _changed(pair)
         if not tally.broken:
@@ -170,6 +165,27 @@ class Run:
         with self._staged(self.record_path("done", pair)) as staged:
             staged.write_text(json.dumps({"key": [key, _stamp(output)], "tally": vars(tally)}))
         return tally
+
+    def _filtered(
+        self, documents: Documents, band: Band, pair: Pair
+    ) -> Generator[tuple[Any, list[Broken], Tally], None, None]:
+        """Each chunk as it will be written, with its broken records and its tally."""
+        stored = self.stored_scores(pair) if band.ranked else repeat(None)
+        none_left = np.zeros((len(self.added), 0))
+
+        def work(task: tuple[Any, Array | None]) -> tuple[Any, list[Broken], Tally]:
+            chunk, scores = task
+            parsed = documents.parse(chunk)
+            if scores is None:
+                scores = self._score(parsed)
+            elif scores.shape[1] != len(parsed.texts):
+                raise _changed(pair)
+            keep, reports = band.holds(scores), [one.report for one in parsed.broken]
+            rendered = documents.render(parsed, dict(zip(self.added, scores, strict=True)), keep)
+            return rendered, parsed.broken, Tally.of(scores, keep, reports)
+
+        tasks = ((chunk, next(stored, none_left)) for chunk in self._chunks(documents))
+        return ordered_map(work, tasks, self.threads)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from smoothgram.runtime.files import FileName
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import thread_count
 from smoothgram.runtime.workers import Cluster, Workers, task_folder, workers_on
-from smoothgram.tasks.filtering.documents import JsonLines, Parsed, PlainText
+from smoothgram.tasks.filtering.documents import Documents, JsonLines, Parsed
 from smoothgram.tasks.filtering.files import RECORDS, Band, Pair, Run
 from smoothgram.tasks.filtering.quantiles import at_rank
 from smoothgram.tasks.filtering.scoring import check_fit
@@ -73,26 +73,37 @@ def filter(
         raise SmoothgramError(f"--field cannot be {field}, which is written")
     check_fit(models[0], _sample(run, pairs), max_oov_rate)
     with workers_on(cluster, threads) as workers, _staging(folder, pairs) as staging:
-        run = replace(run, staging=staging)
-        if cluster is not None:
-            run = replace(run, models=tuple(_mapped(own, staging) for own in models))
-        if quantiles:
-            _each(workers, run, run.store_scores, pairs, "Scoring")
-        band = Band(limits, quantiles and _values_at(quantiles, run, pairs))
-        earlier = [run.finished(band, pair) for pair in pairs]
-        waiting = [pair for pair, found in zip(pairs, earlier, strict=True) if found is None]
-        written = iter(_each(workers, run, partial(run.write, band), waiting, "Filtering"))
-    tally = Tally()
-    for found in earlier:
-        tally.add(found or next(written))
+        band, tally, skipped = _filter_files(
+            workers, replace(run, staging=staging), pairs, quantiles, limits
+        )
     aside = os.fspath(Path(output, RECORDS, "broken"))
     if tally.broken:
         notice(
             f"broken records: {tally.broken:,}, in {aside}; the first is {tally.broken_places[0]}"
         )
-    return Filtering(
-        len(pairs), len(pairs) - len(waiting), tally, run.added[-1], band.ranked, aside
-    )
+    return Filtering(len(pairs), skipped, tally, run.added[-1], band.ranked, aside)
+
+
+def _filter_files(
+    workers: Workers,
+    run: Run,
+    pairs: list[Pair],
+    quantiles: tuple[Fraction, Fraction] | None,
+    limits: tuple[float, float] | None,
+) -> tuple[Band, Tally, int]:
+    """The band, the tally of all the files, and how many an earlier run had finished."""
+    if workers.client is not None:  # unmapped on return, or Windows could not delete the copies
+        run = replace(run, models=tuple(_mapped(own, run.staging) for own in run.models))
+    if quantiles:
+        _each(workers, run, run.store_scores, pairs, "Scoring")
+    band = Band(limits, quantiles and _values_at(quantiles, run, pairs))
+    earlier = [run.finished(band, pair) for pair in pairs]
+    waiting = [pair for pair, found in zip(pairs, earlier, strict=True) if found is None]
+    written = iter(_each(workers, run, partial(run.write, band), waiting, "Filtering"))
+    tally = Tally()
+    for found in earlier:
+        tally.add(found or next(written))
+    return band, tally, len(pairs) - len(waiting)
 
 
 @contextmanager
@@ -118,7 +129,8 @@ def _each(
 ) -> list[Any]:
     results, sizes = [None] * len(pairs), [pair.source.stat().st_size for pair in pairs]
     with progress(doing, sum(sizes)) as advance:
-        for at, results[at] in workers.map(work, pairs, run.stop):
+        for at, result in workers.map(work, pairs, run.stop):
+            results[at] = result
             advance(sizes[at])
     return results
 
@@ -157,15 +169,21 @@ def _pairs(names: Iterable[FileName], folder: Path) -> list[Pair]:
         files += [path] if path.is_file() else _files_under(path, folder)
     if not files:
         raise SmoothgramError("there are no files to filter, outside the output folder")
+    if len({path.anchor.lower() for path in paths}) > 1:
+        raise SmoothgramError("the documents are on several drives; filter each drive's in turn")
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
     pairs = [Pair(path, path.relative_to(root)) for path in dict.fromkeys(files)]
-    sources = {pair.source.resolve() for pair in pairs}
-    for pair in pairs:
-        if (folder / pair.relative).resolve() in sources:
-            raise SmoothgramError(
-                f"{folder / pair.relative} is also an input; write to another folder"
-            )
+    sources = {_inode(pair.source) for pair in pairs}
+    for output in (folder / pair.relative for pair in pairs):
+        if output.exists() and _inode(output) in sources:
+            raise SmoothgramError(f"{output} is also an input; write to another folder")
     return pairs
+
+
+def _inode(path: Path) -> tuple[int, int]:
+    """Unlike a resolved path, it is the same in any letter case, which macOS ignores."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _files_under(top: Path, output: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -193,7 +211,7 @@ def _sample(run: Run, pairs: list[Pair]) -> list[str]:
     return texts
 
 
-def _refuse_misread(documents: PlainText, start: Parsed) -> None:
+def _refuse_misread(documents: Documents, start: Parsed) -> None:
     if len(start.broken) <= len(start.texts):
         return
     first = start.broken[0]
@@ -210,6 +228,7 @@ def _refuse_misread(documents: PlainText, start: Parsed) -> None:
 
 
 def _identity(model: Model) -> str:
+    """A digest of all that decides a score."""
     table, digest = model.stored.table, xxhash.xxh3_128(f"{__version__} {model.recipe!r}".encode())
     if model.stored.fingerprint:
         digest.update(model.stored.fingerprint.encode())

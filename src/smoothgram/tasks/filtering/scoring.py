@@ -19,7 +19,11 @@ _FEWEST_WORDS = 20  # to judge by
 _WORD_STARTS = ("\u2581", "\u0120")  # as SentencePiece and byte-level tokenizers mark them
 
 
-def document_sums(scorer: Scorer, texts: Sequence[str]) -> Array:
+def _block_of(texts: Sequence[str]) -> Block:
+    return Block(b"\n".join([*map(str.encode, texts), b""]))
+
+
+def _document_sums(scorer: Scorer, texts: Sequence[str]) -> Array:
     """`entropy.line_sums`, with a column for each document."""
     if not texts:
         return np.zeros((entropy.SPELLED_BYTES + 1, 0))
@@ -27,8 +31,7 @@ def document_sums(scorer: Scorer, texts: Sequence[str]) -> Array:
     if recipe.tokenizer == CC_NET:
         # The document is one sentence: its normaliser deletes line ends, and CR as it does LF.
         texts = [text.replace("\n", "\r") for text in texts]
-    block = Block(b"\n".join([*map(str.encode, texts), b""]))
-    text = scorer.encoder.encode(block, Framing.of_corpus(recipe.boundaries))
+    text = scorer.encoder.encode(_block_of(texts), Framing.of_corpus(recipe.boundaries))
     first_lines = np.arange(len(texts))
     if len(text.lines) > len(texts):
         first_lines = np.cumsum([0, *(own.count("\n") + 1 for own in texts[:-1])])
@@ -42,30 +45,26 @@ def document_sums(scorer: Scorer, texts: Sequence[str]) -> Array:
 
 def bits_per_token(scorer: Scorer, texts: Sequence[str]) -> Array:
     """NaN for a document with no words."""
-    sums = document_sums(scorer, texts)
+    sums = _document_sums(scorer, texts)
+    log10s = sums[entropy.KNOWN_LOG10] + sums[entropy.OOV_LOG10]
     with np.errstate(invalid="ignore"):
-        return (
-            -BITS_PER_LOG10
-            * (sums[entropy.KNOWN_LOG10] + sums[entropy.OOV_LOG10])
-            / sums[entropy.TOKENS]
-        )
+        return -BITS_PER_LOG10 * log10s / sums[entropy.TOKENS]
 
 
 def check_fit(model: Model, sample: Sequence[str], most_oovs: float) -> None:
+    """Refuse text that is cut into tokens differently from the model's."""
     if model.recipe.tokenizer == "whitespace":
-        block = Block(b"\n".join([*map(str.encode, sample), b""]))
-        text = model.scorer.encoder.encode(block, Framing.of_corpus(False))
+        text = model.scorer.encoder.encode(_block_of(sample), Framing.of_corpus(False))
         if some := entropy.some_oovs(text):
             hints.about_oovs(some, model.stored.table.vocabulary)
-    sums = document_sums(model.scorer, sample).sum(axis=1)
+    sums = _document_sums(model.scorer, sample).sum(axis=1)
     words, oovs = sums[entropy.LINE_WORDS], sums[entropy.OOVS]
     if words < _FEWEST_WORDS or most_oovs >= 1:
         return
+    has_pieces = any(mark in text for text in sample for mark in _WORD_STARTS)
     if oovs > most_oovs * words:
         cause = f"{oovs / words:.0%} of a sample's words are unknown to the model (OOVs)"
-    elif _wants_subwords(model) and not any(
-        mark in text for text in sample for mark in _WORD_STARTS
-    ):
+    elif _wants_subwords(model) and not has_pieces:
         cause = f"the model's words are subwords, and the text's are not ({oovs / words:.0%} OOVs)"
     else:
         return
@@ -76,8 +75,8 @@ def check_fit(model: Model, sample: Sequence[str], most_oovs: float) -> None:
 
 
 def _wants_subwords(model: Model) -> bool:
-    some = (
-        model.stored.table.vocabulary.spellings[: 1 << 14].tobytes().decode(errors="ignore").split()
-    )
+    """Whether many of its words are marked as pieces, though it has no subword tokenizer."""
+    spellings = model.stored.table.vocabulary.spellings[: 1 << 14]
+    some = spellings.tobytes().decode(errors="ignore").split()
     marked = sum(word.startswith(_WORD_STARTS) for word in some)
     return not model.recipe.subwords and 5 * marked > len(some) > 100

@@ -89,14 +89,11 @@ class Filtering(Report):
 
     def parts(self) -> list[Sheet | str]:
         tally, histogram, name = self.tally, self.histogram(), self.ranked_by.replace("_", " ")
+        band = f"{name} {figure(self.band[0])} to {figure(self.band[1])}" if self.band else ""
         facts = [
-            ("files", self.files, f"{self.skipped:,} finished earlier" * bool(self.skipped)),
+            ("files", self.files, f"{self.skipped:,} finished earlier" if self.skipped else ""),
             ("documents", tally.documents, ""),
-            (
-                "kept",
-                tally.kept,
-                f"{name} {figure(self.band[0])} to {figure(self.band[1])}" if self.band else "",
-            ),
+            ("kept", tally.kept, band),
             ("dropped", tally.documents - tally.kept, ""),
         ]
         unusual = [
@@ -104,7 +101,8 @@ class Filtering(Report):
             ("infinite", tally.infinite, "some token has probability zero"),
             ("broken", tally.broken, f"set aside in {self.broken_folder}"),
         ]
-        rows = [(a, f"{b:,}", c) for a, b, c in [*facts, *(row for row in unusual if row[1])]]
+        facts += [(label, count, remark) for label, count, remark in unusual if count]
+        rows = [(label, f"{count:,}", remark) for label, count, remark in facts]
         parts: list[Sheet | str] = [Sheet(rows, align="<><")]
         if histogram:
             most = max(row["documents"] for row in histogram)
