@@ -95,10 +95,9 @@ def lines(
     with new_axes(x_label, y_label) as axes:
         handles = []
         for name, points in series.items():
-            look = names.index(name)
+            lap, look = divmod(names.index(name), len(_MARKERS))
             xs, ys = zip(*sorted(points.items()), strict=True)
-            style = "--" if look >= len(_MARKERS) else "-"
-            handles += axes.plot(xs, ys, style, marker=_MARKERS[look % 10], color=f"C{look % 10}")
+            handles += axes.plot(xs, ys, "--" if lap else "-", marker=_MARKERS[look], c=f"C{look}")
         all_xs = sorted({x for points in series.values() for x in points})
         if log_x:
             axes.set_xscale("log")

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.registry import smoothers_from
 from smoothgram.tasks.comparison import Comparison, Entry, rank_entries
 from smoothgram.tasks.named_models import Models, named_models
-from smoothgram.text.sources import Block, Corpus, checked, read_blocks
+from smoothgram.text.sources import Block, Corpus, Sentence, checked, read_blocks
 from smoothgram.training.counted import Counted
 from smoothgram.training.counting import TextOptions, count_text
 from smoothgram.training.pipeline import smooth
@@ -102,9 +101,11 @@ def _each_notice_once() -> Iterator[None]:
         # "katz 3-gram: katz needs ..." names its method already.
         text = re.sub(r"^(\S+) \d+-gram: (?=\1 )", "", record.getMessage())
         record.msg, record.args = text, ()
-        gist, before = re.sub(r" \d+-gram: at orders? [\d, ]+", " ", text), len(said)
+        gist = re.sub(r" \d+-gram: at orders? [\d, ]+", " ", text)
+        if gist in said:
+            return False
         said.add(gist)
-        return len(said) > before
+        return True
 
     logger.addFilter(is_new)
     try:
@@ -113,17 +114,21 @@ def _each_notice_once() -> Iterator[None]:
         logger.removeFilter(is_new)
 
 
+def _samples_of(block: Block) -> Sequence[Sentence]:
+    """A few lines of a readable length, evenly spaced, for the page to colour."""
+    lines = block.data.decode().split("\n")
+    readable = [line for line in lines if 30 <= len(line) <= _SAMPLE_CHARACTERS]
+    readable = readable or [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()]
+    samples = readable[:: max(1, len(readable) // _SAMPLES)][:_SAMPLES]
+    return [line.split() for line in samples] if block.tokenized else samples
+
+
 class Judge:
     """Holds the test text, which is read once."""
 
     def __init__(self, test: list[Block], threads: int) -> None:
         self._test, self.threads = test, threads
-        lines = [line for block in test[:1] for line in block.data.decode().split("\n")]
-        telling = [line for line in lines if 30 <= len(line) <= _SAMPLE_CHARACTERS]
-        telling = telling or [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()]
-        self._samples = list(islice(telling, 0, None, max(1, len(telling) // _SAMPLES)))[:_SAMPLES]
-        if test and test[0].tokenized:
-            self._samples = [line.split() for line in self._samples]  # type: ignore[misc]
+        self._samples = _samples_of(test[0]) if test else []
 
     def entry(self, name: str, family: str, model: Model) -> Entry:
         return Entry(
@@ -139,6 +144,8 @@ class Judge:
 
 
 class Grid:
+    """Smooths one set of counts in each way, and has the judge evaluate each model."""
+
     def __init__(self, judge: Judge, valid: list[Block] | None, thresholds: list[int]) -> None:
         self._judge, self._valid, self._thresholds = judge, valid, thresholds
 

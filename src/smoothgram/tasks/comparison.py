@@ -108,6 +108,7 @@ def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> C
     alike = len({entry.evaluation.signature for entry in rated}) <= 1
     measure = "perplexity" if alike else "bits_per_byte"
     rated.sort(key=lambda entry: (entry.measure(measure), entry.measure("perplexity_known")))
+    # A model that drops case or sentence ends predicts less, so it is ranked among its like.
     by_losses: dict[tuple[bool, bool], list[Entry]] = {}
     for entry in rated:
         losses = entry.recipe.lowercase, not entry.recipe.boundaries
@@ -121,7 +122,7 @@ def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> C
 
 
 def _test_group(group: list[Entry], with_spelling: bool) -> None:
-    """`group` is sorted, best first."""
+    """Set each entry's rank, interval and p-value. `group` is sorted, best first."""
     sums = [np.asarray(entry.evaluation.lines) for entry in group]
     has_words = np.any([own[entropy.LINE_WORDS] > 0 for own in sums], axis=0)
     sums = [significance.in_units(own[:, has_words]) for own in sums]

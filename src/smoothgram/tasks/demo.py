@@ -75,7 +75,7 @@ class Demo(Report):
         counts = [
             (
                 f"{table.order}-grams",
-                f"{table.frequencies[1] / table.total:.5f}",
+                f"{table.unseen_mass:.5f}",
                 "  ".join(
                     "?" if row.c_star is None else f"{row.c_star:.4f}" for row in table.rows[1:]
                 ),
@@ -141,7 +141,7 @@ def demo(
     rest, held = parts
     if sentence is None:
         sentence = LECTURE_SENTENCE
-        if np.isinf(_model(whole, "mle", 2).score(sentence)) or not _knows(whole, sentence):
+        if not _has_every_bigram(whole, sentence):
             counted, sentence = rest, _telling_words(rest, held)
     explanations = {name: _model(counted, *how).explain(sentence) for name, how in _COLUMNS.items()}
     return Demo(
@@ -163,8 +163,9 @@ def _built_in_text() -> list[str]:
     return [p for p in dict.fromkeys(paragraphs) if p.endswith(".") and ">>>" not in p]
 
 
-def _knows(counted: Counted, sentence: str) -> bool:
-    return not any(score.oov for score in _model(counted, "mle", 1).score_tokens(sentence))
+def _has_every_bigram(counted: Counted, sentence: str) -> bool:
+    scores = _model(counted, "mle", 2).score_tokens(sentence)
+    return not any(score.oov or np.isinf(score.bits) for score in scores)
 
 
 def _model(counted: Counted, method: str, order: int) -> Model:
@@ -181,13 +182,14 @@ def _perplexity(model: Model, counted: Counted, tokens: Array) -> float:
 
 def _telling_words(counted: Counted, held: Array) -> str:
     """A few held-out words whose bigrams were all seen, though not every trigram, if any are."""
-    found = rows_ending_at([rows.keys for rows in counted.counts.orders], held)
+    keys = [rows.keys for rows in counted.counts.orders]
+    ids, bigram_rows, trigram_rows = (rows for _, rows in rows_ending_at(keys, held))
     spellings = counted.counts.vocabulary.words
-    words = [spellings[word] for word in found[0][1]]
+    words = [spellings[word] for word in ids]
 
     def merit(start: int) -> tuple[bool, bool, bool, int]:
         end = start + _SENTENCE_WORDS
-        bigrams, trigrams = found[1][1][start + 1 : end], found[2][1][start + 2 : end]
+        bigrams, trigrams = bigram_rows[start + 1 : end], trigram_rows[start + 2 : end]
         is_prose = all(word.isalpha() for word in words[start:end])
         return bigrams.min() >= 0, is_prose, bool(trigrams.min() < 0), words[start - 1] == "."
 
@@ -196,13 +198,15 @@ def _telling_words(counted: Counted, held: Array) -> str:
 
 
 def _first_zero(counted: Counted, trigram: Explanation) -> dict[str, Any] | None:
+    """The first unseen trigram, and what two smoothers leave its context's commonest follower."""
     missing = next((step.missing for step in trigram.steps if len(step.missing or ()) == 3), None)
     if missing is None:
         return None
     counts, context = counted.counts, list(missing[:2])
     keys = [rows.keys for rows in counts.orders]
-    bigram = rows_ending_at(keys[:2], as_framed(counts.vocabulary.ids(context), counts.vocabulary))
-    rows, _ = follower_rows(keys[2], bigram[1][1][1:])
+    tokens = as_framed(counts.vocabulary.ids(context), counts.vocabulary)
+    _, bigram_rows = rows_ending_at(keys[:2], tokens)[1]
+    rows, _ = follower_rows(keys[2], bigram_rows[1:])
     commonest = rows[counts.orders[2].counts[rows].argmax()]
     seen = counts.vocabulary.words[int(words_of(keys[2][commonest]))]
     # Adding one to the known words alone is the textbook's sum.

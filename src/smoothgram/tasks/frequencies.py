@@ -50,6 +50,11 @@ class FrequencyTable(Report):
         return sum(c * size for c, size in self.frequencies.items())
 
     @property
+    def unseen_mass(self) -> float:
+        """N1 / N."""
+        return self.frequencies[1] / self.total
+
+    @property
     def rows(self) -> list[FrequencyRow]:
         sizes, total = self.frequencies, self.total
         smoothed = dict(zip(self.fit.counts.tolist(), self.fit.smoothed.tolist(), strict=True))
@@ -75,9 +80,10 @@ class FrequencyTable(Report):
     def sums(self) -> dict[str, float]:
         """P* over every row; over the rows that have n-grams; and after smoothing N_c."""
         sizes, total = self.frequencies, self.total
-        smoothed = sum(sizes[int(c)] * new for c, new in zip(*self.fit[:2], strict=True))
+        fitted = zip(self.fit.counts, self.fit.smoothed, strict=True)
+        smoothed = sum(sizes[int(c)] * c_star for c, c_star in fitted)
         return {
-            "all_rows": sum((c + 1) * sizes[c + 1] for c in {c - 1 for c in sizes}) / total,
+            "all_rows": sum(c * size for c, size in sizes.items()) / total,
             "occupied_rows": sum((c + 1) * sizes[c + 1] for c in [0, *sizes]) / total,
             "smoothed": float(smoothed + self.fit.unseen) / total,
         }
@@ -89,7 +95,7 @@ class FrequencyTable(Report):
             "n": self.total,
             "types": self.frequencies.total(),
             "n0": self.unseen,
-            "unseen_mass": self.frequencies[1] / self.total,
+            "unseen_mass": self.unseen_mass,
             "rows": [row._asdict() for row in self.rows],
             "sums": self.sums(),
             "first_gap": self.first_gap,
@@ -99,7 +105,7 @@ class FrequencyTable(Report):
     def parts(self) -> list[Sheet | str]:
         header = ("c", "N_c", "P_c", "P_c[total]", "c*", "P*_c", "P*_c[total]", "c* smoothed")
         rows = [[_cell(value) for value in row] for row in self.rows]
-        sums, unseen_mass = self.sums(), self.frequencies[1] / self.total
+        sums, unseen_mass = self.sums(), self.unseen_mass
         sum_text = (
             f"P*_c[total] over every row: {unseen_mass:.5f} for the unseen (N1/N) + "
             f"{sums['all_rows'] - unseen_mass:.5f} for the seen = {sums['all_rows']:.5f}."
@@ -147,7 +153,7 @@ def good_turing(
     order: int = 1,
     *,
     rows: int = 10,
-    k: float = 1.96,
+    k: float = GoodTuring.k,
     threads: int | None = None,
     **options: Any,
 ) -> FrequencyTable:
@@ -159,14 +165,21 @@ def good_turing(
 
 
 def frequency_table(
-    counts: Counts, order: int, threads: int, rows: int, k: float = 1.96, fixed: bool = False
+    counts: Counts,
+    order: int,
+    threads: int,
+    rows: int,
+    k: float = GoodTuring.k,
+    fixed: bool = False,
 ) -> FrequencyTable:
     """`fixed` tells that the vocabulary is known, and with it how many words were not seen."""
     totals = totals_of(counts, order, threads)
     if not totals.frequencies():
         raise SmoothgramError(f"the text is too short to hold any {order}-gram; lower --order")
-    unseen = unseen_ngrams(totals) if order > 1 else None
-    if order == 1 and fixed:
-        unseen = totals.words - totals.seen_words
+    unseen: int | None
+    if order > 1:
+        unseen = unseen_ngrams(totals)
+    else:
+        unseen = totals.words - totals.seen_words if fixed else None
     fit = simple_good_turing(totals.frequencies(), k)
     return FrequencyTable(order, totals.frequencies(), unseen, fit, max(rows, 0))

@@ -18,7 +18,8 @@ def named_models(models: Models, **load_options: Any) -> Iterator[tuple[str, Mod
     pairs = models.items() if isinstance(models, Mapping) else ((_name(m), m) for m in models)
     taken: set[str] = set()
     for name, model in pairs:
-        name = f"{name} ({len(taken) + 1})" if name in taken else name
+        while name in taken:
+            name = f"{name} ({len(taken) + 1})"
         taken.add(name)
         yield name, model if isinstance(model, Model) else load(model, **load_options)
 

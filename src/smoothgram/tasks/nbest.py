@@ -21,7 +21,7 @@ NBestSource = FileName | Iterable[Mapping[str, Any]]
 _SHAPE = '{"reference": "...", "hypotheses": [{"text": "...", "score": -1.5}, ...]}'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NBest:
     """The hypotheses of all utterances in a row. Utterance i has `starts[i]` to `starts[i + 1]`."""
 
@@ -32,6 +32,7 @@ class NBest:
 
     @cached_property
     def owners(self) -> Array:
+        """Each hypothesis's utterance."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     @cached_property

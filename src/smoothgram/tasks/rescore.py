@@ -124,10 +124,10 @@ def rescore(
     lists = _Lists(read_nbest(test, encoding), None if dev is None else read_nbest(dev, encoding))
     if lists.dev is None and alpha is None:
         notice(f"with no --dev to tune on, alpha is {DEFAULT_ALPHA}; --alpha and --beta set others")
-    alphas = [alpha] if alpha is not None else ALPHAS if lists.dev else [DEFAULT_ALPHA]
-    betas = [beta] if beta is not None else BETAS if lists.dev else [DEFAULT_BETA]
+    alphas, betas = (ALPHAS, BETAS) if lists.dev else ([DEFAULT_ALPHA], [DEFAULT_BETA])
+    alphas, betas = alphas if alpha is None else [alpha], betas if beta is None else [beta]
     choices = [
-        lists.rescored(name, model, list(product(alphas, betas)), threads)
+        lists.rescored(name, model, alphas, betas, threads)
         for name, model in named_models(models, threads=threads, **load_options)
     ]
     if not choices:
@@ -162,29 +162,30 @@ class _Lists:
         )
 
     def rescored(
-        self, name: str, model: Model, weights: list[tuple[float, float]], threads: int | None
+        self, name: str, model: Model, alphas: list[float], betas: list[float], threads: int | None
     ) -> Choice:
+        """The model's choice, under whichever weights do best on the dev lists."""
         nats = {
-            id(own): model.score_batch(iter(own.texts), threads=threads) * NATS_PER_LOG10
+            own: model.score_batch(iter(own.texts), threads=threads) * NATS_PER_LOG10
             for own in (self.test, self.dev)
             if own
         }
 
         def pick(own: NBest, alpha: float, beta: float) -> Array:
-            return own.best(own.scores + (alpha and alpha * nats[id(own)]) + beta * own.lengths)
+            weighted = alpha * nats[own] if alpha else 0  # not 0 times minus infinity
+            return own.best(own.scores + weighted + beta * own.lengths)
 
-        best = weights[0]
+        alpha, beta = alphas[0], betas[0]
         if dev := self.dev:
-            best = min(weights, key=lambda pair: dev.errors[pick(dev, *pair)].sum())
-        choice = self.choice(name, lambda own: pick(own, *best))
-        choice.alpha, choice.beta = best
-        alphas, betas = ({pair[side] for pair in weights} for side in (0, 1))
-        if (len(alphas) > 1 and best[0] == max(alphas)) or (
-            len(betas) > 1 and best[1] in (min(betas), max(betas))
-        ):
+            pairs = product(alphas, betas)
+            alpha, beta = min(pairs, key=lambda pair: dev.errors[pick(dev, *pair)].sum())
+        choice = self.choice(name, lambda own: pick(own, alpha, beta))
+        choice.alpha, choice.beta = alpha, beta
+        alpha_at_edge = len(alphas) > 1 and alpha == max(alphas)
+        if alpha_at_edge or (len(betas) > 1 and beta in (min(betas), max(betas))):
             notice(f"{name}: tuning ended at the edge of its range; --alpha and --beta go past it")
-        hopeless = np.isinf(np.maximum.reduceat(nats[id(self.test)], self.test.starts[:-1])).sum()
-        if hopeless and choice.alpha:
+        hopeless = np.isinf(np.maximum.reduceat(nats[self.test], self.test.starts[:-1])).sum()
+        if hopeless and alpha:
             notice(
                 f"{name} gives zero to every hypothesis of {hopeless:,} of the test lists, so "
                 "those keep their first; `explain` shows why"
