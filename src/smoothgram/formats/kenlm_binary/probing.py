@@ -9,8 +9,8 @@ import numpy as np
 from smoothgram.backoff.bits import float_of
 from smoothgram.backoff.listing import Listing
 from smoothgram.formats.kenlm_binary.header import PROBING_WITH_REST, Cursor, Header
-from smoothgram.formats.kenlm_binary.words import read_vocabulary
-from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
+from smoothgram.formats.kenlm_binary.words import read_vocabulary, their_id
+from smoothgram.runtime.arrays import Array, frozen, signed
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import (
     choose,
@@ -36,11 +36,14 @@ def extended_key(key: int, word: int) -> int:
 
 
 class ProbingOrder(NamedTuple):
-    """A node is a bucket's number, or a word's id."""
+    """A node is a bucket's number, or at order 1 a word's id in KenLM.
+
+    A bucket is a key (0 if it is empty), a float32 log10 and, below the top order, a back-off.
+    """
 
     buckets: Array  # uint8, from this order's start to the end of the file
-    size: int
-    width: int
+    size: int  # in buckets
+    width: int  # of a bucket, in bytes
     key_bytes: int  # 0 for the unigrams
     most_probes: int
     their_ids: Array
@@ -53,17 +56,13 @@ class ProbingOrder(NamedTuple):
         return load64(self.buckets, node * self.width) >> 8 * offset & 0xFFFFFFFF
 
     @inline
-    def their_id(self, word: int) -> int:
-        return signed(self.their_ids[unsigned(min(word, len(self.their_ids) - 1))])
-
-    @inline
     def prefetch_bucket(self, bucket: int) -> None:
         prefetch(self.buckets, bucket * self.width)
         prefetch(self.buckets, (bucket + 3) * self.width)
 
     @inline
     def unigram(self, word: int) -> int:
-        node = self.their_id(word)
+        node = their_id(self.their_ids, word)
         prefetch(self.buckets, node * self.width)
         return node
 
@@ -84,7 +83,7 @@ class ProbingOrder(NamedTuple):
         self, lower: "ProbingOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
     ) -> tuple[bool, int, int, int]:
         key = load64(lower.buckets, suffix * lower.width) if lower.key_bytes else suffix
-        key = extended_key(key, self.their_id(first))
+        key = extended_key(key, their_id(self.their_ids, first))
         bucket = remainder(key, self.size)
         wanted &= lower.matters(prefix, self)
         self.prefetch_bucket(choose(wanted, bucket, 0))
@@ -120,7 +119,7 @@ class Probing(NamedTuple):
         key = self.at_order(1).unigram(signed(tokens[len(tokens) - 1]))
         for order in range(2, len(tokens) + 1):
             own = self.at_order(order)
-            key = extended_key(key, own.their_id(signed(tokens[len(tokens) - order])))
+            key = extended_key(key, their_id(self.their_ids, signed(tokens[len(tokens) - order])))
             own.prefetch_bucket(remainder(key, own.size))
 
     def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
@@ -131,6 +130,22 @@ class Probing(NamedTuple):
 
 
 def read_probing(file: Cursor, header: Header) -> tuple[Vocabulary, Probing]:
+    hashes = _word_hashes(file, header)
+    value_bytes = 12 if header.kind == PROBING_WITH_REST else 8
+    # Far past the longest honest run, so that a damaged table cannot hang a search.
+    load = min(1 / header.multiplier, 0.999)
+    most_probes = int(400 / (load - 1 - math.log(load))) + 4096
+    orders = [(file.skip(value_bytes * (header.counts[0] + 1)), len(hashes), value_bytes, 0, 0)]
+    for order, count in enumerate(header.counts[1:], 2):
+        size = header.buckets(count)
+        width = KEY_BYTES + (value_bytes if order < len(header.counts) else 4)
+        orders.append((file.skip(size * width), size, width, KEY_BYTES, min(size, most_probes)))
+    vocabulary, their_ids = read_vocabulary(file, hashes, header.has_words)
+    return vocabulary, Probing(file.data, frozen(np.array(orders, np.int64)), their_ids)
+
+
+def _word_hashes(file: Cursor, header: Header) -> Array:
+    """By KenLM's id. `<unk>` has id 0, and no hash."""
     version, words = np.frombuffer(file.take(8), "<u4").tolist()
     if version or not 0 < words <= header.counts[0] + 1:
         raise file.damaged("its vocabulary makes no sense")
@@ -140,17 +155,4 @@ def read_probing(file: Cursor, header: Header) -> tuple[Vocabulary, Probing]:
         raise file.damaged("its vocabulary makes no sense")
     hashes = np.zeros(words, np.int64)
     hashes[buckets["id"]] = buckets["key"]
-
-    values = 12 if header.kind == PROBING_WITH_REST else 8
-    # Far past the longest honest run, so that a damaged table cannot hang a search.
-    load = min(1 / header.multiplier, 0.999)
-    most_probes = int(400 / (load - 1 - math.log(load))) + 4096
-    orders = [(file.skip(values * (header.counts[0] + 1)), words, values, 0, 0)]
-    for order, count in enumerate(header.counts[1:], 2):
-        size, width = (
-            header.buckets(count),
-            KEY_BYTES + (values if order < len(header.counts) else 4),
-        )
-        orders.append((file.skip(size * width), size, width, KEY_BYTES, min(size, most_probes)))
-    vocabulary, their_ids = read_vocabulary(file, hashes, header.has_words)
-    return vocabulary, Probing(file.data, frozen(np.array(orders, np.int64)), their_ids)
+    return hashes

@@ -1,7 +1,8 @@
 """KenLM's trie: bit-packed rows, in which an n-gram hangs under its suffix, by its first word.
 
-A row is a word, its values, and where the rows under it start. That pointer may have its high
-bits in a table of the rows at which they step up.
+A row is a word, its values, and where the rows under it start. Rows are sorted by the row that
+they hang under, and then by KenLM's id of their word. A pointer may have its high bits in a table
+of the rows at which they step up.
 """
 
 from collections.abc import Sequence
@@ -21,9 +22,9 @@ from smoothgram.formats.kenlm_binary.header import (
     Header,
 )
 from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN
-from smoothgram.formats.kenlm_binary.words import read_vocabulary
+from smoothgram.formats.kenlm_binary.words import read_vocabulary, their_id
 from smoothgram.rows.keys import MAX_ROWS, spell_out
-from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
+from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import choose, load64, reinterpret
 from smoothgram.runtime.jit import inline, kernel
@@ -31,6 +32,7 @@ from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 
 _MOST_POINTER_BITS = 56
+_LOG10_BITS = 31  # a float32 without its sign
 _ABSURD_LOG10 = 100  # a sign of damage, in a format that has no checksums
 
 
@@ -49,8 +51,17 @@ class Shape(NamedTuple):
     backoff_table: int
     pointer_at: int
     pointer_bits: int
-    step_table: int
-    steps: int
+    step_table: int  # int64, ascending: the first row with each value of the high bits
+    steps: int  # 0 if pointers are whole
+
+
+class _Values(NamedTuple):
+    """These fields of a `Shape`."""
+
+    log10_bits: int
+    log10_table: int
+    backoff_bits: int
+    backoff_table: int
 
 
 class ReverseOrder(NamedTuple):
@@ -60,7 +71,7 @@ class ReverseOrder(NamedTuple):
 
     @inline
     def unigram(self, word: int) -> int:
-        node = signed(self.their_ids[unsigned(min(word, len(self.their_ids) - 1))])
+        node = their_id(self.their_ids, word)
         self.packed.prefetch_word(0, node, node + 1)
         return node
 
@@ -84,6 +95,7 @@ class ReverseOrder(NamedTuple):
 
     @inline
     def rows_under(self, node: int, limit: int) -> tuple[int, int]:
+        """Their range in the next order, which has `limit` rows."""
         shape, data = self.shape, self.packed.data
         high, size = 0, shape.steps
         while size > 1:
@@ -106,7 +118,7 @@ class ReverseOrder(NamedTuple):
         self, lower: "ReverseOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
     ) -> tuple[bool, int, int, int]:
         begin, end = lower.rows_under(suffix, self.shape.rows)
-        word = signed(self.their_ids[unsigned(min(first, len(self.their_ids) - 1))])
+        word = their_id(self.their_ids, first)
         wanted &= (begin < end) & lower.matters(prefix, self)
         self.packed.prefetch_word(word, choose(wanted, begin, 0), choose(wanted, end, 0))
         return wanted, word, begin, end
@@ -173,7 +185,10 @@ class ReverseTrie(NamedTuple):
 
 @kernel
 def _list_rows(trie: ReverseTrie, order: int, keys: Array, values: Array) -> bool:
-    """Keys of the reversed n-grams, under KenLM's ids. False if the pointers do not add up."""
+    """Fill in each row's key, log10 and back-off. False if the pointers do not add up.
+
+    The keys are those of the reversed n-grams, under KenLM's ids, and so ascend.
+    """
     own, words, row = trie.at_order(order), trie.orders[0, 1], 0
     for parent in range(trie.orders[order - 2, 1] if order > 1 else 1):
         end = trie.at_order(order - 1).rows_under(parent, len(keys))[1] if order > 1 else words
@@ -195,56 +210,71 @@ def read_trie(file: Cursor, header: Header) -> tuple[Vocabulary, ReverseTrie]:
         raise file.damaged("its vocabulary makes no sense")
     hashes = stored[: stored[0] + 1]  # the count stands where <unk> would
     tables = _quantiser(file, len(counts)) if options & QUANTISED else None
-    start = file.skip(16 * (counts[0] + 2))
-    shapes = [Shape(start, len(hashes), 128, 0, 0, 31, 0, 32, 32, 0, 64, _MOST_POINTER_BITS, 0, 0)]
+    shapes = [_unigram_shape(file.skip(16 * (counts[0] + 2)), len(hashes))]
     for at in range(1, len(counts)):
-        values = tables[at - 1] if tables else (31, 0, 32 * (at + 1 < len(counts)), 0)
+        has_backoffs = at + 1 < len(counts)
+        values = tables[at - 1] if tables else _Values(_LOG10_BITS, 0, 32 * has_backoffs, 0)
         shapes.append(_shape(file, counts, at, values, bool(options & COMPRESSED_POINTERS)))
     vocabulary, their_ids = read_vocabulary(file, hashes, header.has_words)
     return vocabulary, ReverseTrie(file.data, frozen(np.array(shapes, np.int64)), their_ids)
 
 
-def _quantiser(file: Cursor, top: int) -> list[tuple[int, int, int, int]]:
-    """From order 2, the bits and the table of the log10s, and those of the back-offs."""
+def _quantiser(file: Cursor, top: int) -> list[_Values]:
+    """For each order from 2."""
     version, log10_bits, backoff_bits = file.take(8)[:3].tolist()
     if version != 2 or not (0 < log10_bits <= 25 and 0 < backoff_bits <= 25):
         raise file.damaged("its quantiser makes no sense")
     tables = [
-        (log10_bits, file.skip(4 << log10_bits), backoff_bits, file.skip(4 << backoff_bits))
+        _Values(log10_bits, file.skip(4 << log10_bits), backoff_bits, file.skip(4 << backoff_bits))
         for _ in range(top - 2)
     ]
-    return [*tables, (log10_bits, file.skip(4 << log10_bits), 0, 0)]
+    return [*tables, _Values(log10_bits, file.skip(4 << log10_bits), 0, 0)]
 
 
-def _shape(
-    file: Cursor, counts: list[int], at: int, values: tuple[int, int, int, int], compressed: bool
-) -> Shape:
+def _unigram_shape(start: int, rows: int) -> Shape:
+    """A row's number is its word, and it holds two float32 and a 64-bit pointer."""
+    return Shape(
+        start, rows, row_bits=128, word_bits=0,
+        log10_at=0, log10_bits=_LOG10_BITS, log10_table=0,
+        backoff_at=32, backoff_bits=32, backoff_table=0,
+        pointer_at=64, pointer_bits=_MOST_POINTER_BITS, step_table=0, steps=0,
+    )  # fmt: skip
+
+
+def _shape(file: Cursor, counts: list[int], at: int, values: _Values, compressed: bool) -> Shape:
+    """Of the order that has `counts[at]` rows."""
     log10_bits, log10_table, backoff_bits, backoff_table = values
     word_bits, pointer_bits, step_table, steps = counts[0].bit_length(), 0, 0, 0
     if at + 1 < len(counts):
         pointer_bits = counts[at + 1].bit_length()
         if compressed:
-            version, most = file.data[file.skip(2) : file.at].tolist()
-            if version:
-                raise file.damaged("its pointers make no sense")
-            # KenLM moves as many high bits to the table as saves the most space.
-            pointer_bits -= min(
-                range(min(pointer_bits, most) + 1),
-                key=lambda bits: (
-                    64 * (counts[at + 1] >> pointer_bits - bits) - (counts[at] + 1) * bits
-                ),
-            )
-            steps, start = (counts[at + 1] >> pointer_bits) + 1, file.at - 2
-            step_table = start + -start % 8 + 8
-            file.skip(8 * (1 + steps) + 7 - 2)
+            pointer_bits, step_table, steps = _step_table(file, counts[at], counts[at + 1])
     pointer_at = word_bits + log10_bits + backoff_bits
     row_bits = pointer_at + pointer_bits
     start = file.skip(((counts[at] + 1) * row_bits + 7) // 8 + 8)
     log10_at, backoff_at = word_bits, word_bits + log10_bits
-    if log10_table:
+    if log10_table:  # quantised rows have the back-off first
         log10_at, backoff_at = word_bits + backoff_bits, word_bits
     return Shape(
         start, counts[at], row_bits, word_bits,
         log10_at, log10_bits, log10_table, backoff_at, backoff_bits, backoff_table,
         pointer_at, pointer_bits, step_table, steps,
     )  # fmt: skip
+
+
+def _step_table(file: Cursor, rows: int, next_rows: int) -> tuple[int, int, int]:
+    """The bits of a pointer that stay in its row, where the table starts, and its length."""
+    start, whole = file.at, next_rows.bit_length()
+    version, most_moved = file.take(2).tolist()
+    if version:
+        raise file.damaged("its pointers make no sense")
+
+    def added_bits(moved: int) -> int:
+        return 64 * (next_rows >> whole - moved) - (rows + 1) * moved
+
+    # KenLM moves as many high bits to the table as saves the most space.
+    bits = whole - min(range(min(whole, most_moved) + 1), key=added_bits)
+    steps = (next_rows >> bits) + 1
+    # It leaves 7 bytes to align by, and 8 for a header, of which we have read 2.
+    file.skip(7 + 8 - 2 + 8 * steps)
+    return bits, start + -start % 8 + 8, steps

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.formats.kenlm_binary.header import Cursor
-from smoothgram.runtime.arrays import Array, frozen, signed
+from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
 from smoothgram.runtime.intrinsics import load64, multiply_low, shift_right
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.collector import WordCollector
@@ -32,15 +32,20 @@ _SPECIALS = b"<unk>\n<s>\n</s>\n"
 class HashedWords(NamedTuple):
     """A word index for a file that has only its words' hashes."""
 
-    slots: Array
+    slots: Array  # as in `WordIndex`, keyed by those hashes
 
     @inline
     def look_up(self, spans: Spans, ids: Array) -> None:
         for at in range(len(spans.starts)):
             key = _murmur(spans.text[spans.starts[at] : spans.ends[at]])
-            ids[at] = probe(
-                self.slots, home_slot(WordIndex(self.slots, 1), key, _OCCUPIED), key, _OCCUPIED
-            )[1]
+            home = home_slot(WordIndex(self.slots, 1), key, _OCCUPIED)
+            ids[at] = probe(self.slots, home, key, _OCCUPIED)[1]
+
+
+@inline
+def their_id(their_ids: Array, word: int) -> int:
+    """KenLM's id for one of ours. Any `word` is safe."""
+    return signed(their_ids[unsigned(min(word, len(their_ids) - 1))])
 
 
 def hashes_of(words: Spans) -> Array:
@@ -65,6 +70,7 @@ def read_vocabulary(file: Cursor, hashes: Array, has_words: bool) -> tuple[Vocab
 
 
 def _from_words(file: Cursor, hashes: Array) -> tuple[Vocabulary, Array]:
+    """Also our id for each of KenLM's, as from `_from_hashes`."""
     text = file.take(len(file.data) - file.at)
     words = line_spans(np.where(text == 0, np.uint8(10), text))
     if len(words.starts) != len(hashes) or text[-1] or (hashes_of(words)[1:] != hashes[1:]).any():

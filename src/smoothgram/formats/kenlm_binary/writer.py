@@ -13,7 +13,7 @@ from smoothgram.formats.kenlm_binary.header import PROBING, Header
 from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN, extended_key
 from smoothgram.formats.kenlm_binary.words import hashes_of
 from smoothgram.formats.stored import StoredModel
-from smoothgram.rows.keys import count_followers, first_follower, spell_out
+from smoothgram.rows.keys import count_followers, first_follower, spell_out, words_of
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import prefetch, remainder
@@ -47,18 +47,10 @@ def write(
     if not kept.all():  # KenLM takes a missing marker for <unk>
         listing = listing.select([kept, *[None] * (len(listing.levels) - 1)], threads)
     header = Header(PROBING, listing.sizes, settings.multiplier, settings.with_words, model.recipe)
-    count = listing.sizes[0]
-    stream.write(header.to_bytes() + np.array([0, count], "<u4").tobytes())
-    words = np.zeros((header.buckets(count), 3), np.uint32)
-    ids = np.arange(1, count, dtype=np.uint32)
-    _insert(words, hashes_of(vocabulary.spans)[kept][1:], ids.reshape(-1, 1))
-    stream.write(words.data)
-
-    unigrams = _values(listing, 1, slice(0, count))
-    if not vocabulary.is_open:
-        unigrams.view(np.float32)[UNKNOWN, 0] = settings.missing_unknown
-    unigrams[listing.keys[1].astype(np.uint32), 0] &= np.uint32(SIGN - 1)
-    stream.write(unigrams.tobytes() + bytes(8))
+    stream.write(header.to_bytes() + np.array([0, listing.sizes[0]], "<u4").tobytes())
+    stream.write(_word_table(hashes_of(vocabulary.spans)[kept], header).data)
+    unigrams = _unigrams(listing, None if vocabulary.is_open else settings.missing_unknown)
+    stream.write(unigrams.tobytes() + bytes(8))  # KenLM has room for one more
     with progress("Writing", sum(listing.sizes[1:])) as advance:
         orders = range(2, len(listing.levels) + 1)
         tables = ordered_map(lambda order: _table(listing, order, header), orders, threads)
@@ -69,6 +61,21 @@ def write(
         specials = compress([b"<unk>\0", b"<s>\0", b"</s>\0"], kept)
         others = vocabulary.spellings[vocabulary.spans.ends[END] + 1 :].tobytes()
         stream.write(b"".join(specials) + others.replace(b"\n", b"\0"))
+
+
+def _word_table(hashes: Array, header: Header) -> Array:
+    """From each word's hash to its id, which is its place. `<unk>`, at 0, is left out."""
+    table = np.zeros((header.buckets(len(hashes)), 3), np.uint32)
+    _insert(table, hashes[1:], np.arange(1, len(hashes), dtype=np.uint32).reshape(-1, 1))
+    return table
+
+
+def _unigrams(listing: Listing, unknown_log10: float | None) -> Array:
+    unigrams = _values(listing, 1, slice(0, listing.sizes[0]))
+    if unknown_log10 is not None:
+        unigrams.view(np.float32)[UNKNOWN, 0] = unknown_log10
+    unigrams[words_of(listing.keys[1]), 0] &= np.uint32(SIGN - 1)  # a bigram ends in these
+    return unigrams
 
 
 def _values(listing: Listing, order: int, rows: slice) -> Array:
@@ -127,6 +134,7 @@ def _bucket_of(table: Array, keys: Array, at: int) -> int:
 
 @kernel
 def _insert(table: Array, keys: Array, values: Array) -> None:
+    """Add each int64 key, with its row of uint32 `values`. The table must have room to spare."""
     for at in range(len(keys)):
         bucket = unsigned(_bucket_of(table, keys, at))
         table[bucket, 0], table[bucket, 1] = keys[at], keys[at] >> 32
@@ -136,5 +144,6 @@ def _insert(table: Array, keys: Array, values: Array) -> None:
 
 @kernel
 def _mark_extended(table: Array, keys: Array) -> None:
+    """Clear SIGN on the log10 of each of `keys`."""
     for at in range(len(keys)):
         table[unsigned(_bucket_of(table, keys, at)), 2] &= SIGN - 1
