@@ -13,6 +13,7 @@ from pytest import approx
 
 import smoothgram
 from smoothgram import kenlm
+from smoothgram.kenlm.lmplz import _memory
 
 ARPA, TEXT = GOLDEN / "pruned.arpa", (DATA / "golden.txt").read_text()
 ASKED = "\n".join([*SENTENCES, TEXT]).encode() + b"not\xffutf-8 a\0nul\r\n"
@@ -168,6 +169,14 @@ def test_refusals(run, write, folder, tiny_arpa, arguments, message):
     write("m.arpa", tiny_arpa.read_bytes())
     assert not run(*arguments.split(), stdin=TEXT, fails=message).raw
     assert [path.name for path in folder.iterdir()] == ["m.arpa"]
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [("", None), ("80%", None), ("1048576", 1 << 30), ("1073741824b", 1 << 30), ("1M", 500 << 20)],
+)
+def test_lmplz_reads_memory_in_its_own_units(size, expected):
+    assert _memory(size) == expected
 
 
 def test_lmplz_refuses_special_words_and_no_text(run):

@@ -10,6 +10,7 @@ import click
 from smoothgram.cli import options
 
 _IGNORED = "accepted; it does not change the result"
+_TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,8 +50,11 @@ def _command(run: Callable[[_Parser, Sequence[str]], None]) -> click.Command:
     return command
 
 
-def _truth(text: str) -> bool:
-    return ["0", "false", "no", "off", "1", "true", "yes", "on"].index(text.lower()) >= 4
+def boolean(text: str) -> bool:
+    """argparse puts this function's name in its message."""
+    if text.lower() not in (*_TRUE, *_FALSE):
+        raise ValueError(text)
+    return text.lower() in _TRUE
 
 
 @_command
@@ -62,7 +66,7 @@ def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
     add("--arpa", default="-", help="write this file")
     add("--prune", nargs="+", type=int, help="drop n-grams seen at most this often, by order")
     add("--discount_fallback", nargs="*", type=float, help="where the estimate fails (0.5 1 1.5)")
-    add("--interpolate_unigrams", nargs="?", type=_truth, const=True, default=True, metavar="0|1")
+    add("--interpolate_unigrams", nargs="?", type=boolean, const=True, default=True, metavar="0|1")
     add("--skip_symbols", action="store_true", help="drop <s>, </s> and <unk> from the text")
     add("--vocab_pad", type=int, default=0, help="pad the vocabulary to this size")
     add("--verbose_header", action="store_true", help="start the file with # lines on its source")
@@ -103,7 +107,7 @@ def query(parser: _Parser, arguments: Sequence[str]) -> None:
     from smoothgram.text.sources import Block, file_blocks
 
     asked: list[str] = []
-    for level in given.v or levels:
+    for level in given.v or levels:  # names add up; 0 is the summary alone, and 2 is everything
         asked = levels[2 - int(level) :] if level.isdigit() else [*asked, level]
     wanted = queries.Wanted(not given.n, *(level in asked for level in levels))
     stored, out = read_as_kenlm(given.model), sys.stdout.buffer
@@ -128,9 +132,10 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
     parser.lacking("-q -b", "`smoothgram convert --quantize` makes a quantised .sgram file")
     parser.lacking("-r", "drop it")
     given = parser.parse_intermixed_args(arguments)
-    *kind, source, target = given.names if len(given.names) > 1 else ["", "", ""]
-    if kind not in ([], ["probing"], ["trie"]) or not 1 < given.p <= 100:
+    kind, files = given.names[:-2], given.names[-2:]
+    if kind not in ([], ["probing"], ["trie"]) or len(files) < 2 or not 1 < given.p <= 100:
         parser.error("expected [probing|trie] INPUT OUTPUT, and a -p above 1")
+    source, target = files
     if not -1e30 < given.u <= 0:
         parser.error("-u is a log10 probability, so it must be finite and at most 0")
     options.check_output(target, source)

@@ -60,7 +60,7 @@ def _or_unknown(word: int, lacking: int) -> int:
 
 @inline
 def frame_literally(ids: Array, begin: bool, end: bool, lacking: int, tokens: Array) -> int:
-    """One sentence's tokens, and how many they are."""
+    """Fill `tokens`, which has room for both markers, with one sentence, and return its length."""
     tokens[0], count = _or_unknown(BEGIN, lacking), signed(begin)
     for word in ids:
         tokens[unsigned(count)] = _or_unknown(word, lacking)
@@ -88,7 +88,8 @@ def score_sentence(scoring: Scoring, by_token: bool, arguments: Array) -> int:
     room, first = room_at(address, text), signed(is_true(arguments[1]))
     end = is_true(arguments[2])
     count = _walk_sentence(scoring, text, first > 0, end, room)
-    total, result = single(0), call_c("PyList_New", (count - first,)) if by_token else 0
+    total = single(0)
+    result = call_c("PyList_New", (count - first,)) if by_token else 0
     for at in range(first, count):
         log10 = finite(room.log10s[at], room.tokens[at])
         total += log10
@@ -122,6 +123,7 @@ def score_word(scoring: Scoring, in_full: bool, arguments: Array) -> int:
         tokens[at] = history[count - last + at] & WORD_BITS
     tokens[last] = _id_of(scoring, word)
     scoring.layout.anticipate(tokens[: last + 1])
+    # The next state is the last `kept` tokens: those that can matter to another word.
     kept = walk(scoring.layout, scoring.fallback, tokens[: last + 1], log10s, lengths)
     if not set_content(after, tokens[last + 1 - kept : last + 1]):
         return 0

@@ -59,7 +59,7 @@ class LmplzOptions(TextOptions):
 def run(given: Namespace) -> None:
     """`given` holds lmplz's flags."""
     fixed = given.discount_fallback or FIXED_DISCOUNTS
-    fixed = (*fixed, *fixed[-1:] * (3 - len(fixed)))
+    fixed = (*fixed, fixed[-1], fixed[-1])[:3]  # the last value repeats
     smoother = KneserNey(None, given.interpolate_unigrams, fixed)
     options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
     thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
@@ -77,12 +77,19 @@ def run(given: Namespace) -> None:
 
 
 def _limits(given: Namespace) -> Limits:
-    """To lmplz a bare number is kilobytes, and a prefix may be a folder or the start of a name."""
-    memory, size = None, (given.memory or "%").strip()
-    if not size.endswith("%"):
-        size = (
-            size + "K" if size.isdigit() else size[:-1] if re.fullmatch(r"\d+[bB]", size) else size
-        )
-        memory = max(parse_size(size), _LEAST_USEFUL_MEMORY)
-    prefix = given.temp_prefix and Path(given.temp_prefix)
-    return Limits(memory, prefix and (prefix if prefix.is_dir() else prefix.parent))
+    folder = None
+    if given.temp_prefix:  # a folder, or the start of a name in one
+        prefix = Path(given.temp_prefix)
+        folder = prefix if prefix.is_dir() else prefix.parent
+    return Limits(_memory((given.memory or "").strip()), folder)
+
+
+def _memory(size: str) -> int | None:
+    """To lmplz a bare number is kilobytes, and one with a `b` is bytes."""
+    if not size or size.endswith("%"):
+        return None
+    if size.isdigit():
+        size += "K"
+    elif re.fullmatch(r"\d+[bB]", size):
+        size = size[:-1]
+    return max(parse_size(size), _LEAST_USEFUL_MEMORY)

@@ -101,6 +101,7 @@ class Model:
 
     def _apply_recipe(self, stored: StoredModel) -> None:
         def before(call: Any, change: Callable[[str], str], place: int) -> Any:
+            """`call`, with `change` applied to its argument at `place`."""
             return lambda *given: call(
                 *given[:place], change(_as_str(given[place])), *given[place + 1 :]
             )
@@ -108,10 +109,8 @@ class Model:
         spacer = stored.recipe.sentence_spacer(stored.table.vocabulary.unknown)
         normalise = stored.recipe.normalise
         self._spaced = lambda sentence: spacer(_as_str(sentence))
-        self._score, self._full_scores = (
-            before(self._score, spacer, 0),
-            before(self._full_scores, spacer, 0),
-        )
+        self._score = before(self._score, spacer, 0)
+        self._full_scores = before(self._full_scores, spacer, 0)
         self._base_score = before(self._base_score, normalise, 1)
         self._base_full_score = before(self._base_full_score, normalise, 1)
         self._knows = before(self._knows, normalise, 0)

@@ -22,7 +22,7 @@ from smoothgram.text.word_index import LINE_END, UNKNOWN
 
 _END, _TOTAL, _OOV = (np.frombuffer(text, np.uint8) for text in (b"</s>", b"Total: ", b" OOV: "))
 _EQUALS, _SPACE, _TAB, _LF, _MINUS, _POINT, _ZERO, _EXPONENT = b"= \t\n-.0e"
-_LOG10, _OOV_LOG10, _OOVS, _TOKENS = range(4)
+_LOG10, _OOV_LOG10, _OOVS, _TOKENS = range(4)  # the entries of `sums`
 
 
 class Wanted(NamedTuple):
@@ -33,11 +33,11 @@ class Wanted(NamedTuple):
 
 
 class _Scored(NamedTuple):
-    spans: Spans
-    ids: Array
-    tokens: Array
-    log10s: Array
-    lengths: Array
+    spans: Spans  # the words, and each LF
+    ids: Array  # uint32, for each span
+    tokens: Array  # uint32: the words, and any markers around each line
+    log10s: Array  # float32, for each token
+    lengths: Array  # uint8, for each token: of the n-gram that matched
 
 
 def query(
@@ -54,13 +54,12 @@ def query(
         ids, lines = word_index.look_up(scoring.words, spans), count_lines(data)
         tokens = np.empty(len(ids) + lines + 1, np.uint32)
         tokens = tokens[: _frame(ids, wanted.markers, scoring.lacking, tokens)]
-        scored = _Scored(
-            spans, ids, tokens, np.empty(len(tokens), np.float32), np.empty(len(tokens), np.uint8)
-        )
-        walk(scoring.layout, scoring.fallback, tokens, scored.log10s, scored.lengths)
-        size = 3 * MAX_NUMBER_BYTES * lines + wanted.words * (
-            len(data) + 2 * MAX_NUMBER_BYTES * len(ids)
-        )
+        log10s, lengths = np.empty(len(tokens), np.float32), np.empty(len(tokens), np.uint8)
+        walk(scoring.layout, scoring.fallback, tokens, log10s, lengths)
+        scored = _Scored(spans, ids, tokens, log10s, lengths)
+        size = 3 * MAX_NUMBER_BYTES * lines  # room for "Total: ... OOV: ..."
+        if wanted.words:
+            size += len(data) + 2 * MAX_NUMBER_BYTES * len(ids)
         text, sums = np.empty(size, np.uint8), np.zeros(4)
         return text[: _report(scored, their_ids, wanted, sums, text)], sums
 
@@ -80,6 +79,7 @@ def query(
 
 @kernel
 def _frame(ids: Array, markers: bool, lacking: int, tokens: Array) -> int:
+    """Fill `tokens` from lines of `ids`, each ending in LINE_END, and return their number."""
     count = start = 0
     for at in range(len(ids)):
         if ids[at] == LINE_END:
@@ -135,7 +135,10 @@ def _write_word(word: int, length: int, log10: float, out: Array, at: int) -> in
 
 @kernel
 def _report(scored: _Scored, their_ids: Array, wanted: Wanted, sums: Array, out: Array) -> int:
-    """A line's LF stands for its </s>."""
+    """Write the lines into `out`, add to `sums`, and return the length written.
+
+    `their_ids` has KenLM's id for each of ours, or is empty. A line's LF stands for its </s>.
+    """
     spans, token, at = scored.spans, signed(wanted.markers), 0
     total, oovs = single(0), 0
     for span in range(len(scored.ids)):

@@ -35,6 +35,7 @@ def write_shims(folder: FileName) -> None:
     for name, text in files.items():
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(folder, name)) as partial:
-            partial.write_text(text, "utf-8")
+            # cmd.exe reads a script in its own code page, and Python's path may not be ASCII.
+            partial.write_text(text, "oem" if name.endswith(".cmd") else "utf-8", "replace")
             if name in COMMANDS:
                 partial.chmod(0o755)
