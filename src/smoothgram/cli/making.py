@@ -1,5 +1,6 @@
 """Commands that write a model, or counts."""
 
+import sys
 from typing import Any
 
 import click
@@ -20,15 +21,14 @@ class Output:
         self._threads = rest["threads"]
         format = format_for(self._path, **self._how)
         options.check_output(self._path, *inputs)
-        if self._as_json and self._path == "-":
-            raise click.UsageError("--json and the model cannot both go to standard output.")
+        options.check_one_result(self._path, self._as_json, "the model")
         needs_memory = format == "kenlm" or self._how["compact"] or self._how["quantize"]
         if needs_memory and (rest.get("memory") or rest.get("cluster")):
             raise click.UsageError(
                 "a compact file or KenLM's binary is built in memory; write plain .sgram or ARPA."
             )
 
-    def save(self, model: Any) -> None:
+    def save(self, model: "smoothgram.Model") -> None:
         from smoothgram.runtime.messages import notice
 
         model.save(self._path, threads=self._threads, **self._how)
@@ -70,7 +70,8 @@ def train(texts: list[str], **rest: Any) -> None:
 @options.running
 def convert(model: str, **rest: Any) -> None:
     """Write a model in another format."""
-    output = Output(rest)
+    # A model may replace its own file, but Windows cannot replace one that is mapped.
+    output = Output(rest, model if sys.platform == "win32" else None)
     output.save(smoothgram.load(model, verify=True, **given(rest)))
 
 
@@ -88,9 +89,10 @@ def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
     from smoothgram.runtime.messages import notice
 
     options.check_output(output, *texts, rest["vocab"])
+    options.check_one_result(output, as_json, "the counts")
     counted = smoothgram.count(paths(texts) or None, **given(rest))
     counted.save(output, threads=rest["threads"])
-    if as_json and output != "-":
+    if as_json:
         print(to_json({"order": counted.order, "ngrams": counted.ngrams, **counted.history}, 2))
     if counted.recipe.changes_text:
         notice(f"a count file holds no recipe, so pass `{counted.recipe}` to `train --counts` too")

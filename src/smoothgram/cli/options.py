@@ -52,6 +52,11 @@ def check_output(output: str, *inputs: str | None) -> None:
     files.check_output(output, *filter(None, inputs))
 
 
+def check_one_result(output: str | None, as_json: bool, what: str) -> None:
+    if as_json and output == "-":
+        raise click.UsageError(f"--json and {what} cannot both go to standard output.")
+
+
 def paths(names: Sequence[str]) -> list[Path]:
     return [Path(name) for name in names]
 
@@ -73,12 +78,10 @@ class TakesCounts(click.Command):
         spelled: list[str] = []
         for argument in args:
             is_name = argument == "-" or not argument.startswith("-")
-            spelled += ["--counts"] * (is_name and spelled[-2:-1] == ["--counts"]) + [argument]
+            if is_name and spelled[-2:-1] == ["--counts"]:
+                spelled.append("--counts")
+            spelled.append(argument)
         return super().parse_args(ctx, spelled)
-
-
-def order(default: int) -> Callable[[Command], Command]:
-    return click.option("-n", "--order", default=default, show_default=True, help="N-gram length.")
 
 
 model = click.argument("model")

@@ -20,7 +20,6 @@ from smoothgram.cli.options import given, load_model, paths, show
 @options.running
 def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
     """Cross-entropy and perplexity of a corpus."""
-
     result = load_model(model, rest).evaluate(paths(texts), **given(rest, "encoding", "threads"))
     show(result, as_json)
 
@@ -54,7 +53,6 @@ def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any
 @options.running
 def info(model: str, as_json: bool, **rest: Any) -> None:
     """A model's order, sizes, recipe and smoothing."""
-
     show(load_model(model, rest).info(), as_json)
 
 
@@ -75,7 +73,15 @@ def check(model: str, as_json: bool, **rest: Any) -> None:
 @click.command()
 @options.model
 @click.argument("context", nargs=-1)
-@click.option("-k", "--top-k", "--top", "k", type=int, help="[default: 10, or all with --json]")
+@click.option(
+    "-k",
+    "--top-k",
+    "--top",
+    "k",
+    type=int,
+    metavar="K",
+    help="How many.  [default: 10, or all with --json]",
+)
 @click.option("--all", "whole", is_flag=True, help="The whole distribution.")
 @click.option("--mid-sentence", is_flag=True, help="CONTEXT is tokens, and starts no sentence.")
 @options.loading
@@ -92,14 +98,22 @@ def predict(
 ) -> None:
     """The likeliest words after CONTEXT, the start of a sentence."""
     text = " ".join(context)
-    k = 10 if k is None and not (whole or as_json) else k
+    if k is None and not (whole or as_json):
+        k = 10
     show(load_model(model, rest).predict(text.split() if mid_sentence else text, k), as_json)
 
 
 @click.command()
 @options.model
 @click.option("--prompt", default="", help="The text to go on from.")
-@click.option("-n", "--sentences", default=1, type=click.IntRange(0), help="[default: 1]")
+@click.option(
+    "-n",
+    "--sentences",
+    default=1,
+    type=click.IntRange(0),
+    metavar="N",
+    help="How many.  [default: 1]",
+)
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed, the same text.")
 @click.option("--max-words", type=int, metavar="N", help="For each sentence.  [default: 100]")
 @click.option("--temperature", type=float, help="0 takes the likeliest word.  [default: 1]")

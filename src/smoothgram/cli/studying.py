@@ -9,11 +9,6 @@ from smoothgram.cli import options
 from smoothgram.cli.options import given, paths, show
 
 
-def _check_one_output(path: str | None, as_json: bool, what: str) -> None:
-    if as_json and path == "-":
-        raise click.UsageError(f"--json and {what} cannot both go to standard output.")
-
-
 @click.command()
 @click.argument("text", required=False)
 @click.option("--sentence", help="The sentence to explain.")
@@ -38,7 +33,7 @@ def explain(model: str, sentence: list[str], as_json: bool, **rest: Any) -> None
 
 @click.command("good-turing")
 @options.texts()
-@options.order(1)
+@click.option("-n", "--order", type=int, help="N-gram length.  [default: 1]")
 @click.option("--rows", type=int, metavar="C", help="The highest count shown.  [default: 10]")
 @click.option("--k", type=float, help="Simple Good-Turing's constant.  [default: 1.96]")
 @click.option("--plot", metavar="FILE", help="Draw N_c against c, as .png, .svg or .pdf.")
@@ -81,7 +76,7 @@ def compare(
     **rest: Any,
 ) -> None:
     """Rank saved models, or a grid of methods and orders."""
-    _check_one_output(html, as_json, "the page")
+    options.check_one_result(html, as_json, "the page")
     if html:
         from smoothgram.tasks.comparison_page import check_installed
 
@@ -115,7 +110,7 @@ def rescore(models: list[str], output: str | None, as_json: bool, **rest: Any) -
     """Rerank a recogniser's hypotheses: word error rate before and after."""
     from smoothgram.runtime.messages import notice
 
-    _check_one_output(output, as_json, "the chosen text")
+    options.check_one_result(output, as_json, "the chosen text")
     if output:
         options.check_output(output, *models, rest["test"], rest["dev"])
     result = smoothgram.rescore(models, **given(rest))
