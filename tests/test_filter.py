@@ -298,7 +298,7 @@ def test_a_json_array_is_refused_by_name(run, docs, write, layout):
         ("docs -o -", "not a folder"),
         ("- -o out", "files and folders"),
         ("absent -o out", "absent: no such file"),
-        ("docs -o out --field body", "no string in the field 'body'"),
+        ("docs -o out --field body", "in the field 'body' (the record has 'id, text')"),
         ("docs -o out --field perplexity", "which is written"),
         ("docs -o out --keep 5:40", "two rising quantiles"),
         ("docs -o out --min-perplexity 9 --max-perplexity 2", "must not be above"),
@@ -308,6 +308,13 @@ def test_refusals(run, docs, folder, arguments, message):
     before = sorted(folder.rglob("*"))
     run("filter", "model.sgram", *arguments.split(), fails=message)
     assert sorted(folder.rglob("*")) == before
+
+
+def test_an_input_under_another_name_is_not_replaced(run, docs):
+    """As where letter case is ignored, and `Docs` is `docs`."""
+    Path("out").mkdir()
+    Path("out/a.jsonl").hardlink_to(docs / "a.jsonl")
+    run("filter", "model.sgram", docs, "-o", "out", fails="also an input")
 
 
 def test_the_summary_and_histogram(run, docs):
