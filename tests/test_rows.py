@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from smoothgram.backoff.packing import Assembly
 from smoothgram.backoff.trie import FOLLOWERS, LOW_BITS, SLOT_WIDTH, TOP_SLOT_WIDTH, Trie
+from smoothgram.rows.buckets import Buckets
 from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.rows.insertion import add_ngrams, union
 from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
-from smoothgram.rows.sorting import sort_rows
+from smoothgram.rows.sorting import ascending, sort_buckets
 from smoothgram.runtime.jit import kernel
 
 seeds = st.integers(0, 1000)
@@ -30,12 +31,31 @@ def assert_finds(keys, wanted, words, threads):
     assert np.array_equal(found, expected)
 
 
-@given(seeds, st.sampled_from([0, 1, 50, 40_000]), limits | st.just(MAX_ROWS), limits, threads)
-def test_sorting_keeps_each_value_with_its_key(seed, size, contexts, words, threads):
+@given(seeds, st.sampled_from([0, 1, 50, 40_000]), limits | st.just(MAX_ROWS), limits)
+def test_keys_of_any_width_are_sorted(seed, size, contexts, words):
     keys = random_keys(seed, size, contexts, words)
-    pieces = [(piece, ~piece) for piece in np.array_split(keys, 4)]
-    found, values = sort_rows(pieces, contexts, threads)
-    assert np.array_equal(found, np.sort(keys)) and np.array_equal(values, ~found)
+    halves = (keys >> 32).astype(np.int32), keys.astype(np.uint32)
+    places = ascending(*halves, slice(0, contexts), words.bit_length())
+    assert np.array_equal(keys[places], np.sort(keys))
+
+
+@given(
+    seeds, st.sampled_from([1, 50, 3000]), st.sampled_from([1, 5, 300]), st.integers(2, 4), threads
+)
+def test_buckets_give_each_ngram_its_key_or_call_it_an_orphan(seed, size, words, order, threads):
+    ngrams = np.random.default_rng(seed).integers(words, size=(order, size), dtype=np.uint32)
+    empty = [np.arange(words), *[np.zeros(0, np.int64)] * (order - 2)]
+    lower = add_ngrams(empty, [ngrams[:-1, ::2].copy()]).keys
+    buckets = Buckets(words, expected_rows=size << 12)
+    for piece in np.array_split(ngrams, 3, axis=1):
+        buckets.add(buckets.deal(piece.copy(), ~piece[-1:]))
+    parts = sort_buckets(buckets, lower, lambda own: own[1:], threads)
+    keys, values, orphans = map(np.hstack, zip(*parts, strict=True))
+    prefixes = spell_out(lower[:-1], lower[-1]).T.tolist()
+    known, given = set(map(tuple, prefixes)), sorted(map(tuple, ngrams.T.tolist()))
+    assert spell_out(lower, keys).T.tolist() == [list(n) for n in given if n[:-1] in known]
+    assert sorted(map(tuple, orphans[:-1].T.tolist())) == [n for n in given if n[:-1] not in known]
+    assert np.array_equal(~values[0], keys & LOW_BITS) and np.array_equal(~orphans[-1], orphans[-2])
 
 
 @given(seeds, st.sampled_from([0, 1, 50, 3000]), limits | st.just(MAX_ROWS), limits, threads)

@@ -7,14 +7,14 @@ import numpy as np
 
 from smoothgram.counts.deriving import from_raw
 from smoothgram.counts.table import Counts
+from smoothgram.rows.buckets import Buckets, Dealt
 from smoothgram.rows.completion import complete_rows
-from smoothgram.rows.index import ABSENT, RowIndex, find_ngrams
-from smoothgram.rows.keys import MAX_ORDER, MAX_ROWS, make_keys, prefixes_of, spell_out
-from smoothgram.rows.sorting import sort_rows
+from smoothgram.rows.keys import MAX_ORDER, MAX_ROWS, prefixes_of, spell_out
+from smoothgram.rows.sorting import Sorted, sort_buckets
 from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.threads import run_all, slices
+from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.vocabulary import Vocabulary
@@ -75,25 +75,20 @@ class CountMerger:
         self._order = self.order  # which otherwise goes by the pieces, and they are used up here
         self._refuse_mismatches()
         vocabulary, ids = self._vocabulary()
-        keys, raw = [np.arange(vocabulary.size)], []
+        keys, raw = (
+            [np.arange(vocabulary.size, dtype=np.int64)],
+            [np.zeros(vocabulary.size, np.int64)],
+        )
+        for piece in self._pieces.pop(1, []):
+            words, counts = _renumbered(piece, ids, vocabulary)
+            np.add.at(raw[0], words[0], counts)
         orphans = []  # n-grams whose prefix no source lists
-        indexes: list[RowIndex] = []
-        for order in range(1, self.order + 1):
-            if order > 2:
-                indexes.append(RowIndex(keys[-1], vocabulary.size, threads))
-            placed = run_all(
-                lambda piece: _place(piece, ids, vocabulary, indexes),
-                self._pieces.pop(order, []),
-                threads,
-            )
-            own_keys, counts = _add_up([found for found, _ in placed], len(keys[-1]), threads)
-            if order == 1:
-                raw.append(sum_into(own_keys, counts, vocabulary.size).astype(np.int64))
-                continue
+        for order in range(2, self.order + 1):
+            buckets = _dealt(self._pieces.pop(order, []), ids, vocabulary, threads)
+            own_keys, counts, lost = _added_up(buckets, keys, threads)
             keys.append(own_keys)
             raw.append(counts)
-            if lost := [others for _, others in placed if len(others.counts)]:
-                orphans.append(_joined(lost))
+            orphans += lost
         return _completed(vocabulary, keys, raw, orphans, threads)
 
     def _refuse_mismatches(self) -> None:
@@ -124,31 +119,49 @@ class CountMerger:
         return self._options.choose(words, counts, self._listed, self.has_markers)
 
 
-def _place(
-    piece: Piece, ids: Array, vocabulary: Vocabulary, indexes: list[RowIndex]
-) -> tuple[tuple[Array, Array], Piece]:
-    """The keys and counts of the n-grams whose prefix is a row, and the other n-grams."""
-    words, counts = ids[piece.words], piece.counts
-    if not vocabulary.is_open:
-        known = (words != UNKNOWN).all(axis=0)
-        words, counts = np.ascontiguousarray(words[:, known]), counts[known]
-    prefixes = find_ngrams(indexes, words[:-1]) if len(words) > 1 else np.zeros(len(counts), int)
-    lost = prefixes == ABSENT
-    keys = make_keys(prefixes, words[-1])
-    return (keys[~lost], counts[~lost]), Piece(words[:, lost], counts[lost])
+def _renumbered(piece: Piece, ids: Array, vocabulary: Vocabulary) -> Piece:
+    words = ids.take(piece.words)
+    if vocabulary.is_open:
+        return Piece(words, piece.counts)
+    known = (words != UNKNOWN).all(axis=0)
+    return Piece(words.compress(known, 1), piece.counts[known])
 
 
-def _joined(pieces: list[Piece]) -> Piece:
-    """Each n-gram once, with the sum of its counts."""
-    words, which = np.unique(np.hstack([own.words for own in pieces]), axis=1, return_inverse=True)
-    sums = sum_into(which.ravel(), np.concatenate([own.counts for own in pieces]), words.shape[1])
-    return Piece(words, sums.astype(np.int64))
+def _dealt(pieces: list[Piece], ids: Array, vocabulary: Vocabulary, threads: int) -> Buckets:
+    """Each count goes as its two halves."""
+    buckets = Buckets(vocabulary.size, sum(len(piece.counts) for piece in pieces))
+
+    def deal(piece: Piece) -> Dealt:
+        words, counts = _renumbered(piece, ids, vocabulary)
+        return buckets.deal(words, np.array([counts >> 32, counts], np.uint32))
+
+    for dealt in ordered_map(deal, pieces, threads):
+        buckets.add(dealt)
+    return buckets
 
 
-def _add_up(pieces: list[tuple[Array, Array]], contexts: int, threads: int) -> tuple[Array, Array]:
-    keys, counts = sort_rows(pieces, contexts, threads)
-    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    return keys[firsts], np.add.reduceat(counts, firsts) if len(keys) else counts
+def _added_up(
+    buckets: Buckets, lower_keys: list[Array], threads: int
+) -> tuple[Array, Array, list[Piece]]:
+    """Each key once, the sum of its counts, and a piece of orphans if there are any."""
+
+    def add_up(bucket: Sorted) -> tuple[Array, Array, Array]:
+        firsts = np.flatnonzero(np.diff(bucket.keys, prepend=-1))
+        return bucket.keys[firsts], np.add.reduceat(_whole(bucket.values), firsts), bucket.orphans
+
+    parts = sort_buckets(buckets, lower_keys, add_up, threads)
+    if not parts:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64), []
+    keys, counts, orphans = map(np.hstack, zip(*parts, strict=True))
+    if not orphans.size:
+        return keys, counts, []
+    words, which = np.unique(orphans[:-2], axis=1, return_inverse=True)
+    sums = sum_into(which.ravel(), _whole(orphans[-2:]), words.shape[1])
+    return keys, counts, [Piece(words, sums.astype(np.int64))]
+
+
+def _whole(halves: Array) -> Array:
+    return halves[0].astype(np.int64) << 32 | halves[1]
 
 
 def _completed(

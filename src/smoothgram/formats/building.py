@@ -8,9 +8,10 @@ import numpy as np
 from smoothgram.backoff.closure import Orphans, complete
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.formats.quirks import Quirk
-from smoothgram.rows.buckets import Bucket, Dealt, RowSorter
+from smoothgram.rows.buckets import Buckets, Dealt
 from smoothgram.rows.index import ABSENT, link_all_suffixes
 from smoothgram.rows.keys import spell_out
+from smoothgram.rows.sorting import Sorted, sort_buckets
 from smoothgram.rows.suffix_order import Hashes, SuffixScan, hash_ngrams
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -43,24 +44,23 @@ class ListingBuilder:
         self.quirks: set[Quirk] = set()
         if self._is_top and unigrams[1].any():
             self.quirks.add(Quirk.TOP_BACKOFF)
-        self._append(np.arange(vocabulary.size), unigrams[: 2 - self._is_top])
+        self._append(np.arange(vocabulary.size, dtype=np.int64), unigrams[: 2 - self._is_top])
 
     def place(self, words: Array, values: Array) -> Placed:
         """Prepare some n-grams of the next order, a column each. Any thread may call this."""
         kept = np.ascontiguousarray(values[: 2 - self._is_top]).view(np.uint32)
         hashes = hash_ngrams(words) if self._scan.met_all else None
-        return Placed(self._sorter.deal(words, kept), hashes, self._is_top and values[1].any())
+        return Placed(self._buckets.deal(words, kept), hashes, self._is_top and values[1].any())
 
     def add_order(self, pieces: Iterable[Placed]) -> None:
-        dealt = []
         for piece in pieces:
-            dealt.append(piece.dealt)
+            self._buckets.add(piece.dealt)
             if piece.hashes is not None:
                 self._scan.add(piece.hashes, self._is_top)
             if piece.has_top_backoffs:
                 self.quirks.add(Quirk.TOP_BACKOFF)
         self._scan.next_order()
-        self._append(*self._sorted(dealt))
+        self._append(*self._sorted())
 
     def finish(self) -> Listing:
         if Quirk.TOP_BACKOFF in self.quirks:
@@ -85,13 +85,13 @@ class ListingBuilder:
     def _append(self, keys: Array, values: Array) -> None:
         self._levels.append(Level(keys, values[0], None if self._is_top else values[1]))
         if len(self._levels) < len(self._sizes):
-            self._sorter = RowSorter(self._keys, self._sizes[len(self._levels)])
+            self._buckets = Buckets(self._vocabulary.size, self._sizes[len(self._levels)])
 
-    def _sorted(self, dealt: list[Dealt]) -> tuple[Array, Array]:
-        size = sum(len(piece.cells) for piece in dealt)
+    def _sorted(self) -> tuple[Array, Array]:
+        size = self._buckets.size
         keys, values = np.empty(size, np.int64), np.empty((2 - self._is_top, size), np.float32)
 
-        def store(bucket: Bucket) -> Array:
+        def store(bucket: Sorted) -> Array:
             if len(twice := bucket.keys[1:][bucket.keys[1:] == bucket.keys[:-1]]):
                 raise self._listed_twice(spell_out(self._keys, twice[:1])[:, 0])
             rows = slice(bucket.first_row, bucket.first_row + len(bucket.keys))
@@ -99,8 +99,8 @@ class ListingBuilder:
             keys[rows.stop :][: bucket.orphans.shape[1]] = ABSENT
             return bucket.orphans
 
-        orphans = [own for own in self._sorter.map(store, dealt, self._threads) if own.size]
-        if not orphans:
+        orphans = sort_buckets(self._buckets, self._keys, store, self._threads)
+        if not any(own.size for own in orphans):
             return keys, values
         self._add_orphans(np.hstack(orphans))
         return keys[keys != ABSENT], values.compress(keys != ABSENT, axis=1)

@@ -1,26 +1,22 @@
-"""Turn n-grams, given in any order, into one order's sorted rows.
+"""Deal n-grams into buckets by their first word, and collect each bucket later."""
 
-An n-gram shares its first word with its prefix. So n-grams are dealt into buckets by that word,
-and each bucket finds its prefixes among a few rows, and is sorted, without leaving the cache.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import array_at, prefetch
+from smoothgram.runtime.intrinsics import address_of, array_at, prefetch
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.memory import Slabs
-from smoothgram.runtime.threads import run_all
+from smoothgram.runtime.threads import run_all, slices
 
 Result = TypeVar("Result")
 
 _ROWS_A_BUCKET = 1 << 15
 _MOST_BUCKETS = 1 << 10
-_CELLS_A_LINE = 16  # of the cache
+_BUCKETS_A_SHELF = 1 << 6
+_CELLS_A_LINE, _CELLS_AHEAD = 16, 512  # of the cache, and to prefetch
 
 
 class Dealt(NamedTuple):
@@ -28,93 +24,90 @@ class Dealt(NamedTuple):
     edges: Array  # uint32: the row at which each bucket starts, and the last ends
 
 
-class Bucket(NamedTuple):
-    first_row: int  # how many n-grams the buckets before it were dealt
-    keys: Array  # ascending, and repeated if an n-gram was
-    values: Array  # uint32, a column for each key
-    orphans: Array  # the words and values of each n-gram whose prefix is no row, as a column
+class _Shelf(NamedTuple):
+    """Some buckets, whose memory is freed together."""
+
+    buckets: slice
+    slabs: Slabs
+    pieces: list[Array]
 
 
-class RowSorter:
-    def __init__(self, keys_by_order: Sequence[Array], expected_rows: int) -> None:
-        """`keys_by_order` are the orders below. `expected_rows` affects only the speed."""
-        self._lower, self._words = list(keys_by_order), len(keys_by_order[0])
-        buckets = min(expected_rows // _ROWS_A_BUCKET + 1, _MOST_BUCKETS)
-        self._shift = ((self._words - 1) // buckets).bit_length()
-        self._buckets = (self._words - 1 >> self._shift) + 1
-        self._slabs = Slabs()
+class Buckets:
+    """Bucket b holds the n-grams that start with `first_words[b]` up to `first_words[b + 1]`."""
+
+    def __init__(self, words: int, expected_rows: int) -> None:
+        """`expected_rows` affects only the speed."""
+        wanted = min(expected_rows // _ROWS_A_BUCKET + 1, _MOST_BUCKETS)
+        self._shift = ((words - 1) // wanted).bit_length()
+        self.first_words = np.array([*range(0, words, 1 << self._shift), words], np.int64)
+        runs = slices(len(self.first_words) - 1, _BUCKETS_A_SHELF)
+        self._shelves = [_Shelf(run, Slabs(), []) for run in runs]
+        self._edges: list[Array] = []
+        self.size = 0
 
     def deal(self, words: Array, values: Array) -> Dealt:
         """Both are uint32, with an n-gram a column. Any thread may call this."""
-        cells = self._slabs.empty((words.shape[1], len(words) + len(values)), np.uint32)
-        edges = np.zeros(self._buckets + 2, np.uint32)
-        _deal(words, values, self._shift, edges, cells)
+        cells = np.empty((words.shape[1], len(words) + len(values)), np.uint32)
+        edges, places = (
+            np.zeros(len(self.first_words) + 1, np.uint32),
+            np.empty(len(cells), np.int64),
+        )
+        _deal(words, values, self._shift, edges, places, cells)
         return Dealt(cells, edges[:-1])
 
-    def map(
-        self, work: Callable[[Bucket], Result], pieces: Sequence[Dealt], threads: int
+    def add(self, dealt: Dealt) -> None:
+        for buckets, slabs, pieces in self._shelves:
+            rows = slice(dealt.edges[buckets.start], dealt.edges[buckets.stop])
+            pieces.append(slabs.copy(dealt.cells[rows]))
+        self._edges.append(dealt.edges)
+        self.size += len(dealt.cells)
+
+    def drain(self, work: Callable[[int, int, Array], Result], threads: int) -> list[Result]:
+        """In order, `work(bucket, n-grams before it, its cells with an n-gram a column)`."""
+        results = []
+        while self._edges and self._shelves:
+            results += self._drain_shelf(self._shelves.pop(0), work, threads)
+        return results
+
+    def _drain_shelf(
+        self, shelf: _Shelf, work: Callable[[int, int, Array], Result], threads: int
     ) -> list[Result]:
-        """What `work` makes of each bucket, in order."""
-        if not pieces:
-            return []
-        addresses = np.array([piece.cells.ctypes.data for piece in pieces], np.int64)
-        edges = np.stack([piece.edges for piece in pieces], axis=1)
-        first_rows = edges.sum(axis=1, dtype=np.int64).tolist()
-        lower_edges = [np.minimum(np.arange(self._buckets + 1) << self._shift, self._words)]
-        for keys in self._lower[1:]:
-            lower_edges.append(keys.searchsorted(lower_edges[-1] << 32))
+        first, end = shelf.buckets.start, shelf.buckets.stop
+        edges = np.stack([own[first : end + 1] for own in self._edges], axis=1)
+        rows_before = edges.sum(axis=1, dtype=np.int64)
+        edges -= edges[0].copy()
+        addresses = np.array([piece.ctypes.data for piece in shelf.pieces], np.int64)
+        sizes = np.diff(rows_before)
 
-        def sort_bucket(at: int) -> Result:
-            size = first_rows[at + 1] - first_rows[at]
-            columns = np.empty((pieces[0].cells.shape[1], size), np.uint32)
+        def collect(at: int) -> Result:
+            columns = np.empty((shelf.pieces[0].shape[1], sizes[at]), np.uint32)
             _collect(addresses, edges[at], edges[at + 1], columns)
-            lower_rows = [slice(*own[at : at + 2].tolist()) for own in lower_edges]
-            return work(Bucket(first_rows[at], *self._sorted(columns, lower_rows)))
+            return work(first + at, int(rows_before[at]), columns)
 
-        return run_all(sort_bucket, range(self._buckets), threads)
-
-    def _sorted(self, columns: Array, lower_rows: list[slice]) -> tuple[Array, Array, Array]:
-        order, prefixes = len(self._lower) + 1, columns[0].view(np.int32)
-        for keys, rows, words in zip(self._lower[1:], lower_rows[1:], columns[1:], strict=False):
-            prefixes = RowIndex(keys[rows], self._words, 1, rows.start).find(prefixes, words)
-        orphans = columns[:, :0].copy()
-        if prefixes.min(initial=0) == ABSENT:
-            is_lost = prefixes == ABSENT
-            orphans, columns = columns.compress(is_lost, 1), columns.compress(~is_lost, 1)
-            prefixes = prefixes[~is_lost]
-        places = self._ascending(prefixes, columns[order - 1], lower_rows[-1])
-        keys, values = np.empty(len(places), np.int64), np.empty_like(columns[order:])
-        _rearrange(places, prefixes, columns[order - 1 :], keys, values)
-        return keys, values, orphans
-
-    def _ascending(self, prefixes: Array, words: Array, contexts: slice) -> Array:
-        """Where the n-grams stand, in order of key."""
-        word_bits, place_bits = self._words.bit_length(), len(words).bit_length()
-        if (contexts.stop - contexts.start).bit_length() + word_bits + place_bits > 63:
-            return np.lexsort((words, prefixes))
-        # Sorting numbers that carry their place is several times as fast as an argsort.
-        places = np.empty(len(words), np.int64)
-        if not _number(prefixes, words, contexts.start, word_bits, place_bits, places):
-            places.sort()
-        places &= (1 << place_bits) - 1
-        return places
+        largest_first = np.argsort(-sizes)  # so that the threads finish together
+        results = run_all(collect, largest_first.tolist(), threads)
+        return [results[at] for at in np.argsort(largest_first)]
 
 
 @kernel
-def _deal(words: Array, values: Array, shift: int, edges: Array, cells: Array) -> None:
-    """`edges` starts as zeros, and has an entry to spare."""
-    for word in words[0]:
+def _deal(
+    words: Array, values: Array, shift: int, edges: Array, places: Array, cells: Array
+) -> None:
+    """`edges` starts as zeros, and has an entry to spare. `places` is scratch."""
+    first_words, width = words[0], cells.shape[1]
+    for word in first_words:
         edges[unsigned((word >> shift) + 2)] += 1
     for bucket in range(1, len(edges)):
         edges[bucket] += edges[bucket - 1]
-    for column in range(words.shape[1]):
-        bucket = unsigned((words[0, column] >> shift) + 1)
-        row = edges[bucket]
-        edges[bucket] = row + 1
-        for place in range(len(words)):
-            cells[row, place] = words[place, column]
-        for place in range(len(values)):
-            cells[row, unsigned(len(words) + place)] = values[place, column]
+    for column in range(len(places)):
+        bucket = unsigned((first_words[column] >> shift) + 1)
+        places[column] = edges[bucket] * width
+        edges[bucket] += 1
+    for field in range(width):
+        source = words[field] if field < len(words) else values[field - len(words)]
+        target = array_at(address_of(cells), cells.size, np.uint32)[field:]
+        for column in range(len(places)):
+            target[unsigned(places[column])] = source[column]
 
 
 @kernel
@@ -123,40 +116,14 @@ def _collect(addresses: Array, starts: Array, ends: Array, columns: Array) -> No
     width, done = len(columns), 0
     for piece in range(len(addresses)):
         ahead = min(piece + 2, len(addresses) - 1)
-        later = array_at(addresses[ahead], 0, np.uint32)
-        for cell in range(
-            starts[ahead] * width, min(ends[ahead], starts[ahead] + 64) * width, _CELLS_A_LINE
-        ):
+        later = array_at(addresses[ahead] + 4 * width * starts[ahead], 0, np.uint32)
+        size = signed(ends[ahead] - starts[ahead]) * width
+        for cell in range(0, min(size, _CELLS_AHEAD), _CELLS_A_LINE):
             prefetch(later, cell)
-        first, count = signed(starts[piece]), signed(ends[piece]) - signed(starts[piece])
-        cells = array_at(addresses[piece] + 4 * first * width, count * width, np.uint32)
-        for place in range(width):
-            column = columns[place, done:]
+        count = signed(ends[piece] - starts[piece])
+        cells = array_at(addresses[piece] + 4 * width * starts[piece], count * width, np.uint32)
+        for field in range(width):
+            column = columns[field, done:]
             for row in range(count):
-                column[row] = cells[unsigned(row * width + place)]
+                column[row] = cells[unsigned(row * width + field)]
         done += count
-
-
-@kernel
-def _number(
-    prefixes: Array, words: Array, first_prefix: int, word_bits: int, place_bits: int, out: Array
-) -> bool:
-    """Pack each key with its place. Returns whether they ascend already."""
-    for place in range(len(out)):
-        key = prefixes[place] - first_prefix << word_bits | words[place]
-        out[place] = key << place_bits | place
-    descents = 0
-    for place in range(len(out) - 1):
-        descents += out[place] > out[unsigned(place + 1)]
-    return descents == 0
-
-
-@kernel
-def _rearrange(places: Array, prefixes: Array, columns: Array, keys: Array, values: Array) -> None:
-    """`columns` has the last words, and then the values."""
-    for row in range(len(places)):
-        place = unsigned(places[row])
-        keys[row] = signed(prefixes[place]) << 32 | columns[0, place]
-    for field in range(len(values)):
-        for row in range(len(places)):
-            values[field, row] = columns[unsigned(field + 1), unsigned(places[row])]

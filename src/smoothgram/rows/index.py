@@ -69,22 +69,11 @@ class RowIndex:
         return rows
 
 
-def find_ngrams(indexes: Sequence[RowIndex], words: Array) -> Array:
-    """The row of each column of `words`, or ABSENT. `indexes` start at order 2."""
-    rows = words[0].view(np.int32)
-    for index, following in zip(indexes, words[1:], strict=False):
-        rows = index.find(rows, following)
-    return rows
-
-
-def link_suffixes(
-    keys: Array, lower_suffixes: Array | None, lower_index: RowIndex | None, threads: int
+def _link_suffixes(
+    keys: Array, lower_suffixes: Array, lower_index: RowIndex | None, threads: int
 ) -> Array:
-    """The int32 row, one order down, of each row without its first word; ABSENT if missing.
-
-    The other arguments are of that lower order, and None for order 1.
-    """
-    if lower_suffixes is None or lower_index is None:
+    """The suffixes and the index are of the order below. Order 1 needs no index."""
+    if lower_index is None:
         return keys.astype(np.int32)
     suffixes = np.empty(len(keys), np.int32)
 
@@ -96,11 +85,14 @@ def link_suffixes(
 
 
 def link_all_suffixes(keys_by_order: Sequence[Array], threads: int) -> list[Array]:
-    """`link_suffixes` for every order. Order 1 has the row 0 of an empty n-gram."""
+    """For each order, the int32 row of each row without its first word, or ABSENT.
+
+    Order 1 has the row 0 of an empty n-gram.
+    """
     links = [np.zeros(len(keys_by_order[0]), np.int32)]
     for below, keys in enumerate(keys_by_order[1:]):
         index = RowIndex(keys_by_order[below], len(keys_by_order[0]), threads) if below else None
-        links.append(link_suffixes(keys, links[-1], index, threads))
+        links.append(_link_suffixes(keys, links[-1], index, threads))
     return links
 
 

@@ -1,73 +1,96 @@
-"""Sort keys together with a value each, on all threads."""
+"""Turn n-grams, given in any order, into one order's sorted rows.
 
-from collections.abc import Sequence
+An n-gram shares its first word with its prefix. So a bucket of n-grams finds its prefixes among a
+few rows, and is sorted, without leaving the cache.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array
+from smoothgram.rows.buckets import Buckets
+from smoothgram.rows.index import ABSENT, RowIndex
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.jit import kernel
-from smoothgram.runtime.threads import run_all
 
-_ROWS_A_BUCKET = 1 << 14
-
-
-def sort_rows(
-    pieces: Sequence[tuple[Array, Array]], contexts: int, threads: int
-) -> tuple[Array, Array]:
-    """Join pieces of (int64 keys, int64 values), in order of key. Prefixes are below `contexts`.
-
-    Rows go to buckets by prefix first, so that each sort runs in cache.
-    """
-    pieces = [piece for piece in pieces if len(piece[0])]
-    total = sum(len(keys) for keys, _ in pieces)
-    buckets = min(total // _ROWS_A_BUCKET + 1, 1 << 10)
-    shift = (max(contexts - 1, 0) // buckets).bit_length()
-    sizes = np.zeros((len(pieces), (contexts >> shift) + 1), np.int64)
-    run_all(lambda at: _tally(pieces[at][0], 32 + shift, sizes[at]), range(len(pieces)), threads)
-    edges = np.concatenate([[0], np.cumsum(sizes.sum(axis=0))])
-    cursors = np.cumsum(sizes, axis=0) - sizes + edges[:-1]
-    keys, values = np.empty(total, np.int64), np.empty(total, np.int64)
-    run_all(
-        lambda at: _distribute(*pieces[at], 32 + shift, cursors[at], keys, values),
-        range(len(pieces)),
-        threads,
-    )
-
-    def sort_bucket(bucket: int) -> None:
-        rows = slice(edges[bucket], edges[bucket + 1])
-        _sort_in_cache(keys[rows], values[rows], bucket << shift, shift)
-
-    run_all(sort_bucket, range(len(edges) - 1), threads)
-    return keys, values
+Result = TypeVar("Result")
 
 
-def _sort_in_cache(keys: Array, values: Array, first_prefix: int, prefix_bits: int) -> None:
-    if not (keys[1:] < keys[:-1]).any():
-        return
-    words = keys & 0xFFFFFFFF
-    word_bits, row_bits = int(words.max()).bit_length(), len(keys).bit_length()
-    if prefix_bits + word_bits + row_bits < 64:
-        # Sorting numbers that carry their row is several times as fast as an argsort.
-        order = ((keys >> 32) - first_prefix << word_bits | words) << row_bits
-        order |= np.arange(len(keys))
-        order.sort()
-        order &= (1 << row_bits) - 1
-    else:
-        order = np.argsort(keys)
-    keys[:], values[:] = keys.take(order), values.take(order)
+class Sorted(NamedTuple):
+    first_row: int  # how many n-grams the buckets before this one had, orphans included
+    keys: Array  # ascending, and repeated if an n-gram was
+    values: Array  # uint32, a column for each key
+    orphans: Array  # the words and values of each n-gram whose prefix is no row, as a column
+
+
+def sort_buckets(
+    buckets: Buckets, lower_keys: Sequence[Array], work: Callable[[Sorted], Result], threads: int
+) -> list[Result]:
+    """What `work` makes of each bucket, in order. `lower_keys` are of all the orders below."""
+    edges = [buckets.first_words]
+    for keys in lower_keys[1:]:
+        edges.append(keys.searchsorted(edges[-1] << 32).astype(np.int64))
+
+    def sort(bucket: int, first_row: int, columns: Array) -> Result:
+        lower_rows = [slice(*own[bucket : bucket + 2].tolist()) for own in edges]
+        return work(_sorted(first_row, columns, lower_keys, lower_rows))
+
+    return buckets.drain(sort, threads)
+
+
+def _sorted(
+    first_row: int, columns: Array, lower_keys: Sequence[Array], lower_rows: list[slice]
+) -> Sorted:
+    last, words = len(lower_keys), len(lower_keys[0])
+    prefixes, orphans = columns[0].view(np.int32), columns[:, :0].copy()
+    for place in range(1, last):
+        rows = lower_rows[place]
+        index = RowIndex(lower_keys[place][rows], words, 1, rows.start)
+        prefixes = index.find(prefixes, columns[place])
+    if prefixes.min(initial=0) == ABSENT:
+        is_lost = prefixes == ABSENT
+        orphans, columns = columns.compress(is_lost, 1), columns.compress(~is_lost, 1)
+        prefixes = prefixes[~is_lost]
+    places = ascending(prefixes, columns[last], lower_rows[-1], words.bit_length())
+    keys, values = np.empty(len(places), np.int64), np.empty_like(columns[last + 1 :])
+    _rearrange(places, prefixes, columns[last:], keys, values)
+    return Sorted(first_row, keys, values, orphans)
+
+
+def ascending(prefixes: Array, words: Array, contexts: slice, word_bits: int) -> Array:
+    """Where the n-grams stand, in order of key. Their prefixes are among `contexts`."""
+    place_bits = len(words).bit_length()
+    if (contexts.stop - contexts.start).bit_length() + word_bits + place_bits > 63:
+        return np.lexsort((words, prefixes))
+    # Sorting numbers that carry their place is several times as fast as an argsort.
+    places = np.empty(len(words), np.int64)
+    if not _number(prefixes, words, contexts.start, word_bits, place_bits, places):
+        places.sort()
+    places &= (1 << place_bits) - 1
+    return places
 
 
 @kernel
-def _tally(keys: Array, shift: int, sizes: Array) -> None:
-    for key in keys:
-        sizes[key >> shift] += 1
+def _number(
+    prefixes: Array, words: Array, first_prefix: int, word_bits: int, place_bits: int, out: Array
+) -> bool:
+    """Pack each key with its place. Returns whether they ascend already."""
+    for place in range(len(out)):
+        key = prefixes[place] - first_prefix << word_bits | words[place]
+        out[place] = key << place_bits | place
+    descents = 0
+    for place in range(len(out) - 1):
+        descents += out[place] > out[unsigned(place + 1)]
+    return descents == 0
 
 
 @kernel
-def _distribute(
-    keys: Array, values: Array, shift: int, cursors: Array, all_keys: Array, all_values: Array
-) -> None:
-    for at in range(len(keys)):
-        row = cursors[keys[at] >> shift]
-        cursors[keys[at] >> shift] = row + 1
-        all_keys[row], all_values[row] = keys[at], values[at]
+def _rearrange(places: Array, prefixes: Array, columns: Array, keys: Array, values: Array) -> None:
+    """`columns` has the last words, and then the values."""
+    for row in range(len(places)):
+        place = unsigned(places[row])
+        keys[row] = signed(prefixes[place]) << 32 | columns[0, place]
+    for field in range(len(values)):
+        for row in range(len(places)):
+            values[field, row] = columns[unsigned(field + 1), unsigned(places[row])]

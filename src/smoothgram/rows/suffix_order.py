@@ -39,6 +39,7 @@ class SuffixScan:
 
     def next_order(self) -> None:
         self._order, self._lower, self._own = self._order + 1, self._own, deque()
+        self._slabs = Slabs()
 
     def add(self, hashes: Hashes, is_top: bool) -> None:
         own, suffixes = hashes
@@ -52,8 +53,7 @@ class SuffixScan:
             self.met_all = False
             self._own.clear()
         if self.met_all and not is_top:
-            self._own.append(self._slabs.empty(own.shape, np.int64))
-            self._own[-1][:] = own
+            self._own.append(self._slabs.copy(own))
 
 
 @inline

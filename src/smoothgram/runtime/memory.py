@@ -1,6 +1,5 @@
 """How much memory there is, and arrays that live in a file so as not to use it."""
 
-import math
 import mmap
 import re
 import sys
@@ -56,24 +55,23 @@ def available_memory() -> int:
 
 
 class Slabs:
-    """Hands out many small arrays from a few large ones. A slab goes when its last array does.
+    """Keeps many small arrays in a few large ones. A slab goes when its last array does.
 
     Unlike the heap, slabs get huge pages, and return to the system.
     """
 
     def __init__(self) -> None:
-        self._rest, self._given, self._lock = np.empty(0, np.uint8), 0, threading.Lock()
+        self._rest, self._kept = np.empty(0, np.uint8), 0
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        with self._lock:
-            self._given += size
-            if self._given < _HUGE_PAGE:
-                return np.empty(shape, dtype)
-            if size > len(self._rest):
-                self._rest = np.empty(max(size, _SLAB_BYTES), np.uint8)
-            own, self._rest = self._rest[:size], self._rest[size + -size % 64 :]
-        return own.view(dtype).reshape(shape)
+    def copy(self, array: Array) -> Array:
+        self._kept += array.nbytes
+        if self._kept < _HUGE_PAGE // 4:
+            return array.copy()
+        if array.nbytes > len(self._rest):
+            self._rest = np.empty(max(array.nbytes, _SLAB_BYTES), np.uint8)
+        own = np.ndarray(array.shape, array.dtype, self._rest)
+        own[...], self._rest = array, self._rest[array.nbytes :]
+        return own
 
 
 class Spool:
