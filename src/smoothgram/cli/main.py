@@ -1,5 +1,6 @@
 """The `smoothgram` command, and how it fails: a line or two, and no traceback."""
 
+import atexit
 import errno
 import gc
 import io
@@ -56,6 +57,7 @@ for _module in (making, scoring, studying, kenlm_commands):
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # collecting at exit takes a tenth of a short run
     signal.signal(signal.SIGTERM, lambda number, _: _fail("terminated", 128 + number))
     if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
         # Under PYTHONUNBUFFERED, a write to a full disk would drop its end without an error.

@@ -179,7 +179,7 @@ def arrange(words: Spans, keep: Array | None = None) -> tuple[Vocabulary, Array]
 
 
 def _break_ties_by_spelling(words: Spans, order: Array, hashes: Array) -> None:
-    for tied in np.unique(hashes[1:][hashes[1:] == hashes[:-1]]):
+    for tied in set(hashes[1:][hashes[1:] == hashes[:-1]]):
         run = slice(np.searchsorted(hashes, tied), np.searchsorted(hashes, tied, "right"))
         order[run] = sorted(order[run], key=lambda word: spelling(words, word))
 
