@@ -4,13 +4,12 @@ python benchmarks/reshape.py CORPUS_FOLDER OUTPUT_FOLDER
 """
 
 import sys
-from itertools import islice
 from pathlib import Path
 
 import sentencepiece
 
-_LINES = {"train": 200_000, "test": 30_000}
 _PIECES = 8000
+_LINES_FOR_CHARACTERS = 4  # one in so many, which gives about as many tokens as the others have
 
 
 def regrouped(lines: list[str], length: int) -> list[list[str]]:
@@ -18,29 +17,28 @@ def regrouped(lines: list[str], length: int) -> list[list[str]]:
     return [words[at : at + length] for at in range(0, len(words), length)]
 
 
+def write(path: Path, sentences: list[list[str]]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(" ".join(tokens) + "\n" for tokens in sentences), "utf-8")
+
+
 def main(source: Path, output: Path) -> None:
     output.mkdir(parents=True, exist_ok=True)
-    for part, count in _LINES.items():
-        with (source / f"{part}.txt").open(encoding="utf-8") as text:
-            lines = [line.strip() for line in islice(text, count)]
-        if part == "train":
+    for name in ("train.txt", "test.txt"):
+        lines = (source / name).read_text("utf-8").split("\n")[:-1]
+        if name == "train.txt":
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(lines[::10]),
+                sentence_iterator=iter(lines[::50]),
                 model_prefix=output / "pieces",
                 vocab_size=_PIECES,
                 minloglevel=2,
             )
         pieces = sentencepiece.SentencePieceProcessor(str(output / "pieces.model"))
-        shapes = {
-            "characters": [list("_".join(line.split())) for line in lines],
-            "subwords": pieces.encode(lines, out_type=str),
-            "short-lines": regrouped(lines, 3),
-            "long-lines": regrouped(lines, 20_000),
-        }
-        for name, sentences in shapes.items():
-            (output / name).mkdir(exist_ok=True)
-            shaped = "".join(" ".join(tokens) + "\n" for tokens in sentences)
-            (output / name / f"{part}.txt").write_text(shaped, "utf-8")
+        spelled = [list("_".join(line.split())) for line in lines[::_LINES_FOR_CHARACTERS]]
+        write(output / "characters" / name, spelled)
+        write(output / "subwords" / name, pieces.encode(lines, out_type=str))
+        write(output / "short-lines" / name, regrouped(lines, 3))
+        write(output / "long-lines" / name, regrouped(lines, 20_000))
 
 
 if __name__ == "__main__":

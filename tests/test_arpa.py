@@ -17,7 +17,7 @@ import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.formats import building
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimals, write_decimal
-from smoothgram.rows import buckets
+from smoothgram.rows import cuts
 from smoothgram.text import sources
 from smoothgram.text.splitting import split
 
@@ -166,7 +166,7 @@ def arpa_text(ngrams, top, chance):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_shuffled_files_with_ngrams_missing(write, monkeypatch, seed):
-    monkeypatch.setattr(buckets, "_ROWS_A_BUCKET", 1 << 2 * seed)
+    monkeypatch.setattr(cuts, "_ROWS_A_BUCKET", 1 << 2 * seed)
     monkeypatch.setattr(sources, "BLOCK_BYTES", 300)
     chance, lines = random.Random(seed), plain.random_lines(seed, 60, words=8)
     ngrams = [n for n in plain.count(lines, 5).raw if len(n) == 1 or chance.random() < 0.6]

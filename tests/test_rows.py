@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from smoothgram.backoff.packing import Assembly
 from smoothgram.backoff.trie import FOLLOWERS, LOW_BITS, SLOT_WIDTH, TOP_SLOT_WIDTH, Trie
 from smoothgram.rows.buckets import Buckets
+from smoothgram.rows.cuts import cuts_for
 from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.rows.insertion import add_ngrams, union
 from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
@@ -44,9 +45,10 @@ def test_keys_of_any_width_are_sorted(seed, size, contexts, words):
 )
 def test_buckets_give_each_ngram_its_key_or_call_it_an_orphan(seed, size, words, order, threads):
     ngrams = np.random.default_rng(seed).integers(words, size=(order, size), dtype=np.uint32)
+    ngrams[0, : size // 2] = ngrams[0, 0]  # a common word is cut into several buckets
     empty = [np.arange(words), *[np.zeros(0, np.int64)] * (order - 2)]
     lower = add_ngrams(empty, [ngrams[:-1, ::2].copy()]).keys
-    buckets = Buckets(words, expected_rows=size << 12)
+    buckets = Buckets(cuts_for(lower, expected_rows=size << 12))
     for piece in np.array_split(ngrams, 3, axis=1):
         buckets.add(buckets.deal(piece.copy(), ~piece[-1:]))
     parts = sort_buckets(buckets, lower, lambda own: own[1:], threads)

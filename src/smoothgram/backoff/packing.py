@@ -43,7 +43,6 @@ class Part(NamedTuple):
     order: int
     rows: slice
     next_rows: slice
-    slots: int
     next_slots: int
 
 
@@ -58,18 +57,17 @@ class Packer:
         ):
             runs += [(order, rows) for _, rows in context_runs(level.keys, len(lower.keys))]
         self.parts = run_all(lambda run: self._measure(*run), runs, threads)
-        self.slots = [0] * len(self._levels)
-        for part in self.parts:
-            self.slots[part.order - 1] += part.slots
+        self.slots = listing.sizes[:1] + [
+            sum(part.next_slots for part in self.parts if part.order == order)
+            for order in range(1, len(listing.levels))
+        ]
 
     def _measure(self, order: int, rows: slice) -> Part:
-        keys = self._levels[order].keys[rows]
-        slots = _slots_needed(keys) if order > 1 else len(keys)
         if order == len(self._levels):
-            return Part(order, rows, slice(0, 0), slots, 0)
+            return Part(order, rows, slice(0, 0), 0)
         next_keys = self._levels[order + 1].keys
         after = slice(first_follower(next_keys, rows.start), first_follower(next_keys, rows.stop))
-        return Part(order, rows, after, slots, _slots_needed(next_keys[after]))
+        return Part(order, rows, after, _slots_needed(next_keys[after]))
 
     def pieces(self) -> Iterator[tuple[int, Array]]:
         """All slots front to back, without each order's extra one, and the order of each piece."""
@@ -93,7 +91,7 @@ class Packer:
                 self._levels[part.order + 1].keys[part.next_rows], part.rows
             )
             rows = rows._replace(backoffs=backoffs[part.rows].view(np.uint32), followers=followers)
-        return _lay_out(part.order, rows, part.slots, self.slots[0], next_slot)
+        return _lay_out(part.order, rows, self.slots[0], next_slot)
 
 
 class ColumnPacker:
@@ -111,7 +109,7 @@ class ColumnPacker:
             words, log10s, backoffs, _ = self._columns.orders[order - 1]
             bits = log10s[run.rows].view(np.uint32), backoffs[run.rows].view(np.uint32)
             rows = _Columns(make_keys(run.prefixes, words[run.rows]), *bits, followers)
-            return _lay_out(order, rows, _slots_for(run.sizes), self.slots[0], next_slot)
+            return _lay_out(order, rows, self.slots[0], next_slot)
 
         def placed() -> Iterator[tuple[int, Run, Array, int]]:
             for order, columns in enumerate(self._columns.orders, 1):
@@ -128,16 +126,14 @@ def packer_for(rows: Listing | Columns, threads: int) -> Packer | ColumnPacker:
     return Packer(rows, threads) if isinstance(rows, Listing) else ColumnPacker(rows, threads)
 
 
-def _lay_out(
-    order: int, rows: "_Columns", slots: int, words: int, next_slot: int
-) -> tuple[int, Array]:
+def _lay_out(order: int, rows: "_Columns", words: int, next_slot: int) -> tuple[int, Array]:
     """Whole contexts' slots, a row each. Their rows' followers start at `next_slot`."""
-    cells = np.empty((slots, SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH), np.uint32)
+    most_slots = len(rows.keys) * 3 // 2
+    cells = np.empty((most_slots, SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH), np.uint32)
     remaining = np.ones(len(rows.keys), np.uint32)
     if order > 1:  # unigrams get a slot each, as if each had a context to itself
         _count_remaining(rows.keys, remaining)
-    _fill(rows, remaining, LOW_BITS // words, next_slot, cells.reshape(-1))
-    return order, cells
+    return order, cells[: _fill(rows, remaining, LOW_BITS // words, next_slot, cells.reshape(-1))]
 
 
 class Assembly:
@@ -227,7 +223,8 @@ def _count_remaining(keys: Array, remaining: Array) -> None:
 
 
 @kernel
-def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells: Array) -> None:
+def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells: Array) -> int:
+    """Returns how many slots the rows took."""
     width = SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH
     slot = begin = end = 0
     for row in range(len(rows.keys)):
@@ -249,3 +246,4 @@ def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells:
                 break
         if width == SLOT_WIDTH:
             next_slot += capacity(signed(rows.followers[row]))
+    return slot

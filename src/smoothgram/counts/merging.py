@@ -9,6 +9,7 @@ from smoothgram.counts.deriving import from_raw
 from smoothgram.counts.table import Counts
 from smoothgram.rows.buckets import Buckets, Dealt
 from smoothgram.rows.completion import complete_rows
+from smoothgram.rows.cuts import cuts_for
 from smoothgram.rows.keys import MAX_ORDER, MAX_ROWS, prefixes_of, spell_out
 from smoothgram.rows.sorting import Sorted, sort_buckets
 from smoothgram.rows.sums import sum_into
@@ -84,7 +85,7 @@ class CountMerger:
             np.add.at(raw[0], words[0], counts)
         orphans = []  # n-grams whose prefix no source lists
         for order in range(2, self.order + 1):
-            buckets = _dealt(self._pieces.pop(order, []), ids, vocabulary, threads)
+            buckets = _dealt(self._pieces.pop(order, []), keys, ids, vocabulary, threads)
             own_keys, counts, lost = _added_up(buckets, keys, threads)
             keys.append(own_keys)
             raw.append(counts)
@@ -127,9 +128,11 @@ def _renumbered(piece: Piece, ids: Array, vocabulary: Vocabulary) -> Piece:
     return Piece(words.compress(known, 1), piece.counts[known])
 
 
-def _dealt(pieces: list[Piece], ids: Array, vocabulary: Vocabulary, threads: int) -> Buckets:
+def _dealt(
+    pieces: list[Piece], lower_keys: list[Array], ids: Array, vocabulary: Vocabulary, threads: int
+) -> Buckets:
     """Each count goes as its two halves."""
-    buckets = Buckets(vocabulary.size, sum(len(piece.counts) for piece in pieces))
+    buckets = Buckets(cuts_for(lower_keys, sum(len(piece.counts) for piece in pieces)))
 
     def deal(piece: Piece) -> Dealt:
         words, counts = _renumbered(piece, ids, vocabulary)

@@ -10,10 +10,11 @@ from typing import TypeVar
 import numpy as np
 
 from smoothgram.backoff.table import Table
-from smoothgram.formats.arpa_header import USUAL_UNKNOWNS, Header, after, not_a_model, parse_header
+from smoothgram.formats.arpa_header import after, not_a_model, parse_header
 from smoothgram.formats.arpa_lines import Lines, parse_lines
+from smoothgram.formats.arpa_unigrams import read_unigrams
 from smoothgram.formats.arpa_writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
-from smoothgram.formats.building import ListingBuilder, Placed, listed_twice
+from smoothgram.formats.building import ListingBuilder, Placed
 from smoothgram.formats.quirks import Quirk, layout_quirks, section_quirks
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import MAX_ROWS
@@ -22,11 +23,9 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text import word_index
-from smoothgram.text.collector import WordCollector
-from smoothgram.text.selection import check_unknown
 from smoothgram.text.sources import Block
-from smoothgram.text.vocabulary import Vocabulary, arrange, spelling, word_spans
-from smoothgram.text.word_index import BEGIN, END, SPECIAL_WORDS, UNKNOWN
+from smoothgram.text.vocabulary import Vocabulary, spelling
+from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 
 Result = TypeVar("Result")
 
@@ -45,7 +44,9 @@ def read(
         raise not_a_model(name)
     header, rest = parse_header(first)
     sections = _Sections(rest, blocks, header.sizes, -np.inf if as_kenlm else LOG10_ZERO)
-    vocabulary, unigrams = _read_unigrams(sections, header, unknown, threads)
+    pieces = list(sections.read(1, lambda lines: lines, threads))
+    vocabulary, unigrams = read_unigrams(pieces, header, unknown)
+    del pieces
     if as_kenlm and not vocabulary.is_open:
         unigrams[0, UNKNOWN] = MISSING_UNKNOWN_LOG10
     builder = ListingBuilder(vocabulary, unigrams, name, header.sizes, threads)
@@ -144,48 +145,6 @@ class _Sections:
                 self._waiting.appendleft(after(block, line.end()) if found else block)
                 return found
         raise SmoothgramError(f"{self._name} is cut off: it ends before {heading}; copy it again")
-
-
-def _read_unigrams(
-    sections: _Sections, header: Header, unknown: str | None, threads: int
-) -> tuple[Vocabulary, Array]:
-    """The vocabulary, and a column of values for each id."""
-    pieces = list(sections.read(1, lambda lines: lines, threads))
-    unknown = unknown or header.unknown or _usual_unknown(pieces)
-    check_unknown(unknown)
-    collector = WordCollector(unknown, expected=header.sizes[0])
-    arrivals = np.concatenate([collector.ids(lines.words[0]) for lines in pieces])
-    vocabulary, ids = arrange(collector.words())
-    ids, name = ids[arrivals], pieces[0].block.source
-    times = np.bincount(ids, minlength=vocabulary.size)
-    if times.max() > 1:
-        raise listed_twice(name, vocabulary, [int(times.argmax())])
-    values = np.tile(np.array([[-np.inf], [0]], np.float32), vocabulary.size)
-    values[:, ids] = np.hstack([lines.values for lines in pieces])
-    listed = times[:SPECIAL_WORDS] > 0
-    if not header.recipe.boundaries and (values[0, [BEGIN, END]] <= LOG10_ZERO).all():
-        listed[[BEGIN, END]] = False
-    if not listed[UNKNOWN] and unknown != USUAL_UNKNOWNS[0] and unknown != header.unknown:
-        raise SmoothgramError(f"{name} does not list {quoted(unknown)}; check --unk")
-    if listed[BEGIN] and not listed[END]:
-        notice(f"{name} has no </s>, so no sentence can end; pass --no-boundaries to score with it")
-    try:
-        vocabulary.spellings.tobytes().decode()
-    except UnicodeDecodeError:
-        notice(
-            f"{name} has words that are not UTF-8, which no text will match; if the file is in "
-            "another encoding, run `smoothgram convert --encoding`"
-        )
-    return replace(
-        vocabulary, listed=tuple(listed.tolist()), padded_size=header.padded_size
-    ), values
-
-
-def _usual_unknown(pieces: list[Lines]) -> str:
-    index = word_index.empty_index(len(USUAL_UNKNOWNS) * 8)
-    word_index.add_words(index, word_spans(USUAL_UNKNOWNS), np.arange(2, dtype=np.uint32))
-    first = min(word_index.look_up(index, lines.words[0]).min(initial=2) for lines in pieces)
-    return USUAL_UNKNOWNS[first % 2]
 
 
 def _word_ids(lines: Lines, vocabulary: Vocabulary) -> Array:

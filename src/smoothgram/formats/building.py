@@ -9,6 +9,7 @@ from smoothgram.backoff.closure import Orphans, complete
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.formats.quirks import Quirk
 from smoothgram.rows.buckets import Buckets, Dealt
+from smoothgram.rows.cuts import cuts_for
 from smoothgram.rows.index import ABSENT, link_all_suffixes
 from smoothgram.rows.keys import spell_out
 from smoothgram.rows.sorting import Sorted, sort_buckets
@@ -85,7 +86,7 @@ class ListingBuilder:
     def _append(self, keys: Array, values: Array) -> None:
         self._levels.append(Level(keys, values[0], None if self._is_top else values[1]))
         if len(self._levels) < len(self._sizes):
-            self._buckets = Buckets(self._vocabulary.size, self._sizes[len(self._levels)])
+            self._buckets = Buckets(cuts_for(self._keys, self._sizes[len(self._levels)]))
 
     def _sorted(self) -> tuple[Array, Array]:
         size = self._buckets.size

@@ -1,10 +1,11 @@
-"""Deal n-grams into buckets by their first word, and collect each bucket later."""
+"""Deal n-grams into buckets as they come, and collect each bucket later."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from smoothgram.rows.cuts import Cuts
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import address_of, array_at, prefetch
 from smoothgram.runtime.jit import kernel
@@ -13,9 +14,7 @@ from smoothgram.runtime.threads import run_all, slices
 
 Result = TypeVar("Result")
 
-_ROWS_A_BUCKET = 1 << 15
-_MOST_BUCKETS = 1 << 10
-_BUCKETS_A_SHELF = 1 << 6
+_BUCKETS_A_SHELF = 1 << 7
 _CELLS_A_LINE, _CELLS_AHEAD = 16, 512  # of the cache, and to prefetch
 
 
@@ -33,14 +32,9 @@ class _Shelf(NamedTuple):
 
 
 class Buckets:
-    """Bucket b holds the n-grams that start with `first_words[b]` up to `first_words[b + 1]`."""
-
-    def __init__(self, words: int, expected_rows: int) -> None:
-        """`expected_rows` affects only the speed."""
-        wanted = min(expected_rows // _ROWS_A_BUCKET + 1, _MOST_BUCKETS)
-        self._shift = ((words - 1) // wanted).bit_length()
-        self.first_words = np.array([*range(0, words, 1 << self._shift), words], np.int64)
-        runs = slices(len(self.first_words) - 1, _BUCKETS_A_SHELF)
+    def __init__(self, cuts: Cuts) -> None:
+        self.cuts = cuts
+        runs = slices(cuts.buckets, _BUCKETS_A_SHELF)
         self._shelves = [_Shelf(run, Slabs(), []) for run in runs]
         self._edges: list[Array] = []
         self.size = 0
@@ -49,10 +43,10 @@ class Buckets:
         """Both are uint32, with an n-gram a column. Any thread may call this."""
         cells = np.empty((words.shape[1], len(words) + len(values)), np.uint32)
         edges, places = (
-            np.zeros(len(self.first_words) + 1, np.uint32),
+            np.zeros(self.cuts.buckets + 2, np.uint32),
             np.empty(len(cells), np.int64),
         )
-        _deal(words, values, self._shift, edges, places, cells)
+        _deal(self.cuts, words, values, edges, places, cells)
         return Dealt(cells, edges[:-1])
 
     def add(self, dealt: Dealt) -> None:
@@ -91,18 +85,20 @@ class Buckets:
 
 @kernel
 def _deal(
-    words: Array, values: Array, shift: int, edges: Array, places: Array, cells: Array
+    cuts: Cuts, words: Array, values: Array, edges: Array, places: Array, cells: Array
 ) -> None:
     """`edges` starts as zeros, and has an entry to spare. `places` is scratch."""
-    first_words, width = words[0], cells.shape[1]
-    for word in first_words:
-        edges[unsigned((word >> shift) + 2)] += 1
+    firsts, seconds, width = words[0], words[1], cells.shape[1]
+    for column in range(len(places)):
+        bucket = cuts.bucket(firsts[column], seconds[column])
+        places[column] = bucket + 1
+        edges[unsigned(bucket + 2)] += 1
     for bucket in range(1, len(edges)):
         edges[bucket] += edges[bucket - 1]
     for column in range(len(places)):
-        bucket = unsigned((first_words[column] >> shift) + 1)
-        places[column] = edges[bucket] * width
-        edges[bucket] += 1
+        cursor = unsigned(places[column])
+        places[column] = edges[cursor] * width
+        edges[cursor] += 1
     for field in range(width):
         source = words[field] if field < len(words) else values[field - len(words)]
         target = array_at(address_of(cells), cells.size, np.uint32)[field:]

@@ -1,6 +1,6 @@
 """Turn n-grams, given in any order, into one order's sorted rows.
 
-An n-gram shares its first word with its prefix. So a bucket of n-grams finds its prefixes among a
+An n-gram starts as its prefix does. So a bucket of n-grams finds its prefixes among a
 few rows, and is sorted, without leaving the cache.
 """
 
@@ -28,9 +28,11 @@ def sort_buckets(
     buckets: Buckets, lower_keys: Sequence[Array], work: Callable[[Sorted], Result], threads: int
 ) -> list[Result]:
     """What `work` makes of each bucket, in order. `lower_keys` are of all the orders below."""
-    edges = [buckets.first_words]
+    first_keys = buckets.cuts.first_keys()
+    edges = [first_keys >> 32]  # for each order, the row at which each bucket's prefixes start
     for keys in lower_keys[1:]:
-        edges.append(keys.searchsorted(edges[-1] << 32).astype(np.int64))
+        edges.append(keys.searchsorted(first_keys).astype(np.int64))
+        first_keys = edges[-1] << 32
 
     def sort(bucket: int, first_row: int, columns: Array) -> Result:
         lower_rows = [slice(*own[bucket : bucket + 2].tolist()) for own in edges]

@@ -31,12 +31,10 @@ _WORDS, _BYTES = 0, 1
 class WordCollector:
     """Ids go by arrival, so they differ between runs; `vocabulary.arrange` gives final ones."""
 
-    def __init__(
-        self, unknown: str = DEFAULT_UNKNOWN, also_unknown: Sequence[str] = (), expected: int = 0
-    ) -> None:
+    def __init__(self, unknown: str = DEFAULT_UNKNOWN, also_unknown: Sequence[str] = ()) -> None:
         self._lock = threading.Lock()
-        self._room = max(1 << 14, SPECIAL_WORDS + expected)
-        self._index = _index_for(self._room, is_sparse=not expected)
+        self._room = 1 << 14
+        self._index = _index_for(self._room)
         self._spellings = np.frombuffer(f"{unknown}\n<s>\n</s>\n".encode(), np.uint8).copy()
         self._used = np.array([SPECIAL_WORDS, len(self._spellings)], np.int64)
         fixed = dict.fromkeys([unknown, *also_unknown], UNKNOWN)
@@ -73,11 +71,7 @@ class WordCollector:
 
     def _grow(self, more_bytes: int) -> None:
         needed = int(self._used[_BYTES]) + more_bytes
-        if needed > MAX_SPELLING_BYTES or self.size >= MAX_WORDS:
-            raise SmoothgramError(
-                "the vocabulary is past the limit of 2^30 words or 4 GiB of spelling; "
-                "use a subword tokenizer"
-            )
+        check_room(self.size, needed)
         if needed > len(self._spellings):
             larger = np.empty(min(max(2 * needed, 1 << 20), MAX_SPELLING_BYTES), np.uint8)
             larger[: len(self._spellings)] = self._spellings
@@ -88,12 +82,24 @@ class WordCollector:
             word_index.move_words(self._index, index)
             self._index = index
         else:
-            raise SmoothgramError("thousands of this text's words were made to share one hash")
+            raise shared_hash()
 
 
-def _index_for(room: int, is_sparse: bool = True) -> WordIndex:
+def check_room(words: int, spelling_bytes: int) -> None:
+    if spelling_bytes > MAX_SPELLING_BYTES or words >= MAX_WORDS:
+        raise SmoothgramError(
+            "the vocabulary is past the limit of 2^30 words or 4 GiB of spelling; "
+            "use a subword tokenizer"
+        )
+
+
+def shared_hash() -> SmoothgramError:
+    return SmoothgramError("thousands of these words were made to share one hash")
+
+
+def _index_for(room: int) -> WordIndex:
     """A sparse index is faster, as long as its size is no burden."""
-    return word_index.empty_index(room + is_sparse * min(room, 1 << 20), grows=True)
+    return word_index.empty_index(room + min(room, 1 << 20), grows=True)
 
 
 @kernel

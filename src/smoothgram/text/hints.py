@@ -23,7 +23,8 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
     for run in slices(len(spans.text), 1 << 22):  # a sample is enough, of a huge vocabulary
         if len(words) < _ENOUGH:
             leads = run.start + np.flatnonzero(spans.text[run] >= 0xC0)
-            which = np.unique(spans.ends.searchsorted(leads.astype(np.uint32)))
+            which = spans.ends.searchsorted(leads.astype(np.uint32))
+            which = which[np.diff(which, prepend=-1) > 0]
             words += as_lines(spans, which).tobytes().decode()
     if found := _NO_BREAK_IN_WORD.search(words):
         word = words.split("\n")[words.count("\n", 0, found.start())]

@@ -199,8 +199,8 @@ def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block
 
 
 def _next_batch(items: int, their_bytes: int) -> int:
-    """Aim at BLOCK_BYTES, since an item may be a word or a whole book."""
-    return max(1, min(_MOST_ITEMS_A_BLOCK, items * BLOCK_BYTES // (their_bytes + 1)))
+    """An item may be a word or a whole book. Aim at half a block, so that threads share evenly."""
+    return max(1, min(_MOST_ITEMS_A_BLOCK, items * BLOCK_BYTES // 2 // (their_bytes + 1)))
 
 
 def _runs(batch: list[Any]) -> list[tuple[str, list[Any]]]:

@@ -1,0 +1,81 @@
+"""Make a vocabulary of an ARPA file's first section."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from smoothgram.formats.arpa_header import USUAL_UNKNOWNS, Header
+from smoothgram.formats.arpa_lines import Lines
+from smoothgram.formats.arpa_writer import LOG10_ZERO
+from smoothgram.formats.building import listed_twice
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import notice
+from smoothgram.text import word_index
+from smoothgram.text.collector import check_room, shared_hash
+from smoothgram.text.selection import check_unknown
+from smoothgram.text.splitting import Spans
+from smoothgram.text.vocabulary import Vocabulary, arrange, as_lines, line_spans, word_spans
+from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN
+
+
+def read_unigrams(
+    pieces: list[Lines], header: Header, unknown: str | None
+) -> tuple[Vocabulary, Array]:
+    """The vocabulary, and a column of values for each id."""
+    name, sections = pieces[0].block.source, [lines.words[0] for lines in pieces]
+    unknown = unknown or header.unknown or _usual_unknown(sections)
+    check_unknown(unknown)
+    vocabulary, ids = _numbered(sections, unknown)
+    times = np.bincount(ids, minlength=vocabulary.size)
+    if times.max() > 1:
+        raise listed_twice(name, vocabulary, [int(times.argmax())])
+    values = np.tile(np.array([[-np.inf], [0]], np.float32), vocabulary.size)
+    for field, own in enumerate(values):
+        own[ids] = np.concatenate([lines.values[field] for lines in pieces])
+    listed = times[:SPECIAL_WORDS] > 0
+    if not header.recipe.boundaries and (values[0, [BEGIN, END]] <= LOG10_ZERO).all():
+        listed[[BEGIN, END]] = False
+    if not listed[UNKNOWN] and unknown != USUAL_UNKNOWNS[0] and unknown != header.unknown:
+        raise SmoothgramError(f"{name} does not list {quoted(unknown)}; check --unk")
+    vocabulary = replace(vocabulary, listed=tuple(listed.tolist()), padded_size=header.padded_size)
+    _give_hints(name, vocabulary)
+    return vocabulary, values
+
+
+def _numbered(sections: list[Spans], unknown: str) -> tuple[Vocabulary, Array]:
+    """The vocabulary, and the id of each listed word."""
+    specials = [unknown, "<s>", "</s>"]
+    lines = [as_lines(own, np.arange(len(own.starts))) for own in (word_spans(specials), *sections)]
+    check_room(sum(len(own.starts) for own in sections), sum(map(len, lines)))
+    words = line_spans(np.concatenate(lines))
+    vocabulary, _ = arrange(words, keep=_places_in(specials, words) == MISSING)
+    ids = word_index.look_up(vocabulary.index, words)[SPECIAL_WORDS:]
+    if ids.max() == MISSING:
+        raise shared_hash()
+    return vocabulary, ids
+
+
+def _usual_unknown(sections: list[Spans]) -> str:
+    first = min(_places_in(USUAL_UNKNOWNS, own).min(initial=MISSING) for own in sections)
+    return USUAL_UNKNOWNS[0 if first == MISSING else first]
+
+
+def _places_in(few: Sequence[str], words: Spans) -> Array:
+    """Where among `few` each word stands, or MISSING."""
+    index = word_index.empty_index(len(few) * 64)
+    word_index.add_words(index, word_spans(few), np.arange(len(few), dtype=np.uint32))
+    return word_index.look_up(index, words)
+
+
+def _give_hints(name: str, vocabulary: Vocabulary) -> None:
+    if vocabulary.listed[BEGIN] and not vocabulary.listed[END]:
+        notice(f"{name} has no </s>, so no sentence can end; pass --no-boundaries to score with it")
+    try:
+        vocabulary.spellings.tobytes().decode()
+    except UnicodeDecodeError:
+        notice(
+            f"{name} has words that are not UTF-8, which no text will match; if the file is in "
+            "another encoding, run `smoothgram convert --encoding`"
+        )
