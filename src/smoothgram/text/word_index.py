@@ -82,19 +82,9 @@ def _fold(value: int, odd: int) -> int:
     return multiply_low(value, odd) ^ multiply_high(value, odd)
 
 
-@kernel
-def _uncommon_key(text: Array, start: int, end: int) -> tuple[int, int]:
-    """The key of a long word, or of a short one too near the text's end for wide loads."""
-    length = end - start
-    if length <= _INLINE_BYTES:
-        low, high = 0, length << 24
-        for offset in range(length):
-            if offset < 8:
-                low |= signed(text[start + offset]) << 8 * offset
-            else:
-                high |= signed(text[start + offset]) << 8 * (offset - 8)
-        return low, high
-    low, high = _fold(length, _ODD_C), _ODD_A
+@inline
+def _long_key(text: Array, start: int, end: int) -> tuple[int, int]:
+    low, high = _fold(end - start, _ODD_C), _ODD_A
     for at in range(start, end, 8):
         eight = load64(text, min(at, end - 8))
         low, high = _fold(low ^ eight, _ODD_A), _fold(high ^ eight, _ODD_B)
@@ -102,12 +92,27 @@ def _uncommon_key(text: Array, start: int, end: int) -> tuple[int, int]:
 
 
 @inline
+def _load_near_end(text: Array, at: int) -> int:
+    """As `load64`, with anything for the bytes past the end."""
+    if len(text) >= 8:
+        within = min(at, len(text) - 8)
+        return shift_right(load64(text, within), 8 * (at - within) & 63)
+    eight = 0
+    for back in range(1, len(text) - at + 1):
+        eight = eight << 8 | text[unsigned(len(text) - back)]
+    return eight
+
+
+@inline
 def word_key(text: Array, start: int, end: int) -> tuple[int, int]:
     first, length = signed(start), signed(end) - signed(start)
-    if length > _INLINE_BYTES or first + 16 > len(text):
-        return _uncommon_key(text, first, first + length)
-    low = load64(text, first) & _LOW_MASKS[unsigned(length)]
-    return low, load64(text, first + 8) & _HIGH_MASKS[unsigned(length)] | length << 24
+    if length > _INLINE_BYTES:
+        return _long_key(text, first, first + length)
+    if first + 16 <= len(text):
+        low, high = load64(text, first), load64(text, first + 8)
+    else:
+        low, high = _load_near_end(text, first), _load_near_end(text, first + 8)
+    return low & _LOW_MASKS[unsigned(length)], high & _HIGH_MASKS[unsigned(length)] | length << 24
 
 
 @inline
