@@ -95,15 +95,11 @@ class CompactOrder(NamedTuple):
 
     @inline
     def locate(
-        self, lower: "CompactOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
+        self, lower: "CompactOrder", prefix: int, suffix: int, first: int, last: int
     ) -> tuple[bool, int, int, int]:
-        begin = end = 0
-        if wanted:
-            begin, end = (
-                lower.pointer(prefix, self.widths.rows),
-                lower.pointer(prefix + 1, self.widths.rows),
-            )
-            self.packed.prefetch_word(last, begin, end)
+        limit = self.widths.rows
+        begin, end = lower.pointer(prefix, limit), lower.pointer(prefix + 1, limit)
+        self.packed.prefetch_word(last, begin, end)
         return begin < end, begin, end, begin
 
     @inline

@@ -82,8 +82,9 @@ class TrieOrder(NamedTuple):
         """The node's range of slots in the next order, which has `limit` of them."""
         low = signed(self.cell(node, FOLLOWERS))
         begin, size = low, signed(self.cell(node + 1, FOLLOWERS)) - low & LOW_BITS
-        for wrap in self.wraps:
-            begin += (wrap <= node) << 32
+        passed = 0
+        while passed < len(self.wraps) and self.wraps[unsigned(passed)] <= node:
+            begin, passed = begin + (1 << 32), passed + 1
         return min(begin, limit), min(begin + size, limit)
 
     @inline
@@ -93,15 +94,14 @@ class TrieOrder(NamedTuple):
 
     @inline
     def locate(
-        self, lower: "TrieOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
+        self, lower: "TrieOrder", prefix: int, suffix: int, first: int, last: int
     ) -> tuple[bool, int, int, int]:
         begin, end = lower.followers(prefix, self.slots)
         place = begin + home(last, end - begin, self.spacing)
         start = max(begin, min(place - 1, end - _WINDOW))
-        wanted &= begin < end
-        prefetch(self.cells, choose(wanted, start, 0) * self.width)
-        prefetch(self.cells, choose(wanted, min(start + _WINDOW - 1, end), 0) * self.width + 3)
-        return wanted, begin, end, start
+        prefetch(self.cells, start * self.width)
+        prefetch(self.cells, min(start + _WINDOW - 1, end) * self.width + 3)
+        return begin < end, begin, end, start
 
     @inline
     def find(self, last: int, begin: int, end: int, start: int) -> int:
@@ -144,8 +144,8 @@ class Trie(NamedTuple):
         node = self.at_order(1).unigram(signed(words[0]))
         for at in range(1, len(words)):
             upper, word = self.at_order(at + 1), signed(words[at])
-            wanted, begin, end, start = upper.locate(self.at_order(at), node, 0, 0, word, True)
-            node = upper.find(word, begin, end, start) if wanted else -1
+            may_exist, begin, end, start = upper.locate(self.at_order(at), node, 0, 0, word)
+            node = upper.find(word, begin, end, start) if may_exist else -1
             if node < 0:
                 break
         return node
@@ -157,7 +157,7 @@ class Trie(NamedTuple):
         for length in range(1, min(last, _ANTICIPATED) + 1):
             context = self.node_of(tokens[last - length : last])
             if context >= 0:
-                self.at_order(length + 1).locate(self.at_order(length), context, 0, 0, word, True)
+                self.at_order(length + 1).locate(self.at_order(length), context, 0, 0, word)
 
     def slots_of(self, order: int) -> Array:
         """An order's slots, a row each, with the extra one."""

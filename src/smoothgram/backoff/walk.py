@@ -8,10 +8,10 @@ of a few tokens, where no batch hides the misses. An order has nodes, which are 
 
     unigram(word)            the node of a word, at order 1
     log10(node), backoff(node)
-    locate(lower, prefix, suffix, first, last, wanted)
+    locate(lower, prefix, suffix, first, last)
                              start the search for an n-gram, given the order below, the nodes of
                              its prefix and suffix there, and its first and last words. Returns
-                             whether it is wanted and may exist, and three numbers for `find`
+                             whether it may exist, and three numbers for `find`
     find(last, *numbers)     its node, or -1
     matters(node, upper)     whether, as a context, it can change the next word's score
 
@@ -45,6 +45,7 @@ class _Work(NamedTuple):
     context_backoffs: Array
     places: Array  # ascending: the tokens at which an n-gram of the current order ends
     nodes: Array  # of those n-grams
+    pairs: Array  # which of them the next one overlaps, as a prefix does a suffix
     searches: Array  # for each search under way, its place and what `locate` returned
     last_nodes: Array  # by order: of the n-grams that end at the last token, as far as they go
 
@@ -61,23 +62,40 @@ def _start(unigrams: TrieOrder, tokens: Array, work: _Work) -> None:
 
 
 @inline
-def _lengthen(lower: TrieOrder, upper: TrieOrder, order: int, found: int, work: _Work) -> int:
-    """Go from `found` n-grams of the order below to those of `order`, and return how many."""
-    searches = 0
-    work.places[found], work.nodes[found] = 0, 0
+def _back_off(lower: TrieOrder, order: int, found: int, work: _Work) -> int:
+    """Charge the token after each n-gram found. Returns how many of those end one too."""
+    pairs, work.places[found] = 0, 0
     for at in range(found):
-        place = work.places[at] + np.uint32(1)
-        token = signed(work.tokens[place])
-        backoff = choose(token < FRESH, lower.backoff(work.nodes[at]), np.float32(0))
+        place = unsigned(work.places[at]) + unsigned(1)
+        follows = work.tokens[place] < FRESH
+        backoff = choose(follows, lower.backoff(work.nodes[at]), np.float32(0))
         work.log10s[place] += backoff
         work.context_lengths[place], work.context_backoffs[place] = order - 1, backoff
-        wanted = (token < FRESH) & (work.places[at + 1] == place)
-        first = signed(work.tokens[unsigned(signed(place) + 1 - order)]) & WORD_BITS
-        prefix, suffix = work.nodes[at], work.nodes[at + 1]
-        wanted, one, two, three = upper.locate(lower, prefix, suffix, first, token, wanted)
-        for offset, value in enumerate((signed(place), one, two, three)):
+        work.pairs[unsigned(pairs)] = at
+        pairs += follows & (unsigned(work.places[at + 1]) == place)
+    return pairs
+
+
+@inline
+def _locate(lower: TrieOrder, upper: TrieOrder, order: int, pairs: int, work: _Work) -> int:
+    """Start a search for the n-gram that each pair makes. Returns how many may exist."""
+    searches = 0
+    for pair in range(pairs):
+        at = signed(work.pairs[pair])
+        place, prefix, suffix = signed(work.places[at + 1]), work.nodes[at], work.nodes[at + 1]
+        first = signed(work.tokens[unsigned(place + 1 - order)]) & WORD_BITS
+        may_exist, one, two, three = upper.locate(
+            lower, prefix, suffix, first, signed(work.tokens[place])
+        )
+        for offset, value in enumerate((place, one, two, three)):
             work.searches[unsigned(4 * searches + offset)] = value
-        searches += wanted
+        searches += may_exist
+    return searches
+
+
+@inline
+def _find(upper: TrieOrder, order: int, searches: int, work: _Work) -> int:
+    """Finish the searches, and return how many n-grams were found."""
     found = 0
     for at in range(searches):
         place, one, two, three = _four(work.searches, 4 * at)
@@ -128,6 +146,7 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
         stack_array(_ROOM, np.float32),
         stack_array(_ROOM, np.uint32),
         stack_array(_ROOM, np.int64),
+        stack_array(_ROOM, np.uint32),
         stack_array(_SEARCH_ROOM, np.int64),
         stack_array(_ROOM, np.int64),
     )
@@ -140,7 +159,8 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
         while found and order <= top:
             work.last_nodes[order - 1] = work.nodes[found - 1]
             lower, upper = layout.at_order(order - 1), layout.at_order(order)
-            found = _lengthen(lower, upper, order, found, work)
+            pairs = _back_off(lower, order, found, work)
+            found = _find(upper, order, _locate(lower, upper, order, pairs, work), work)
             order += 1
         if fallback.rule != SHORTER_CONTEXT:
             _apply_fallback(fallback, top, len(step), work)

@@ -80,14 +80,14 @@ class ProbingOrder(NamedTuple):
 
     @inline
     def locate(
-        self, lower: "ProbingOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
+        self, lower: "ProbingOrder", prefix: int, suffix: int, first: int, last: int
     ) -> tuple[bool, int, int, int]:
         key = load64(lower.buckets, suffix * lower.width) if lower.key_bytes else suffix
         key = extended_key(key, their_id(self.their_ids, first))
         bucket = remainder(key, self.size)
-        wanted &= lower.matters(prefix, self)
-        self.prefetch_bucket(choose(wanted, bucket, 0))
-        return wanted, key, bucket, signed(0)
+        may_exist = lower.matters(prefix, self)
+        self.prefetch_bucket(choose(may_exist, bucket, 0))
+        return may_exist, key, bucket, signed(0)
 
     @inline
     def find(self, last: int, key: int, bucket: int, unused: int) -> int:

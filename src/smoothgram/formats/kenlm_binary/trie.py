@@ -115,13 +115,13 @@ class ReverseOrder(NamedTuple):
 
     @inline
     def locate(
-        self, lower: "ReverseOrder", prefix: int, suffix: int, first: int, last: int, wanted: bool
+        self, lower: "ReverseOrder", prefix: int, suffix: int, first: int, last: int
     ) -> tuple[bool, int, int, int]:
         begin, end = lower.rows_under(suffix, self.shape.rows)
         word = their_id(self.their_ids, first)
-        wanted &= (begin < end) & lower.matters(prefix, self)
-        self.packed.prefetch_word(word, choose(wanted, begin, 0), choose(wanted, end, 0))
-        return wanted, word, begin, end
+        may_exist = (begin < end) & lower.matters(prefix, self)
+        self.packed.prefetch_word(word, choose(may_exist, begin, 0), choose(may_exist, end, 0))
+        return may_exist, word, begin, end
 
     @inline
     def find(self, last: int, word: int, begin: int, end: int) -> int:
