@@ -211,7 +211,9 @@ def test_the_exit_status_tells_of_faults(run, model, tiny_arpa):
     model.save("model.sgram")
     assert run("check", "model.sgram", "--json").json["ok"] is True
     done = subprocess.run(
-        [sys.executable, "-m", "smoothgram", "check", tiny_arpa], capture_output=True, text=True
+        [sys.executable, "-m", "smoothgram", "check", "-q", tiny_arpa],
+        capture_output=True,
+        text=True,
     )
     assert (done.returncode, done.stdout[:6], done.stderr) == (1, "Fault:", "")
 

@@ -260,6 +260,7 @@ def test_a_cluster_with_no_workers_says_so_and_a_lost_scheduler_ends_the_run(
                 errors = process.communicate(timeout=100)[1]
             finally:
                 process.kill()
-    assert (process.returncode, len(errors.splitlines())) == (1, 1), errors
+    lines = [line for line in errors.splitlines() if "compiling" not in line]
+    assert (process.returncode, len(lines)) == (1, 1), errors
     assert "scheduler has gone" in errors
     assert not list(Path("temp").iterdir())

@@ -180,3 +180,7 @@ def test_a_large_vocabulary_that_comes_in_order_of_id(folder):
     assert smoothgram.load("model.arpa").ngrams == model.ngrams
     assert smoothgram.train(counts="counts").ngrams == model.ngrams
     assert smoothgram.mix([model, model]).ngrams == model.ngrams
+
+
+def test_counts_and_json_cannot_share_standard_output(run, write):
+    run("count", write("text", "a b"), "-o", "-", "--json", fails="standard output")

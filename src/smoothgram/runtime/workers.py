@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.extras import require
 from smoothgram.runtime.files import FileName
-from smoothgram.runtime.messages import notice
+from smoothgram.runtime.messages import logger, notice
 from smoothgram.runtime.threads import completed_map
 from smoothgram.version import __version__
 
@@ -97,7 +97,8 @@ def workers_on(cluster: Cluster | None, threads: int) -> Iterator[Workers]:
         return
     distributed = require("distributed", "cluster", "--cluster")
     with ExitStack() as stack:
-        if cluster == "local":
+        is_ours = cluster == "local"
+        if is_ours:
             cluster = stack.enter_context(_local_cluster(threads))
         client = cluster
         if not isinstance(cluster, distributed.Client):
@@ -112,6 +113,8 @@ def workers_on(cluster: Cluster | None, threads: int) -> Iterator[Workers]:
                     "give the address that `dask scheduler` prints, or --cluster local"
                 ) from None
             stack.enter_context(client)
+        if is_ours:  # its workers share our terminal, but not --quiet
+            client.run(logger.setLevel, logging.ERROR)
         if not client.nthreads():
             notice("the cluster has no workers yet, so its tasks will wait for one")
         yield Workers(threads, client)
