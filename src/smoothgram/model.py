@@ -85,12 +85,14 @@ class Model:
 
     def score(self, sentence: Sentence) -> float:
         """The log10 probability of a string or a token list, with markers if the model has any."""
-        text = sentence
-        if type(text) is list and self.recipe.tokenizer == "whitespace":
-            text = join_tokens(text)
-        if self._prepare and isinstance(text, str):
-            text = self._prepare(text)
-        log10 = self._score_short(text)
+        log10: float | bool
+        if isinstance(sentence, str):
+            log10 = self._score_short(self._prepare(sentence) if self._prepare else sentence)
+        elif isinstance(sentence, list | tuple):
+            text = join_tokens(sentence)
+            log10 = self._score_tokenized(self._normalise(text) if self._normalise else text)
+        else:
+            log10 = False
         if log10 is False:
             return float(next(self._scored([sentence], Scored.line_log10s))[0])
         return log10
@@ -199,6 +201,10 @@ class Model:
     @cached_property
     def _score_short(self) -> Callable[[object], float]:
         return sentence_scorer(self.scorer)
+
+    @cached_property
+    def _score_tokenized(self) -> Callable[[object], float]:
+        return sentence_scorer(self.scorer, tokenized=True)
 
     @cached_property
     def _score_last(self) -> Callable[..., float]:

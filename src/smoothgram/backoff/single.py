@@ -30,12 +30,12 @@ _MOST_BYTES = 1 << 18
 _MARK_START = 0xEF
 
 
-def sentence_scorer(scorer: Scorer) -> Callable[[object], float | bool]:
+def sentence_scorer(scorer: Scorer, tokenized: bool = False) -> Callable[[object], float | bool]:
     """A function from a prepared sentence to its score, or False if it needs a block."""
     vocabulary = scorer.table.vocabulary
     framing = Framing.of_each_line(scorer.recipe.boundaries)
     model = (scorer.table.layout(), scorer.table.fallback, vocabulary.index, framing)
-    if scorer.recipe.tokenizer == "whitespace" or scorer.recipe.subwords:
+    if tokenized or scorer.recipe.tokenizer == "whitespace" or scorer.recipe.subwords:
         return as_builtin(_score_spaced, *model)
     return as_builtin(_score_raw, *model, rules_for(scorer.recipe.tokenizer, vocabulary.unknown))
 

@@ -4,11 +4,12 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from operator import length_hint
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name, open_input, plain_size
@@ -185,16 +186,13 @@ def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block
     size = _next_batch(len(first), _BYTES_A_UNIT * sum(map(length_hint, first)))
     while batch := list(islice(items, size)):
         size = 0
-        for kind, run in _runs(batch):
-            if kind == "files":
-                for path in run:
-                    yield from text_blocks(path, encoding)
+        for run in _runs(batch):
+            if isinstance(run, _Lines):
+                yield Block(run.data, "the input", line, run.tokenized, is_checked=run.is_checked)
+                line, size = line + run.lines, size + len(run.data)
+            else:
+                yield from text_blocks(run, encoding)
                 line = 1
-                continue
-            data, is_checked = _as_lines(run if kind == "strings" else list(map(join_tokens, run)))
-            yield Block(data, "the input", line, kind == "tokens", is_checked=is_checked)
-            line += count_lines(data)
-            size += len(data)
         size = _next_batch(len(batch), size)
 
 
@@ -203,35 +201,42 @@ def _next_batch(items: int, their_bytes: int) -> int:
     return max(1, min(_MOST_ITEMS_A_BLOCK, items * BLOCK_BYTES // 2 // (their_bytes + 1)))
 
 
-def _runs(batch: list[Any]) -> list[tuple[str, list[Any]]]:
+class _Lines(NamedTuple):
+    data: bytes
+    lines: int
+    tokenized: bool
+    is_checked: bool
+
+
+def _runs(batch: list[Any]) -> Iterator[_Lines | os.PathLike[str]]:
+    with suppress(TypeError):  # joining is the quickest test that all are strings
+        yield _as_lines(batch, tokenized=False)
+        return
     kinds = {kind: _kind_of(kind) for kind in set(map(type, batch))}
-    if len(kinds) == 1:
-        return [(*kinds.values(), batch)]  # type: ignore[list-item]
-    return [(kind, list(run)) for kind, run in groupby(batch, lambda item: kinds[type(item)])]
+    for kind, items in groupby(batch, lambda item: kinds[type(item)]):
+        run = list(items)
+        if kind is os.PathLike:
+            yield from run
+        else:
+            yield _as_lines(run if kind is str else [*map(join_tokens, run)], kind is not str)
 
 
-def _kind_of(kind: type) -> str:
-    return (
-        "strings"
-        if issubclass(kind, str)
-        else "files"
-        if issubclass(kind, os.PathLike)
-        else "tokens"
-    )
+def _kind_of(kind: type) -> type:
+    return next((own for own in (str, os.PathLike) if issubclass(kind, own)), list)
 
 
-def _as_lines(lines: list[str]) -> tuple[bytes, bool]:
-    """The UTF-8 of the lines, and whether that needs no check."""
+def _as_lines(lines: list[str], tokenized: bool) -> _Lines:
+    text = "\n".join(lines)
     try:
-        data = b"\n".join([*map(str.encode, lines), b""])
-        is_checked = data.isascii() or not _has_byte_order_mark(data)
+        data = text.encode() + b"\n"
+        is_checked = text.isascii() or not _has_byte_order_mark(data)
     except UnicodeEncodeError:
-        data, is_checked = "\n".join([*lines, ""]).encode(errors="surrogatepass"), False
+        data, is_checked = text.encode(errors="surrogatepass") + b"\n", False
     if len(data) > MAX_LINE_BYTES:
         raise SmoothgramError("a sentence is past the limit of 1 GiB; split it")
     if count_lines(data) != len(lines):
-        return _as_lines([line.replace("\n", " ") for line in lines])
-    return data, is_checked
+        return _as_lines([line.replace("\n", " ") for line in lines], tokenized)
+    return _Lines(data, len(lines), tokenized, is_checked)
 
 
 def _has_byte_order_mark(data: bytes) -> bool:
