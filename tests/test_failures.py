@@ -171,6 +171,12 @@ def test_standard_output_on_a_full_device(run_process, tiny_arpa, text, command)
     assert outcome.err.count("\n") == 1
 
 
+def test_ctrl_c_while_the_command_line_is_imported(folder):
+    (folder / "click.py").write_text("raise KeyboardInterrupt")  # found before the real one
+    ended = subprocess.run(COMMAND, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "smoothgram: interrupted\n")
+
+
 @pytest.mark.parametrize(
     ("number", "message"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "terminated")]
 )

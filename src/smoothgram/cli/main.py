@@ -1,8 +1,6 @@
 """The `smoothgram` command, and how it fails: a line or two, and no traceback."""
 
-import atexit
 import errno
-import gc
 import io
 import os
 import signal
@@ -17,7 +15,6 @@ from smoothgram.runtime.errors import SmoothgramError, printable
 from smoothgram.version import __version__
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # more than the imports make, none of which is garbage
 
 
 class _Commands(click.Group):
@@ -31,7 +28,9 @@ class _Commands(click.Group):
             sys.stdout.flush()
         except KeyboardInterrupt:
             _fail("interrupted", _INTERRUPTED)
-        except BrokenPipeError:
+        except OSError as error:
+            if not _is_closed_pipe(error):
+                raise
             _discard_output()
             sys.exit(_PIPE_CLOSED)
 
@@ -55,9 +54,6 @@ for _module in (making, scoring, studying, kenlm_commands):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # collecting at exit takes a tenth of a short run
     signal.signal(signal.SIGTERM, lambda number, _: _fail("terminated", 128 + number))
     if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
         # Under PYTHONUNBUFFERED, a write to a full disk would drop its end without an error.
@@ -82,6 +78,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(_describe(error))
     except MemoryError:
         _fail("out of memory; in training, pass --memory")
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    as_windows_says = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and as_windows_says)
 
 
 def _describe(error: OSError) -> str:

@@ -92,18 +92,26 @@ def replacing(path: FileName) -> Iterator[Path]:
         target = target.resolve()
     partial = target if in_place else target.with_name(f".smoothgram-{os.urandom(8).hex()}.part")
     try:
-        yield partial
-        if not in_place:
-            if target.exists():
-                shutil.copymode(target, partial)
-            partial.replace(target)
-    except OSError as error:
-        if error.errno is not None and error.filename in (None, str(partial)):
-            error.filename = os.fspath(path)
-        raise
+        with naming_errors(path, partial):
+            yield partial
+            if not in_place:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                partial.replace(target)
     finally:
         if not in_place and partial.exists():
             partial.unlink()
+
+
+@contextmanager
+def naming_errors(path: FileName, stand_in: Path | None = None) -> Iterator[None]:
+    """Put `path` in a system error that names no file, or only the one written in its stead."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is not None and error.filename in (None, stand_in and os.fspath(stand_in)):
+            error.filename = os.fspath(path)
+        raise
 
 
 def check_output(path: FileName, *inputs: FileName) -> None:

@@ -17,7 +17,7 @@ import xxhash
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.files import open_output
+from smoothgram.runtime.files import naming_errors, open_output
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.tasks.filtering.documents import Broken, Documents, Parsed, documents_in
 from smoothgram.tasks.filtering.scoring import bits_per_token
@@ -84,7 +84,7 @@ class Run:
     def _staged(self, path: Path) -> Iterator[Path]:
         """A name to write under, with the same suffix. It becomes `path` on success."""
         staged = self.staging / f"{os.urandom(8).hex()}{path.suffix}"
-        with _naming(path, staged):
+        with naming_errors(path, staged):
             yield staged
             path.parent.mkdir(parents=True, exist_ok=True)
             staged.replace(path)
@@ -150,7 +150,7 @@ class Run:
             chunks = stack.enter_context(closing(self._filtered(documents, band, pair)))
             aside = None
             for rendered, broken, own in chunks:
-                with _naming(output):
+                with naming_errors(output):
                     write(rendered)
                 tally.add(own)
                 for one in broken:
@@ -186,17 +186,6 @@ class Run:
 
         tasks = ((chunk, next(stored, none_left)) for chunk in self._chunks(documents))
         return ordered_map(work, tasks, self.threads)
-
-
-@contextmanager
-def _naming(path: Path, staged: Path | None = None) -> Iterator[None]:
-    """Put `path` in a system error that names no file, or only its staged copy."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno is not None and error.filename in (None, staged and os.fspath(staged)):
-            error.filename = os.fspath(path)
-        raise
 
 
 def _changed(pair: Pair) -> SmoothgramError:
