@@ -15,8 +15,8 @@ from smoothgram.runtime.messages import notice
 from smoothgram.text import word_index
 from smoothgram.text.collector import check_room, shared_hash
 from smoothgram.text.selection import check_unknown
-from smoothgram.text.splitting import Spans
-from smoothgram.text.vocabulary import Vocabulary, arrange, as_lines, line_spans, word_spans
+from smoothgram.text.splitting import Spans, line_spans
+from smoothgram.text.vocabulary import Vocabulary, arrange, as_lines, word_spans
 from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN
 
 

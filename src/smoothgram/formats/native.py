@@ -19,8 +19,9 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import MAX_PADDED_SIZE
+from smoothgram.text.splitting import line_spans
 from smoothgram.text.subwords import Subwords
-from smoothgram.text.vocabulary import Vocabulary, index_of, line_spans
+from smoothgram.text.vocabulary import Vocabulary, index_of
 from smoothgram.text.word_index import SPECIAL_WORDS, WordIndex
 
 VERSION = "1"

@@ -9,8 +9,8 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import kernel
 from smoothgram.text import word_index
-from smoothgram.text.splitting import Spans
-from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, line_spans, word_spans
+from smoothgram.text.splitting import Spans, line_spans
+from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, word_spans
 from smoothgram.text.word_index import (
     BEGIN,
     END,

@@ -26,7 +26,7 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
             which = spans.ends.searchsorted(leads.astype(np.uint32))
             which = which[np.diff(which, prepend=-1) > 0]
             words += as_lines(spans, which).tobytes().decode()
-    if found := _NO_BREAK_IN_WORD.search(words):
+    if any(space in words for space in _NO_BREAK) and (found := _NO_BREAK_IN_WORD.search(words)):
         word = words.split("\n")[words.count("\n", 0, found.start())]
         notice(
             f"some words hold a no-break space, such as {quoted(word)}; "

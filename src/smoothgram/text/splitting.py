@@ -40,6 +40,15 @@ def split(data: bytes | Array, separators: int = SPLIT_AT_ALL) -> Spans:
     return Spans(text, starts[:count], ends[:count])
 
 
+def line_spans(text: Array) -> Spans:
+    """Each line of a uint8 array, without its LF."""
+    count = count_lines(text)
+    starts, ends = np.zeros((2, count + SPAN_SLACK), np.uint32)
+    _find_line_ends(text, ends)
+    np.add(ends[:count], 1, out=starts[1 : count + 1])
+    return Spans(text, starts[:count], ends[:count])
+
+
 @inline
 def _classify(text: Array, at: int, separators: int) -> tuple[int, int]:
     """Bit masks of the word bytes and the LFs among 64 bytes. Past the end is white space."""
@@ -79,6 +88,13 @@ def _append_bit_offsets(mask: int, base: int, offsets: Array, count: int) -> int
         store_widened(offsets, count, _BIT_OFFSETS[unsigned(byte)], base + bit)
         count += count_ones(byte)
     return count
+
+
+@kernel
+def _find_line_ends(text: Array, ends: Array) -> None:
+    count = 0
+    for at in range(0, len(text), 64):
+        count = _append_bit_offsets(_classify(text, at, SPLIT_AT_ALL)[1], at, ends, count)
 
 
 @kernel

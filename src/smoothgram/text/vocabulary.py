@@ -17,9 +17,8 @@ from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.intrinsics import prefetch
 from smoothgram.runtime.jit import kernel
-from smoothgram.runtime.threads import slices
 from smoothgram.text import word_index
-from smoothgram.text.splitting import Spans
+from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.word_index import BEGIN, END, LINE_END, SPECIAL_WORDS, UNKNOWN, WordIndex
 
 DEFAULT_UNKNOWN = "<unk>"
@@ -140,18 +139,6 @@ class Words(Sequence[str]):
         return f"<vocabulary of {len(self):,} words>"
 
 
-def line_spans(text: Array) -> Spans:
-    """Each line of a uint8 array, without its LF."""
-    runs = [
-        run.start + np.flatnonzero(text[run] == 10).astype(np.uint32)
-        for run in slices(len(text), 1 << 22)
-    ]
-    ends = np.concatenate([np.zeros(0, np.uint32), *runs], dtype=np.uint32, casting="unsafe")
-    starts = np.zeros_like(ends)
-    starts[1:] = ends[:-1] + 1
-    return Spans(text, starts, ends)
-
-
 def word_spans(words: Iterable[str]) -> Spans:
     encoded = [word.encode(errors="surrogatepass") for word in words]
     lengths = np.array([len(word) for word in encoded], np.uint32)
@@ -197,10 +184,7 @@ def as_lines(words: Spans, which: Array) -> Array:
 
 def _from_ordered(words: Spans, order: Array) -> Vocabulary:
     spellings = as_lines(words, order)
-    lengths = (words.ends - words.starts)[order]
-    ends = np.cumsum(lengths + 1, dtype=np.uint32) - 1
-    index = index_of(Spans(spellings, ends - lengths, ends))
-    return Vocabulary(frozen(spellings), index, len(order))
+    return Vocabulary(frozen(spellings), index_of(line_spans(spellings)), len(order))
 
 
 def index_of(words: Spans) -> WordIndex:

@@ -10,8 +10,8 @@ from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
 from smoothgram.runtime.intrinsics import load64, multiply_low, shift_right
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.collector import WordCollector
-from smoothgram.text.splitting import Spans
-from smoothgram.text.vocabulary import Vocabulary, arrange, line_spans, word_spans
+from smoothgram.text.splitting import Spans, line_spans
+from smoothgram.text.vocabulary import Vocabulary, arrange, word_spans
 from smoothgram.text.word_index import (
     BEGIN,
     END,

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from smoothgram.runtime.arrays import Array, unsigned
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.jit import kernel
+from smoothgram.text.splitting import line_spans
 
-_NUMBER, _LF, _COMMA, _CLOSING_BRACE = b"\0\n,}"
+_NUMBER, _COMMA, _CLOSING_BRACE = b"\0,}"
 
 
 def usual_texts(lines: bytes, field: str, added: tuple[str, ...]) -> list[str | None]:
@@ -73,8 +74,8 @@ def _without_fields(source: str, names: tuple[str, ...]) -> str:
 def with_fields(lines: bytes, fields: Mapping[str, Array], keep: Array) -> bytes:
     """The lines that `keep` marks, which are valid objects, with a number added for each field."""
     text = np.frombuffer(lines, np.uint8)
-    ends = np.flatnonzero(text == _LF)
-    starts, ends = np.append(0, ends + 1)[:-1][keep], ends[keep]
+    _, starts, ends = line_spans(text)
+    starts, ends = starts[keep], ends[keep]
     values = np.column_stack([*fields.values()])[keep].ravel()
     numbers = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
     ending = "".join(f', "{name}": \0' for name in fields).encode() + b"}\n"
@@ -92,7 +93,7 @@ def _replace_endings(
     """
     at = digit = 0
     for line in range(len(starts)):
-        start, end = starts[line], ends[line]
+        start, end = signed(starts[line]), signed(ends[line])
         while text[end] != _CLOSING_BRACE:
             end -= 1
         for offset in range(end - start):
