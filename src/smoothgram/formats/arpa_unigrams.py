@@ -1,6 +1,5 @@
 """Make a vocabulary of an ARPA file's first section."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +11,11 @@ from smoothgram.formats.building import listed_twice
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
-from smoothgram.text import word_index
-from smoothgram.text.collector import check_room, shared_hash
 from smoothgram.text.selection import check_unknown
-from smoothgram.text.splitting import Spans, line_spans
-from smoothgram.text.vocabulary import Vocabulary, arrange, as_lines, word_spans
+from smoothgram.text.splitting import Spans
+from smoothgram.text.vocabulary import Vocabulary, as_lines
 from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN
+from smoothgram.text.word_list import number_words, places_among
 
 
 def read_unigrams(
@@ -27,7 +25,8 @@ def read_unigrams(
     name, sections = pieces[0].block.source, [lines.words[0] for lines in pieces]
     unknown = unknown or header.unknown or _usual_unknown(sections)
     check_unknown(unknown)
-    vocabulary, ids = _numbered(sections, unknown)
+    spelled = [as_lines(own, np.arange(len(own.starts))) for own in sections]
+    vocabulary, ids = number_words(spelled, unknown)
     times = np.bincount(ids, minlength=vocabulary.size)
     if times.max() > 1:
         raise listed_twice(name, vocabulary, [int(times.argmax())])
@@ -44,29 +43,9 @@ def read_unigrams(
     return vocabulary, values
 
 
-def _numbered(sections: list[Spans], unknown: str) -> tuple[Vocabulary, Array]:
-    """The vocabulary, and the id of each listed word."""
-    specials = [unknown, "<s>", "</s>"]
-    lines = [as_lines(own, np.arange(len(own.starts))) for own in (word_spans(specials), *sections)]
-    check_room(sum(len(own.starts) for own in sections), sum(map(len, lines)))
-    words = line_spans(np.concatenate(lines))
-    vocabulary, _ = arrange(words, keep=_places_in(specials, words) == MISSING)
-    ids = word_index.look_up(vocabulary.index, words)[SPECIAL_WORDS:]
-    if ids.max() == MISSING:
-        raise shared_hash()
-    return vocabulary, ids
-
-
 def _usual_unknown(sections: list[Spans]) -> str:
-    first = min(_places_in(USUAL_UNKNOWNS, own).min(initial=MISSING) for own in sections)
+    first = min(places_among(USUAL_UNKNOWNS, own).min(initial=MISSING) for own in sections)
     return USUAL_UNKNOWNS[0 if first == MISSING else first]
-
-
-def _places_in(few: Sequence[str], words: Spans) -> Array:
-    """Where among `few` each word stands, or MISSING."""
-    index = word_index.empty_index(len(few) * 64)
-    word_index.add_words(index, word_spans(few), np.arange(len(few), dtype=np.uint32))
-    return word_index.look_up(index, words)
 
 
 def _give_hints(name: str, vocabulary: Vocabulary) -> None:

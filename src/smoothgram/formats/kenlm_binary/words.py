@@ -9,20 +9,21 @@ from smoothgram.formats.kenlm_binary.header import Cursor
 from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
 from smoothgram.runtime.intrinsics import load64, multiply_low, shift_right
 from smoothgram.runtime.jit import inline, kernel
-from smoothgram.text.collector import WordCollector
 from smoothgram.text.splitting import Spans, line_spans
-from smoothgram.text.vocabulary import Vocabulary, arrange, word_spans
+from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, word_spans
 from smoothgram.text.word_index import (
     BEGIN,
     END,
     LINE_END,
     SPECIAL_WORDS,
+    UNKNOWN,
     WordIndex,
     empty_index,
     find_or_add,
     home_slot,
     probe,
 )
+from smoothgram.text.word_list import number_words
 
 _MURMUR = 0xC6A4A7935BD1E995 - (1 << 64)
 _OCCUPIED = 1  # stands for the rest of a key
@@ -75,12 +76,10 @@ def _from_words(file: Cursor, hashes: Array) -> tuple[Vocabulary, Array]:
     words = line_spans(np.where(text == 0, np.uint8(10), text))
     if len(words.starts) != len(hashes) or text[-1] or (hashes_of(words)[1:] != hashes[1:]).any():
         raise file.damaged("the words at its end are not those that it indexes")
-    collector = WordCollector()
-    arrivals = collector.ids(words)
-    vocabulary, ids = arrange(collector.words())
-    if arrivals[0] or np.bincount(arrivals).max() > 1:
+    vocabulary, ids = number_words([words.text], DEFAULT_UNKNOWN)
+    if ids[0] != UNKNOWN or np.bincount(ids).max() > 1:
         raise file.damaged("it lists a word twice")
-    return vocabulary, ids[arrivals]
+    return vocabulary, ids
 
 
 def _from_hashes(hashes: Array, markers: list[Array]) -> tuple[Vocabulary, Array]:
@@ -103,9 +102,10 @@ def _murmur(word: Array) -> int:
         eight = multiply_low(load64(word, at), _MURMUR)
         state = multiply_low(state ^ multiply_low(eight ^ shift_right(eight, 47), _MURMUR), _MURMUR)
     if whole < len(word):
-        for at in range(whole, len(word)):
-            state ^= signed(word[at]) << 8 * (at - whole)
-        state = multiply_low(state, _MURMUR)
+        rest = 0
+        for at in range(len(word) - 1, whole - 1, -1):
+            rest = rest << 8 | word[unsigned(at)]
+        state = multiply_low(state ^ rest, _MURMUR)
     state = multiply_low(state ^ shift_right(state, 47), _MURMUR)
     return state ^ shift_right(state, 47)
 
