@@ -48,7 +48,7 @@ def test_buckets_give_each_ngram_its_key_or_call_it_an_orphan(seed, size, words,
     ngrams[0, : size // 2] = ngrams[0, 0]  # a common word is cut into several buckets
     empty = [np.arange(words), *[np.zeros(0, np.int64)] * (order - 2)]
     lower = add_ngrams(empty, [ngrams[:-1, ::2].copy()]).keys
-    buckets = Buckets(cuts_for(lower, expected_rows=size << 12))
+    buckets = Buckets(cuts_for(lower, expected_rows=size << 13))
     for piece in np.array_split(ngrams, 3, axis=1):
         buckets.add(buckets.deal(piece.copy(), ~piece[-1:]))
     parts = sort_buckets(buckets, lower, lambda own: own[1:], threads)

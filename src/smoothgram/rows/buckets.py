@@ -14,7 +14,7 @@ from smoothgram.runtime.threads import run_all, slices
 
 Result = TypeVar("Result")
 
-_BUCKETS_A_SHELF = 1 << 7
+_BUCKETS_A_SHELF = 1 << 6
 _CELLS_A_LINE, _CELLS_AHEAD = 16, 512  # of the cache, and to prefetch
 
 

@@ -11,7 +11,7 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose
 from smoothgram.runtime.jit import inline
 
-_ROWS_A_BUCKET = 1 << 15
+_ROWS_A_BUCKET = 1 << 16
 _MOST_BUCKETS = 1 << 10
 _SAMPLES_A_BUCKET = 8
 
