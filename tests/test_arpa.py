@@ -16,10 +16,12 @@ from xopen import xopen
 import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.formats import building
+from smoothgram.formats.arpa_lines import parse_lines
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimals, write_decimal
 from smoothgram.rows import cuts
 from smoothgram.text import sources
 from smoothgram.text.splitting import split
+from smoothgram.text.vocabulary import spelling
 
 USUAL = {"red fox": -0.7, "fox red": -2.8, "red owl": -2.2, "red red": -2.0}
 SCORES = {
@@ -191,6 +193,23 @@ def test_a_missing_suffix_is_seen_in_a_file_sorted_from_the_ends(write, monkeypa
     model, expected = smoothgram.load(write("m.arpa", text), threads=2), plain.read_arpa(text)
     assert (sum(model.ngrams) > len(ngrams)) == (lacking is not None)
     assert model.score_batch(lines).tolist() == approx([expected.score(line) for line in lines])
+
+
+@given(
+    st.lists(
+        st.lists(
+            st.sampled_from(["a", "aa", "a" * 15, "a" * 31, "b", "ba"]), min_size=3, max_size=3
+        ),
+        min_size=1,
+    ),
+    st.randoms(),
+)
+def test_a_word_that_nearly_repeats_the_line_above_is_its_own(ngrams, chance):
+    lines = [["-1", *ngram, *["0"] * chance.randint(0, 1)] for ngram in sorted(ngrams) * 2]
+    text = "".join(chance.choice([" ", " ", "\t", "  "]).join(line) + "\n" for line in lines)
+    spans, which = parse_lines(sources.Block(text.encode()), 3, -99.0).words
+    found = [[spelling(spans, span).decode() for span in column] for column in which.T]
+    assert found == sorted(ngrams) * 2
 
 
 def test_what_is_written_is_the_model(folder):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.formats.arpa_words import NgramWords, ngram_words
 from smoothgram.formats.decimals import read_decimals
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -21,7 +22,7 @@ _ROWS, _STOP = range(2)
 
 class Lines(NamedTuple):
     block: Block
-    words: list[Spans]  # one for each place in the n-gram
+    words: NgramWords
     values: Array  # float32: a column of log-probability and back-off for each n-gram
     section_end: int | None  # the offset of the line that ends the section
     clamped: int  # how many log-probabilities were slightly above 0
@@ -29,9 +30,6 @@ class Lines(NamedTuple):
     @property
     def size(self) -> int:
         return self.values.shape[1]
-
-    def place_of(self, row: int) -> str:
-        return self.block.place(self.block.data.count(b"\n", 0, self.words[0].starts[row]))
 
 
 def parse_lines(block: Block, order: int, log10_zero: float) -> Lines:
@@ -52,10 +50,8 @@ def parse_lines(block: Block, order: int, log10_zero: float) -> Lines:
     if stop >= 0 and block.data[stop] != _BACKSLASH:
         words = f"{order} word{'s' * (order > 1)}"
         raise _fault(block, stop, f"is not a number, {words} and perhaps a back-off")
-    starts, ends = np.empty((2, order, rows), np.uint32)
-    _copy_words(fields, firsts, starts, ends)
-    spans = [Spans(fields.text, *pair) for pair in zip(starts, ends, strict=True)]
-    return Lines(block, spans, values, stop if stop >= 0 else None, clamped)
+    section_end = stop if stop >= 0 else None
+    return Lines(block, ngram_words(fields, firsts, order), values, section_end, clamped)
 
 
 def _refuse_values(block: Block, offsets: Array, values: Array) -> None:
@@ -122,14 +118,3 @@ def _read_values(
         backoffs[row] = choose(backoff == log10_zero, -np.inf, backoff)
         faults += not backoff < _LARGEST
     return faults == 0
-
-
-@kernel
-def _copy_words(fields: Spans, firsts: Array, starts: Array, ends: Array) -> None:
-    """`starts` and `ends` get an n-gram a column."""
-    for place in range(len(starts)):
-        from_starts, from_ends = fields.starts[place + 1 :], fields.ends[place + 1 :]
-        own_starts, own_ends = starts[place], ends[place]
-        for row in range(len(firsts)):
-            first = firsts[row]
-            own_starts[row], own_ends[row] = from_starts[first], from_ends[first]

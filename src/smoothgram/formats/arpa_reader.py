@@ -148,17 +148,15 @@ class _Sections:
 
 
 def _word_ids(lines: Lines, vocabulary: Vocabulary) -> Array:
-    words = np.empty((len(lines.words), lines.size), np.uint32)
-    for spans, ids in zip(lines.words, words, strict=True):
-        word_index.look_up(vocabulary.index, spans, ids)
-    suspect = words.size and (words.max() >= vocabulary.size or not all(vocabulary.listed))
-    if suspect:
-        unlisted = words >= vocabulary.size
-        for special in np.flatnonzero(np.logical_not(vocabulary.listed)):
-            unlisted |= words == special
-        for row, place in np.argwhere(unlisted.T)[:1].tolist():
-            raise SmoothgramError(
-                f"{lines.place_of(row)}: {quoted(spelling(lines.words[place], row))} is not among "
-                "the 1-grams; the file is damaged, or the line lacks a word"
-            )
-    return words
+    spans = lines.words.spans
+    ids = word_index.look_up(vocabulary.index, spans)
+    unlisted = ids >= vocabulary.size
+    for special in np.flatnonzero(np.logical_not(vocabulary.listed)):
+        unlisted |= ids == special
+    if unlisted.any():
+        first = int(min(np.flatnonzero(unlisted), key=lambda span: spans.starts[span]))
+        raise SmoothgramError(
+            f"{after(lines.block, spans.starts[first]).place(0)}: {quoted(spelling(spans, first))} "
+            "is not among the 1-grams; the file is damaged, or the line lacks a word"
+        )
+    return lines.words.spread(ids)

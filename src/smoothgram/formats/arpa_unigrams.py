@@ -22,10 +22,10 @@ def read_unigrams(
     pieces: list[Lines], header: Header, unknown: str | None
 ) -> tuple[Vocabulary, Array]:
     """The vocabulary, and a column of values for each id."""
-    name, sections = pieces[0].block.source, [lines.words[0] for lines in pieces]
+    name, sections = pieces[0].block.source, [lines.words.spans for lines in pieces]
     unknown = unknown or header.unknown or _usual_unknown(sections)
     check_unknown(unknown)
-    spelled = [as_lines(own, np.arange(len(own.starts))) for own in sections]
+    spelled = [as_lines(lines.words.spans, lines.words.which[0]) for lines in pieces]
     vocabulary, ids = number_words(spelled, unknown)
     times = np.bincount(ids, minlength=vocabulary.size)
     if times.max() > 1:

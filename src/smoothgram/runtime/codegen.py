@@ -90,6 +90,21 @@ def mask_between(typing: Any, array: Any, offset: Any, low: Any, high: Any) -> T
     return types.int64(array, types.int64, types.uint8, types.uint8), emit
 
 
+def mask_unequal(typing: Any, array: Any, offset: Any, other: Any) -> Typed:
+    vector = ir.VectorType(INT8, 32)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = (
+            builder.load(
+                _wide_pointer(context, builder, signature, (values[0], at), vector), align=1
+            )
+            for at in values[1:]
+        )
+        return builder.zext(builder.bitcast(builder.icmp_unsigned("!=", left, right), INT32), INT64)
+
+    return types.int64(array, types.int64, types.int64), emit
+
+
 def store_widened(typing: Any, array: Any, index: Any, eight: Any, base: Any) -> Typed:
     vector = ir.VectorType(INT32, 8)
 

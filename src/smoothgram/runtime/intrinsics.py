@@ -31,6 +31,11 @@ def mask_between(array: Array, offset: int, low: int, high: int) -> int:
 
 
 @intrinsic
+def mask_unequal(array: Array, offset: int, other: int) -> int:
+    """Bit i tells whether `array[offset + i] != array[other + i]`, for 32 bytes."""
+
+
+@intrinsic
 def store_widened(array: Array, index: int, eight: int, base: int) -> None:
     """Set eight elements of a uint32 array to `base` plus each byte of `eight`, lowest first."""
 
