@@ -33,7 +33,7 @@ class _Slots(NamedTuple):
     """
 
     slots: Array
-    homes: int
+    scale: float  # from a hash of 53 bits to a home
     part_bits: int  # of the homes in a part, which one thread fills
     word_bits: int
     row_bits: int
@@ -49,14 +49,13 @@ class RowIndex:
         self._contexts = int(keys[-1] >> 32) + 1 if len(keys) else 0
         word_bits, row_bits = words.bit_length(), len(keys).bit_length() + 1
         unstored_bits = max(0, self._contexts.bit_length() + word_bits + row_bits - 64)
-        homes = min(max(2 * len(keys), _LONGEST_PROBE << unstored_bits), 1 << 32)
+        homes = max(2 * len(keys), _LONGEST_PROBE << unstored_bits)
         part_bits = (homes // threads if len(keys) > 1 << 18 else homes).bit_length()
-        parts = slices(
-            homes + ((homes >> part_bits) + 1) * _LONGEST_PROBE, (1 << part_bits) + _LONGEST_PROBE
-        )
+        spare = ((homes >> part_bits) + 1) * _LONGEST_PROBE
+        parts = slices(homes + spare, (1 << part_bits) + _LONGEST_PROBE)
         stride = -(1 << 64 - unstored_bits) if unstored_bits else 0
         slots = np.zeros(parts[-1].stop, np.int64)
-        self._table = _Slots(slots, homes, part_bits, word_bits, row_bits, stride)
+        self._table = _Slots(slots, homes / 2**53, part_bits, word_bits, row_bits, stride)
         if any(run_all(lambda own: _fill(keys, self._table, own.start, own.stop), parts, threads)):
             raise SmoothgramError("a thousand of these n-grams were made to share one hash")
 
@@ -104,8 +103,7 @@ def _locate(table: _Slots, prefix: int, word: int) -> tuple[int, int]:
     mixed = multiply_low(stored ^ shift_right(stored, 32), _ODD)
     mixed = multiply_low(mixed ^ shift_right(mixed, 32), _ODD)
     moved = multiply_low(shift_right(packed, 64 - table.row_bits), table.stride)
-    share = shift_right(signed(unsigned(mixed) + unsigned(moved)), 32)
-    home = shift_right(multiply_low(share, table.homes), 32)
+    home = signed(shift_right(signed(unsigned(mixed) + unsigned(moved)), 11) * table.scale)
     return home + (home >> table.part_bits) * _LONGEST_PROBE, stored
 
 
