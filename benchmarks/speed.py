@@ -2,12 +2,26 @@
 
 import json
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import bench
 from benchmarks.bench import OURS, PEER_PYTHON, calls, once, peer, race, timed
 
 _MOST_KENLM_LOADS = 6  # the highest order, as it is usually built
+_GOALS = {
+    ("prose", 5): {
+        "model": "20x",
+        "arpa": "8x",
+        "convert": "8x",
+        "batch": "5x",
+        "one thread": "2x",
+        "score": "1.2x",
+        "eval": "1.5x",
+    },
+    ("ptb", 5): {"model": "3x"},
+    ("code", 5): {"eval": "3x"},
+}
 
 
 def _lmplz(text: bench.Corpus, order: int, memory: str) -> str:
@@ -30,12 +44,16 @@ def headline(name: str = "prose", order: str = "5", more: str = "") -> None:
     bench.races(f"A {order}-gram on {text.name}")
     train = timed(f"{OURS} train {text.train} -n {order} -o ours.sgram", "ours.sgram")
     both = lmplz.seconds + build.seconds
-    goal = "3x" if text.name == "ptb" else "20x"
+    goal = defaultdict(str, _GOALS.get((text.name, int(order)), {}))
     race(
-        "Text to a model that loads at once", "lmplz, build_binary", both, train.seconds, goal=goal
+        "Text to a model that loads at once",
+        "lmplz, build_binary",
+        both,
+        train.seconds,
+        goal=goal["model"],
     )
     arpa = timed(f"{OURS} train {text.train} -n {order} -o ours.arpa", "ours.arpa")
-    race("Text to ARPA", "lmplz", lmplz.seconds, arpa.seconds, goal="8x")
+    race("Text to ARPA", "lmplz", lmplz.seconds, arpa.seconds, goal=goal["arpa"])
     bench.remove("ours.arpa")
     convert = timed(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram")
     race(
@@ -43,17 +61,24 @@ def headline(name: str = "prose", order: str = "5", more: str = "") -> None:
         "build_binary",
         build.seconds,
         convert.seconds,
-        goal="8x",
+        goal=goal["convert"],
     )
     bench.remove("theirs.sgram")
     loop = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, "score")["score"]
     own = calls(sys.executable, "ours", "ours.sgram", text.test)
-    race("`score_batch`", "`score` loop", loop, own["batch"], "ns", "5x")
-    race("`score_batch`, one thread", "`score` loop", loop, own["one thread"], "ns", "2x")
-    race("`score`, a sentence a call", "`score` loop", loop, own["score"], "ns", "1.2x")
+    race("`score_batch`", "`score` loop", loop, own["batch"], "ns", goal["batch"])
+    race(
+        "`score_batch`, one thread",
+        "`score` loop",
+        loop,
+        own["one thread"],
+        "ns",
+        goal["one thread"],
+    )
+    race("`score`, a sentence a call", "`score` loop", loop, own["score"], "ns", goal["score"])
     query = timed(f"{peer('query')} -v summary kenlm.bin < {text.test}")
     evaluate = timed(f"{OURS} eval ours.sgram {text.test} --json")
-    race("`eval`", "query", query.seconds, evaluate.seconds, goal="1.5x")
+    race("`eval`", "query", query.seconds, evaluate.seconds, goal=goal["eval"])
     if more:
         _drop_in(text, build, loop)
     ngrams = _ngrams("ours.sgram")
@@ -70,20 +95,20 @@ def headline(name: str = "prose", order: str = "5", more: str = "") -> None:
 
 
 def variety(*cases: str) -> None:
-    """The headline's ratios on other text, one run each. A case is CORPUS or CORPUS:ORDER."""
+    """The headline's ratios on other text. A case is CORPUS or CORPUS:ORDER."""
     jobs = ("Text to a model", "Text to ARPA", "ARPA to a model", "`score_batch`", "`score`")
     bench.heading("KenLM's time over ours", "Text", "Order", "N-grams", *jobs)
     for name, _, order in (case.partition(":") for case in cases):
         text, order = bench.corpus(name), int(order or 5)
         model, arpa = (
-            once(f"{OURS} train {text.train} -n {order} -o {output}", output).seconds
+            timed(f"{OURS} train {text.train} -n {order} -o {output}", output).seconds
             for output in ("ours.sgram", "ours.arpa")
         )
-        lmplz = once(_lmplz(text, order, "1G"), "kenlm.arpa").seconds
+        lmplz = timed(_lmplz(text, order, "1G"), "kenlm.arpa").seconds
         ratios = [None, lmplz / arpa, None, None, None]
         if order <= _MOST_KENLM_LOADS:
-            build = once(f"{peer('build_binary')} kenlm.arpa kenlm.bin", "kenlm.bin").seconds
-            convert = once(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram").seconds
+            build = timed(f"{peer('build_binary')} kenlm.arpa kenlm.bin", "kenlm.bin").seconds
+            convert = timed(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram").seconds
             loop = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, "score")["score"]
             own = calls(sys.executable, "ours", "ours.sgram", text.test)
             ratios[0] = (lmplz + build) / model
