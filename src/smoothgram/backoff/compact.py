@@ -141,11 +141,9 @@ class Compact(NamedTuple):
     @inline
     def at_order(self, order: int) -> CompactOrder:
         own = self.orders[order - 1]
-        widths, row_bits = (
-            Widths(own[0], own[1], own[2], own[3], own[4], own[5]),
-            own[1] + own[2] + own[3] + own[4],
-        )
-        packed = PackedRows(self.data, own[6], row_bits, own[1], self.orders[0, 0])
+        widths = Widths(own[0], own[1], own[2], own[3], own[4], own[5])
+        row_bits = widths.word_bits + widths.log10_bits + widths.backoff_bits + widths.pointer_bits
+        packed = PackedRows(self.data, own[6], row_bits, widths.word_bits, self.orders[0, 0])
         return CompactOrder(packed, widths, own[7], own[8], own[9], own[10])
 
     @inline

@@ -1,5 +1,7 @@
 """Lay a listing out compactly, with its values exact or quantised."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from smoothgram.backoff.compact import BLOCK, FEWEST_CODE_BITS, RAW, Compact, Widths
@@ -18,7 +20,8 @@ _ROWS_A_RUN = 1 << 16  # a multiple of 64, so each run fills whole words
 
 def compact(listing: Listing, bits: int | None, threads: int) -> Compact:
     """With `bits`, each value above order 1 takes at most so many."""
-    parts, widths, shares = [np.zeros(8, np.uint8)], [], np.ones(1)
+    parts, widths = [np.zeros(8, np.uint8)], []
+    shares = np.ones(1)  # of a text's tokens, at which each row of an order is expected
     for at, (keys, log10s, backoffs) in enumerate(listing.levels):
         books: list[Codebook | None] = [None, None]
         if bits:
@@ -26,9 +29,8 @@ def compact(listing: Listing, bits: int | None, threads: int) -> Compact:
             if at == 0:
                 shares[BEGIN] = shares[END]
             elif len(keys):
-                books = _codebooks(
-                    log10s, backoffs, shares + 0.1 * shares.mean() + 1e-300, bits, threads
-                )
+                weights = shares + 0.1 * shares.mean() + 1e-300  # rare n-grams count a little too
+                books = _codebooks(log10s, backoffs, weights, bits, threads)
         own_widths, own_parts = _lay_out(listing, at, books, threads)
         widths.append(own_widths)
         parts += [part.reshape(-1).view(np.uint8) for part in own_parts]
@@ -52,48 +54,49 @@ def _codebooks(
     return [book, other]
 
 
+class _Pointers(NamedTuple):
+    bits: int  # of an offset
+    offsets: Array  # uint32, of each row from its block's base
+    bases: Array  # as in `CompactOrder`
+    wide: Array  # int64, a row for each wide block
+
+
+_NO_POINTERS = _Pointers(0, np.zeros(0, np.uint32), np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
 def _lay_out(
     listing: Listing, at: int, books: list[Codebook | None], threads: int
 ) -> tuple[Widths, list[Array]]:
-    keys, *values = listing.levels[at]
-    value_bits = [
-        0 if own is None else book.bits if book else RAW
-        for own, book in zip(values, books, strict=True)
-    ]
-    pointer_bits, offsets, pointers = (
-        0,
-        np.zeros(0, np.uint32),
-        [np.zeros((0, BLOCK), np.int64)] * 2,
-    )
-    if at + 1 < len(listing.levels):
-        pointer_bits, offsets, *pointers = _pointers(listing.keys[at + 1], len(keys))
-    word_bits = (listing.sizes[0] - 1).bit_length() * (at > 0)
-    widths = Widths(
-        len(keys), word_bits, value_bits[0], value_bits[1], pointer_bits, len(pointers[1])
-    )
+    keys, log10s, backoffs = listing.levels[at]
+    log10_bits, backoff_bits = (book.bits if book else RAW for book in books)
+    if backoffs is None:
+        backoffs, backoff_bits, pointers = log10s[:0], 0, _NO_POINTERS
+    else:
+        pointers = _pointers(listing.keys[at + 1], len(keys))
+    word_bits = (listing.sizes[0] - 1).bit_length() if at else 0
+    bits = (word_bits, log10_bits, backoff_bits, pointers.bits)
+    widths = Widths(len(keys), *bits, len(pointers.wide))
     packed = np.zeros(widths.part_bytes()[0] // 8, np.int64)
 
     def pack(rows: slice) -> None:
-        fields = np.zeros((4, rows.stop - rows.start), np.uint32)
-        coded = [
-            offsets[:0]
-            if own is None
-            else book.codes(own[rows])
-            if book
-            else own[rows].view(np.uint32)
-            for own, book in zip(values, books, strict=True)
-        ]
-        for field, own in zip(fields, (keys[rows], *coded, offsets[rows]), strict=True):
+        fields = np.zeros((len(bits), rows.stop - rows.start), np.uint32)
+        codes = map(_coded, (log10s[rows], backoffs[rows]), books)
+        for field, own in zip(fields, (keys[rows], *codes, pointers.offsets[rows]), strict=True):
             field[: len(own)] = own
-        _pack(fields, np.array(widths[1:5]), packed[rows.start // 64 * widths.row_bits :])
+        _pack(fields, np.array(bits), packed[rows.start // 64 * widths.row_bits :])
 
     run_all(pack, slices(len(keys) + 1, _ROWS_A_RUN), threads)
-    return widths, [packed, *(book.values for book in books if book), *pointers]
+    tables = [book.values for book in books if book]
+    return widths, [packed, *tables, pointers.bases, pointers.wide]
 
 
-def _pointers(next_keys: Array, rows: int) -> tuple[int, Array, Array, Array]:
-    """The bits that take the least space; each row's offset; the bases; and the wide blocks."""
-    pointers = np.full((rows // BLOCK + 1, BLOCK), len(next_keys))
+def _coded(values: Array, book: Codebook | None) -> Array:
+    return book.codes(values) if book else values.view(np.uint32)
+
+
+def _pointers(next_keys: Array, rows: int) -> _Pointers:
+    """With the number of bits that takes the least space."""
+    pointers = np.full((rows // BLOCK + 1, BLOCK), len(next_keys), np.int64)
     pointers[0, 0] = 0
     np.cumsum(count_followers(next_keys, slice(0, rows)), out=pointers.reshape(-1)[1 : rows + 1])
     bases, spans = pointers[:, 0].copy(), pointers[:, -1] - pointers[:, 0]
@@ -102,7 +105,7 @@ def _pointers(next_keys: Array, rows: int) -> tuple[int, Array, Array, Array]:
     wide = pointers[is_wide]
     pointers -= bases[:, None]
     bases[is_wide] = ~np.arange(len(wide))
-    return bits, pointers.reshape(-1).astype(np.uint32), bases, wide
+    return _Pointers(bits, pointers.reshape(-1).astype(np.uint32), bases, wide)
 
 
 @kernel

@@ -8,29 +8,20 @@ import numpy as np
 
 from smoothgram.backoff.columns import Columns, Run
 from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.slots import Rows, fill_slots, slots_for_counts, slots_for_keys
 from smoothgram.backoff.trie import (
-    BACKOFF,
     FOLLOWERS,
-    LOG10,
     LOW_BITS,
-    SLOT_WIDTH,
-    TAG,
-    TOP_SLOT_WIDTH,
     Trie,
-    capacity,
-    home,
     slot_width,
 )
 from smoothgram.rows.keys import (
-    WORD_MASK,
     context_runs,
     count_followers,
     first_follower,
     make_keys,
 )
-from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
-from smoothgram.runtime.intrinsics import choose
-from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import ordered_map, run_all, slices
 
@@ -67,7 +58,7 @@ class Packer:
             return Part(order, rows, slice(0, 0), 0)
         next_keys = self._levels[order + 1].keys
         after = slice(first_follower(next_keys, rows.start), first_follower(next_keys, rows.stop))
-        return Part(order, rows, after, _slots_needed(next_keys[after]))
+        return Part(order, rows, after, slots_for_keys(next_keys[after]))
 
     def pieces(self) -> Iterator[tuple[int, Array]]:
         """All slots front to back, without each order's extra one, and the order of each piece."""
@@ -85,13 +76,13 @@ class Packer:
 
     def _lay_out(self, part: Part, next_slot: int) -> tuple[int, Array]:
         keys, log10s, backoffs = self._levels[part.order]
-        rows = _Columns(keys[part.rows], log10s[part.rows].view(np.uint32), _NONE, _NONE)
+        rows = Rows(keys[part.rows], log10s[part.rows].view(np.uint32), _NONE, _NONE)
         if backoffs is not None:
             followers = count_followers(
                 self._levels[part.order + 1].keys[part.next_rows], part.rows
             )
             rows = rows._replace(backoffs=backoffs[part.rows].view(np.uint32), followers=followers)
-        return _lay_out(part.order, rows, self.slots[0], next_slot)
+        return fill_slots(part.order, rows, self.slots[0], next_slot)
 
 
 class ColumnPacker:
@@ -100,7 +91,7 @@ class ColumnPacker:
     def __init__(self, columns: Columns, threads: int) -> None:
         self._columns, self._threads = columns, threads
         self.slots = columns.sizes[:1] + [
-            sum(_slots_for(order.followers[run]) for run in slices(len(order.followers)))
+            sum(slots_for_counts(order.followers[run]) for run in slices(len(order.followers)))
             for order in columns.orders[:-1]
         ]
 
@@ -108,8 +99,8 @@ class ColumnPacker:
         def lay_out(order: int, run: Run, followers: Array, next_slot: int) -> tuple[int, Array]:
             words, log10s, backoffs, _ = self._columns.orders[order - 1]
             bits = log10s[run.rows].view(np.uint32), backoffs[run.rows].view(np.uint32)
-            rows = _Columns(make_keys(run.prefixes, words[run.rows]), *bits, followers)
-            return _lay_out(order, rows, self.slots[0], next_slot)
+            rows = Rows(make_keys(run.prefixes, words[run.rows]), *bits, followers)
+            return fill_slots(order, rows, self.slots[0], next_slot)
 
         def placed() -> Iterator[tuple[int, Run, Array, int]]:
             for order, columns in enumerate(self._columns.orders, 1):
@@ -117,23 +108,13 @@ class ColumnPacker:
                 for run in self._columns.runs(order):
                     followers = columns.followers[run.rows]
                     yield order, run, followers, next_slot
-                    next_slot += _slots_for(followers)
+                    next_slot += slots_for_counts(followers)
 
         return ordered_map(lambda task: lay_out(*task), placed(), self._threads)
 
 
 def packer_for(rows: Listing | Columns, threads: int) -> Packer | ColumnPacker:
     return Packer(rows, threads) if isinstance(rows, Listing) else ColumnPacker(rows, threads)
-
-
-def _lay_out(order: int, rows: "_Columns", words: int, next_slot: int) -> tuple[int, Array]:
-    """Whole contexts' slots, a row each. Their rows' followers start at `next_slot`."""
-    most_slots = len(rows.keys) * 3 // 2
-    cells = np.empty((most_slots, SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH), np.uint32)
-    remaining = np.ones(len(rows.keys), np.uint32)
-    if order > 1:  # unigrams get a slot each, as if each had a context to itself
-        _count_remaining(rows.keys, remaining)
-    return order, cells[: _fill(rows, remaining, LOW_BITS // words, next_slot, cells.reshape(-1))]
 
 
 class Assembly:
@@ -183,67 +164,3 @@ def pack(rows: Listing | Columns, threads: int) -> Trie:
             cells[done : done + len(piece)] = piece
             done += len(piece)
     return Trie(frozen(cells), assembly.orders, frozen(np.array(assembly.wraps, np.int64)))
-
-
-class _Columns(NamedTuple):
-    """Rows, with their floats as uint32 bits. The last two are empty where they do not apply."""
-
-    keys: Array
-    log10s: Array
-    backoffs: Array
-    followers: Array
-
-
-@kernel
-def _slots_needed(keys: Array) -> int:
-    total, context, run = 0, -1, 0
-    for key in keys:
-        run = choose(key >> 32 == context, run, 0) + 1
-        total += capacity(run) - capacity(run - 1)
-        context = key >> 32
-    return total
-
-
-@kernel
-def _slots_for(followers: Array) -> int:
-    total = 0
-    for count in followers:
-        total += capacity(signed(count))
-    return total
-
-
-@kernel
-def _count_remaining(keys: Array, remaining: Array) -> None:
-    """For each row, how many of its context's rows are left, itself included."""
-    context, run = -1, 0
-    for back in range(len(keys)):
-        row = unsigned(len(keys) - 1 - back)
-        run = choose(keys[row] >> 32 == context, run, 0) + 1
-        remaining[row], context = run, keys[row] >> 32
-
-
-@kernel
-def _fill(rows: _Columns, remaining: Array, spacing: int, next_slot: int, cells: Array) -> int:
-    """Returns how many slots the rows took."""
-    width = SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH
-    slot = begin = end = 0
-    for row in range(len(rows.keys)):
-        word, left = rows.keys[row] & WORD_MASK, signed(remaining[row])
-        begin = choose(slot == end, slot, begin)
-        end = choose(slot == end, slot + capacity(left), end)
-        place = min(begin + home(word, end - begin, spacing), end - left)
-        place = choose(left == 1, end - 1, place)  # spare slots never end a range
-        while True:
-            is_real = slot >= place
-            cell = slot * width
-            cells[unsigned(cell + TAG)] = 2 * word + is_real
-            cells[unsigned(cell + LOG10)] = rows.log10s[row]
-            if width == SLOT_WIDTH:
-                cells[unsigned(cell + BACKOFF)] = rows.backoffs[row]
-                cells[unsigned(cell + FOLLOWERS)] = next_slot & LOW_BITS
-            slot += 1
-            if is_real:
-                break
-        if width == SLOT_WIDTH:
-            next_slot += capacity(signed(rows.followers[row]))
-    return slot

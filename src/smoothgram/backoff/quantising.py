@@ -34,37 +34,36 @@ class Quantiser:
         # The heavy ones are all taken, and a sample stands for the others.
         is_heavy = weights > step * weights.mean() if step > 1 else np.zeros(len(values), bool)
         weights = np.where(is_heavy, weights, weights * step)
-        is_heavy[::step] = True
-        is_heavy[
-            [values.argmax(), np.where(values > -np.inf, values, 0).argmin()] if len(values) else []
-        ] = True
-        taken = np.flatnonzero(is_heavy & (values != 0) & (values > -np.inf))
+        is_taken = is_heavy
+        is_taken[::step] = True
+        if len(values):  # the extremes too
+            is_taken[[values.argmax(), np.where(values > -np.inf, values, 0).argmin()]] = True
+        taken = np.flatnonzero(is_taken & (values != 0) & (values > -np.inf))
         self._points, which = np.unique(values[taken].astype(float), return_inverse=True)
         self._weights = np.bincount(which, weights[taken], len(self._points))
 
     def codebook(self, bits: int) -> Codebook:
-        points, weights, size = self._points, self._weights, (1 << bits) - len(self._fixed)
-        centres, error = points, 0.0
-        if len(points) > size:
-            sums = [np.concatenate([[0], np.cumsum(own)]) for own in (weights, weights * points)]
-            centres = self._first_centres(size)
-            for _ in range(_STEPS):
-                edges = np.concatenate(
-                    [[0], points.searchsorted((centres[:-1] + centres[1:]) / 2), [len(points)]]
-                )
-                mass, moment = (np.diff(own[edges]) for own in sums)
-                centres = np.sort(
-                    np.where(mass > 1e-9 * sums[0][-1], moment / np.maximum(mass, 1e-300), centres)
-                )
-            error = float(
-                np.average((points - np.repeat(centres, np.diff(edges))) ** 2, weights=weights)
-            )
-        values = np.sort(
-            np.concatenate([self._fixed, centres, [0.0] * (not len(points) and not self._fixed)])
+        size = (1 << bits) - len(self._fixed)
+        centres, error = self._lloyd(size) if len(self._points) > size else (self._points, 0.0)
+        values = np.sort(np.concatenate([self._fixed, centres]))
+        values = np.pad(
+            values, (0, (1 << bits) - len(values)), "edge" if len(values) else "constant"
         )
-        return Codebook(
-            np.pad(values, (0, (1 << bits) - len(values)), "edge").astype(np.float32), error
-        )
+        return Codebook(values.astype(np.float32), error)
+
+    def _lloyd(self, size: int) -> tuple[Array, float]:
+        """Move each centre to the mean of the points nearest to it. Also give the error."""
+        points, weights = self._points, self._weights
+        masses, moments = (np.append(0, np.cumsum(own)) for own in (weights, weights * points))
+        centres = self._first_centres(size)
+        for _ in range(_STEPS):
+            inner = points.searchsorted((centres[:-1] + centres[1:]) / 2)
+            edges = np.concatenate([[0], inner, [len(points)]])
+            mass = np.diff(masses[edges])
+            means = np.diff(moments[edges]) / np.maximum(mass, 1e-300)
+            centres = np.sort(np.where(mass > 1e-9 * masses[-1], means, centres))
+        errors = points - np.repeat(centres, np.diff(edges))
+        return centres, float(np.average(errors**2, weights=weights))
 
     def _first_centres(self, size: int) -> Array:
         """Spaced by about the cube root of the density, which is the best for many centres."""

@@ -59,18 +59,18 @@ def read(
     sections.finish()
     listing = builder.finish()
     quirks = layout_quirks(first.data) | sections.quirks | builder.quirks
-    if (
-        Quirk.MISSING_PREFIX not in quirks
-        and any(
-            rows >= max(size + 1, size * 3 // 2)  # KenLM's tables have no more room
-            for rows, size in zip(listing.sizes[1:], header.sizes[1:], strict=True)
-        )
-    ):
+    if Quirk.MISSING_PREFIX not in quirks and _overflows_kenlm(listing.sizes, header.sizes):
         quirks.add(Quirk.MANY_MISSING)
     if header.recipe.boundaries and not (vocabulary.listed[BEGIN] and vocabulary.listed[END]):
         quirks.add(Quirk.NO_MARKERS)
     recipe = replace(header.recipe, boundaries=header.recipe.boundaries and vocabulary.has_markers)
     return StoredModel(Table(vocabulary, listing), recipe, {}, "arpa", quirks=frozenset(quirks))
+
+
+def _overflows_kenlm(completed: list[int], listed: list[int]) -> bool:
+    """Whether the missing suffixes would not fit in the tables that KenLM sizes by the header."""
+    pairs = zip(completed[1:], listed[1:], strict=True)
+    return any(rows >= max(size + 1, size * 3 // 2) for rows, size in pairs)
 
 
 class _Sections:
