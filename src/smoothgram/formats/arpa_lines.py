@@ -45,8 +45,8 @@ def parse_lines(block: Block, order: int, log10_zero: float) -> Lines:
     clamped = 0
     if not _read_values(fields, order, firsts, lasts, log10_zero, np.empty(rows), values):
         _refuse_values(block, fields.starts[firsts], values)
-        clamped = int((values[0] > 0).sum())
-        values[0] = np.minimum(values[0], 0)
+        is_positive = values[0] > 0
+        values[0, is_positive], clamped = 0, int(is_positive.sum())
     if stop >= 0 and block.data[stop] != _BACKSLASH:
         words = f"{order} word{'s' * (order > 1)}"
         raise _fault(block, stop, f"is not a number, {words} and perhaps a back-off")
