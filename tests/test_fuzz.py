@@ -6,7 +6,14 @@ import subprocess
 import sys
 
 import fuzz
+import numpy as np
 import pytest
+
+import smoothgram
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.table import Table
+from smoothgram.formats.stored import StoredModel
+from smoothgram.text.recipe import Recipe
 
 ROUNDS = 400
 
@@ -23,6 +30,19 @@ def test_damaged_files_give_a_result_or_a_message(folder, format):
     assert done.returncode == 0, done.stderr
     outcomes = json.loads(done.stdout)
     assert min(outcomes["results"], outcomes["refusals"]) > ROUNDS / 20
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_absurd_probabilities_overflow_nothing(folder, order):
+    table = smoothgram.train(fuzz.LINES, 3).stored.table
+    levels = list(table.listing().levels)
+    levels[order - 1] = levels[order - 1]._replace(
+        log10s=np.full_like(levels[order - 1].log10s, 1e30)
+    )
+    model = smoothgram.Model(StoredModel(Table(table.vocabulary, Listing(levels)), Recipe()))
+    assert model.check().faults
+    model.save("small.sgram", quantize=3)  # a warning of overflow would fail these
+    model.prune(threshold=1e-3)
 
 
 @pytest.mark.parametrize("read", ["data[4]", "load64(data, 0)"])

@@ -25,7 +25,7 @@ def compact(listing: Listing, bits: int | None, threads: int) -> Compact:
     for at, (keys, log10s, backoffs) in enumerate(listing.levels):
         books: list[Codebook | None] = [None, None]
         if bits:
-            shares = shares.take(prefixes_of(keys)) * powers_of_ten(log10s)
+            shares = shares.take(prefixes_of(keys)) * powers_of_ten(np.minimum(log10s, 0))
             if at == 0:
                 shares[BEGIN] = shares[END]
             elif len(keys):

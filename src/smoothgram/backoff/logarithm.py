@@ -12,6 +12,7 @@ BITS_PER_LOG10 = math.log2(10)
 NATS_PER_LOG10 = math.log(10)
 DECIMALS = 7  # as many as ARPA files get, so a model and its ARPA file are equal bit for bit
 
+_LARGEST_LOG10 = 30.0  # only damage passes it, and a few such factors must not overflow
 _SCALE = 10.0**DECIMALS
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _NATS_PER_BIT = math.log(2)
@@ -32,7 +33,7 @@ def natural_logs(values: Array) -> Array:
 
 
 def powers_of_ten(log10s: Array) -> Array:
-    """Float64, and the same on every machine. Below 1e-300 is zero."""
+    """Float64, and the same on every machine. Below 1e-300 is zero, and 1e30 is the most."""
     powers = np.empty(len(log10s))
     _powers_of_ten(log10s, powers)
     return powers
@@ -70,7 +71,7 @@ def _natural_logs(values: Array, logs: Array) -> None:
 @kernel
 def _powers_of_ten(log10s: Array, powers: Array) -> None:
     for at in range(len(log10s)):
-        log10 = choose(log10s[at] > -300, min(log10s[at], 300.0), -300.0)
+        log10 = choose(log10s[at] > -300, min(log10s[at], _LARGEST_LOG10), -300.0)
         powers[at] = choose(log10 > -300, exponential(log10 * NATS_PER_LOG10), 0.0)
 
 
