@@ -12,7 +12,7 @@ from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
-from smoothgram.runtime.memory import OutOfRoom, available_memory
+from smoothgram.runtime.memory import OutOfRoom, Slabs, available_memory
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.workers import Cluster, workers_on
 from smoothgram.smoothing.base import Smoother
@@ -103,9 +103,9 @@ class _Budget:
 
     def take_what_fits(self, pieces: Iterator[Array]) -> tuple[list[Array], float]:
         """The first pieces, and the room for n-grams; if that is negative, more may follow."""
-        taken, tokens = [], 0
+        taken, tokens, slabs = [], 0, Slabs()
         for piece in pieces:
-            taken.append(piece)
+            taken.append(slabs.copy(piece))
             tokens += len(piece)
             if (rows := self._rows_in_memory(tokens)) < 0:
                 return taken, rows
