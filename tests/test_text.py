@@ -185,3 +185,12 @@ def test_block_size_changes_nothing(trained, write, monkeypatch):
     expected = trained(path, min_count=15)
     monkeypatch.setattr(sources, "BLOCK_BYTES", 50)
     assert trained(path, min_count=15, threads=3) == expected
+
+
+def test_items_that_grow_longer_still_come_in_even_blocks(monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 1000)
+    lines = ["a"] * 100 + ["word " * 20] * 100 + ["long " * 400]
+    blocks = list(sources.item_blocks(lines))
+    assert b"".join(block.data for block in blocks).decode().splitlines() == lines
+    assert max(len(block.data) for block in blocks[:-1]) <= 1000
+    assert blocks[-1].first_line + blocks[-1].data.count(b"\n") == len(lines) + 1

@@ -188,8 +188,10 @@ def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block
         size = 0
         for run in _runs(batch):
             if isinstance(run, _Lines):
-                yield Block(run.data, "the input", line, run.tokenized, is_checked=run.is_checked)
-                line, size = line + run.lines, size + len(run.data)
+                for data in _cut_evenly(run.data):
+                    yield Block(data, "the input", line, run.tokenized, is_checked=run.is_checked)
+                    line += count_lines(data)
+                size += len(run.data)
             else:
                 yield from text_blocks(run, encoding)
                 line = 1
@@ -201,9 +203,19 @@ def _next_batch(items: int, their_bytes: int) -> int:
     return max(1, min(_MOST_ITEMS_A_BLOCK, items * BLOCK_BYTES // 2 // (their_bytes + 1)))
 
 
+def _cut_evenly(data: bytes) -> Iterator[bytes]:
+    """Where items grow longer a batch overshoots, and one thread would hold up the others."""
+    start = 0
+    while len(data) - start > BLOCK_BYTES:
+        end = data.index(b"\n", start + BLOCK_BYTES // 2) + 1
+        yield data[start:end]
+        start = end
+    if start < len(data):
+        yield data[start:]
+
+
 class _Lines(NamedTuple):
     data: bytes
-    lines: int
     tokenized: bool
     is_checked: bool
 
@@ -236,7 +248,7 @@ def _as_lines(lines: list[str], tokenized: bool) -> _Lines:
         raise SmoothgramError("a sentence is past the limit of 1 GiB; split it")
     if count_lines(data) != len(lines):
         return _as_lines([line.replace("\n", " ") for line in lines], tokenized)
-    return _Lines(data, len(lines), tokenized, is_checked)
+    return _Lines(data, tokenized, is_checked)
 
 
 def _has_byte_order_mark(data: bytes) -> bool:
