@@ -184,3 +184,8 @@ def test_a_large_vocabulary_that_comes_in_order_of_id(folder):
 
 def test_counts_and_json_cannot_share_standard_output(run, write):
     run("count", write("text", "a b"), "-o", "-", "--json", fails="standard output")
+
+
+def test_a_no_break_space_in_a_count_file_is_pointed_out(write, caplog):
+    smoothgram.train(counts=write("a.counts", "red\u00a0fox\t2\nhen\t1\n"))
+    assert "no-break space" in caplog.text

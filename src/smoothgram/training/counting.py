@@ -11,6 +11,7 @@ from smoothgram.rows.keys import check_order
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.threads import thread_count
+from smoothgram.text import hints
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Corpus
@@ -108,6 +109,8 @@ def _add_up(
             count_ngrams(text.tokens, text.vocabulary, merger.order, threads), "the text"
         )
     merged = merger.finish(threads)
+    if recipe.tokenizer == "whitespace" and not all(isinstance(own, Counted) for own in sources):
+        hints.about_vocabulary(merged.vocabulary)
     unigrams = merged.orders[0].counts
     history = {
         "sentences": int(unigrams[END]),
