@@ -9,18 +9,8 @@ import numpy as np
 from smoothgram.backoff.columns import Columns, Run
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.slots import Rows, fill_slots, slots_for_counts, slots_for_keys
-from smoothgram.backoff.trie import (
-    FOLLOWERS,
-    LOW_BITS,
-    Trie,
-    slot_width,
-)
-from smoothgram.rows.keys import (
-    context_runs,
-    count_followers,
-    first_follower,
-    make_keys,
-)
+from smoothgram.backoff.trie import FOLLOWERS, LOW_BITS, Trie, slot_width
+from smoothgram.rows.keys import context_runs, count_followers, first_follower, make_keys
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import ordered_map, run_all, slices

@@ -34,7 +34,7 @@ class Quantiser:
         # The heavy ones are all taken, and a sample stands for the others.
         is_heavy = weights > step * weights.mean() if step > 1 else np.zeros(len(values), bool)
         weights = np.where(is_heavy, weights, weights * step)
-        is_taken = is_heavy
+        is_taken = is_heavy.copy()
         is_taken[::step] = True
         if len(values):  # the extremes too
             is_taken[[values.argmax(), np.where(values > -np.inf, values, 0).argmin()]] = True

@@ -15,9 +15,7 @@ from smoothgram.backoff.trie import (
     capacity,
     home,
 )
-from smoothgram.rows.keys import (
-    WORD_MASK,
-)
+from smoothgram.rows.keys import WORD_MASK
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose
 from smoothgram.runtime.jit import kernel

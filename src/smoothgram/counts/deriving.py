@@ -21,7 +21,7 @@ def from_raw(
     for at, own in enumerate(raw):
         adjusted = own
         if at + 1 < len(raw):
-            # Occurrences that no longer n-gram accounts for stood at the start of a stream.
+            # Occurrences that the next order does not account for stood at the start of a stream.
             extended = sum_into(suffixes[at + 1], raw[at + 1], len(own))
             adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(own)) + (own > extended)
             adjusted[initial] = own[initial]
