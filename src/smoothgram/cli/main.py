@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from smoothgram.cli import kenlm_commands, making, scoring, studying
+from smoothgram.cli import filtering, kenlm_commands, making, scoring, studying
 from smoothgram.runtime.errors import SmoothgramError, printable
 from smoothgram.version import __version__
 
@@ -48,7 +48,7 @@ def commands() -> None:
     """
 
 
-for _module in (making, scoring, studying, kenlm_commands):
+for _module in (making, scoring, filtering, studying, kenlm_commands):
     for _command in _module.COMMANDS:
         commands.add_command(_command)
 

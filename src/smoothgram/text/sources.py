@@ -11,6 +11,7 @@ from operator import length_hint
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name, open_input, plain_size
 from smoothgram.runtime.messages import progress
@@ -44,6 +45,8 @@ class Block:
     tokenized: bool = False  # given as token lists, so no tokenizer applies
     encoding: str = "utf-8"  # of the file that they came from
     is_checked: bool = False
+    # The first line of each document, ascending from 0. None where each line is a document.
+    document_starts: Array | None = None
 
     @property
     def starts_source(self) -> bool:

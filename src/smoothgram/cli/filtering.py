@@ -1,0 +1,40 @@
+"""The `filter` command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import smoothgram
+from smoothgram.cli import options
+from smoothgram.cli.options import given, show
+
+
+@click.command("filter")
+@options.model
+@click.argument("documents", nargs=-1, required=True, metavar="DOCS...")
+@click.option("-o", "--output", required=True, metavar="FOLDER", help="Gets a file for each input.")
+@click.option("--field", metavar="NAME", help="The one that holds the text.  [default: text]")
+@click.option("--keep", metavar="0.05:0.4", help="Keep between these quantiles of all the files.")
+@click.option("--min-perplexity", type=float, metavar="P", help="Drop documents below this.")
+@click.option("--max-perplexity", type=float, metavar="P", help="Drop documents above this.")
+@click.option("--against", metavar="MODEL", help="Rank by cross-entropy less this model's.")
+@click.option("--max-oov-rate", type=float, help="Stop if a sample has more.  [default: 0.4]")
+@options.cluster
+@options.loading
+@options.encoding
+@options.as_json
+@options.running
+def filter_documents(
+    model: str, documents: list[str], output: str, as_json: bool, **rest: Any
+) -> None:
+    """Add perplexities to documents, and keep a band of them.
+
+    DOCS are JSON Lines, Parquet or plain text files (a document a line), or folders of them.
+    """
+    if {".jsonl", ".parquet", ".txt"} & {*Path(output).suffixes} and not Path(output).is_dir():
+        raise click.UsageError(f"-o takes a folder, and {output} looks like the name of a file.")
+    show(smoothgram.filter(model, documents, output, **given(rest)), as_json)
+
+
+COMMANDS = [filter_documents]
