@@ -29,6 +29,7 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.intrinsics import choose, stack_array
 from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.framing import FRESH, WORD_BITS
+from smoothgram.text.word_index import UNKNOWN
 
 _STEP = 192
 _ROOM = _STEP + MAX_ORDER + 1
@@ -102,10 +103,14 @@ def _find(upper: TrieOrder, order: int, searches: int, work: _Work) -> int:
         node = upper.find(signed(work.tokens[unsigned(place)]), one, two, three)
         work.places[unsigned(found)], work.nodes[unsigned(found)] = place, node
         found += node >= 0
+    return found
+
+
+@inline
+def _take_scores(upper: TrieOrder, order: int, found: int, work: _Work) -> None:
     for at in range(found):
         work.log10s[work.places[at]] = upper.log10(work.nodes[at])
         work.lengths[work.places[at]] = order
-    return found
 
 
 @inline
@@ -131,6 +136,18 @@ def _apply_fallback(fallback: Fallback, top: int, count: int, work: _Work) -> No
             work.log10s[at] += fallback.log10_penalty * (longest - work.lengths[at])
 
 
+@inline
+def _start_as_unknown(unigrams: TrieOrder, count: int, work: _Work) -> None:
+    for at in range(count):
+        work.log10s[at] = unigrams.log10(unigrams.unigram(UNKNOWN))
+
+
+@inline
+def _finish_as_unknown(count: int, work: _Work) -> None:
+    for at in range(count):
+        work.tokens[at] = work.tokens[at] & FRESH | UNKNOWN
+
+
 @kernel
 def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array) -> int:
     """Give each token its float32 score, and the uint8 length of the n-gram that matched.
@@ -138,6 +155,30 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
     `tokens` are as `text/framing.py` makes them. The length is 0 for a fixed distribution.
     Returns how many of the last tokens can matter to a token after them.
     """
+    return _walk(layout, fallback, tokens, False, log10s, lengths)
+
+
+@kernel
+def walk_unknown(
+    layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array
+) -> None:
+    """As `walk`, but give each token the score of the unigram `<unk>` in that token's context."""
+    _walk(layout, fallback, tokens, True, log10s, lengths)
+
+
+@kernel
+def is_context(layout: Trie, word: int) -> bool:
+    """Whether a longer n-gram starts with the word."""
+    if layout.top_order() == 1:
+        return False
+    unigrams = layout.at_order(1)
+    return unigrams.matters(unigrams.unigram(word), layout.at_order(2))
+
+
+@inline
+def _walk(
+    layout: Trie, fallback: Fallback, tokens: Array, as_unknown: bool, log10s: Array, lengths: Array
+) -> int:
     work = _Work(
         stack_array(_ROOM, np.uint32),
         stack_array(_ROOM, np.float32),
@@ -155,13 +196,19 @@ def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths
         history = min(start, top - 1)
         step = tokens[start - history : start + _STEP]
         _start(layout.at_order(1), step, work)
+        if as_unknown:
+            _start_as_unknown(layout.at_order(1), len(step), work)
         found, order = len(step), 2
         while found and order <= top:
             work.last_nodes[order - 1] = work.nodes[found - 1]
             lower, upper = layout.at_order(order - 1), layout.at_order(order)
             pairs = _back_off(lower, order, found, work)
             found = _find(upper, order, _locate(lower, upper, order, pairs, work), work)
+            if not as_unknown:
+                _take_scores(upper, order, found, work)
             order += 1
+        if as_unknown:
+            _finish_as_unknown(len(step), work)
         if fallback.rule != SHORTER_CONTEXT:
             _apply_fallback(fallback, top, len(step), work)
         for at in range(len(step) - history):

@@ -1,0 +1,1 @@
+"""Models that are built on back-off tables."""
