@@ -37,8 +37,8 @@ def distil(orders: list[Order], traffic: Traffic, trust: list[Array], size: int)
 
 
 def _backed_off(order: Order, at: int, traffic: Traffic) -> Array:
-    """For each context, how often the next word is none of its followers."""
-    histories = traffic.histories[at - 1] if at else traffic.histories[0].sum()
+    """For each context, how often the next word is none of its successors."""
+    histories = traffic.histories[at - 1]
     return np.maximum(histories - order.by_context(traffic.ngrams[at]), NO_ROOM * histories)
 
 
@@ -65,29 +65,34 @@ def _refit(orders: list[Order], traffic: Traffic, steps: int) -> list[Order]:
     A longer context that backs off cannot use the rows that it has itself, and makes the others
     likelier by its room. That depends on the probabilities, hence the steps.
     """
-    return [
-        order._replace(probabilities=_refit_order(orders, at, traffic, steps))
-        for at, order in enumerate(orders)
-    ]
+    return [_refit_order(orders, at, traffic, steps) for at in range(len(orders))]
 
 
-def _refit_order(orders: list[Order], at: int, traffic: Traffic, steps: int) -> Array:
+def _refit_order(orders: list[Order], at: int, traffic: Traffic, steps: int) -> Order:
     order, uses = orders[at], traffic.ngrams[at]
-    backed_off = _backed_off(order, at, traffic)
+    backed_off = _backed_off(order, at, traffic) if at else np.zeros(1)
     if at + 1 == len(orders):
-        return uses / gather(order.by_context(uses) + backed_off + TINY, order.prefixes)
-    upper, probabilities = orders[at + 1], order.probabilities
+        return _reweighted(order, uses, backed_off)
+    upper = orders[at + 1]
     uses = np.maximum(uses - upper.by_suffix(traffic.ngrams[at + 1]), NO_ROOM * uses)
     from_above = _backed_off(upper, at + 1, traffic)
     arrivals = order.by_context(uses) + backed_off
     direct = np.maximum(arrivals - order.by_suffix(from_above), 0)
     for _ in range(steps):
-        room = 1 - upper.by_context(gather(probabilities, upper.suffixes))
+        room = 1 - upper.by_context(gather(order.probabilities, upper.suffixes))
         chances = from_above / np.maximum(room, NO_ROOM)
         everyone = direct + order.by_suffix(chances) + TINY
         each = gather(everyone, order.prefixes)
         barred = upper.by_suffix(gather(chances, upper.prefixes))
-        probabilities = uses / np.maximum(each - barred, 1e-9 * each)
-        totals = order.by_context(probabilities) + backed_off / everyone
-        probabilities /= gather(totals + TINY, order.prefixes)
-    return probabilities
+        weights = uses / np.maximum(each - barred, 1e-9 * each)
+        order = _reweighted(order, weights, backed_off / everyone)
+    return order
+
+
+def _reweighted(order: Order, weights: Array, backoff_weights: Array) -> Order:
+    """Probabilities in these proportions. A context that the text never reaches stays as it is."""
+    is_unreached = order.by_context(weights) == 0
+    if is_unreached.any():
+        weights = np.where(is_unreached[order.prefixes], order.probabilities, weights)
+        backoff_weights = np.where(is_unreached, order.backoff_mass, backoff_weights)
+    return order._replace(probabilities=weights, backoff_mass=backoff_weights).normalised()

@@ -15,10 +15,8 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.word_index import BEGIN, UNKNOWN
 
-NO_ROOM = 1e-12  # the least share that a context counts as leaving
+NO_ROOM = 1e-12  # the least share that a context counts as leaving, where n-grams are ranked
 TINY = 1e-300  # keeps a divisor, or the argument of a logarithm, above 0
-_ROUNDING = 1e-6  # how far sums of stored probabilities can be off
-_LEAST_PASSED = 1e-9
 
 
 class Order(NamedTuple):
@@ -27,19 +25,26 @@ class Order(NamedTuple):
     words: Array  # uint32
     prefixes: Array  # uint32 rows of the order below
     suffixes: Array  # likewise
-    contexts: int  # how many rows that order has
     probabilities: Array  # float64; 0 for <s>, which is never predicted
+    # For each context, the probability of all the words that are not its successors. It is carried
+    # along, since 1 less the successors' sum is only rounding error once they take nearly all.
+    backoff_mass: Array
 
     @classmethod
     def of(
         cls, keys: Sequence[Array], suffixes: Sequence[Array], at: int, probabilities: Array
     ) -> "Order":
-        """Order `at + 1`, from every order's keys and suffix links."""
+        """Order `at + 1`, from every order's keys and suffix links, with no back-off mass yet."""
         if suffixes[at].min(initial=0) == ABSENT:
             raise damaged_table()
         words, prefixes = keys[at].astype(np.uint32), prefixes_of(keys[at]).astype(np.uint32)
-        contexts = len(keys[at - 1]) if at else 1
-        return cls(words, prefixes, suffixes[at].view(np.uint32), contexts, probabilities)
+        backoff_mass = np.zeros(len(keys[at - 1]) if at else 1)
+        return cls(words, prefixes, suffixes[at].view(np.uint32), probabilities, backoff_mass)
+
+    @property
+    def contexts(self) -> int:
+        """How many rows the order below has."""
+        return len(self.backoff_mass)
 
     def by_context(self, values: Array) -> Array:
         return sum_into(self.prefixes, values, self.contexts)
@@ -47,10 +52,25 @@ class Order(NamedTuple):
     def by_suffix(self, values: Array) -> Array:
         return sum_into(self.suffixes, values, self.contexts)
 
-    def left_over(self, lower: "Order") -> tuple[Array, Array]:
-        """For each context, what its followers leave: of its own mass, and of the lower order's."""
-        own = 1 - self.by_context(self.probabilities)
-        return own, 1 - self.by_context(gather(lower.probabilities, self.suffixes))
+    def room(self, lower: "Order") -> Array:
+        """For each context, what the shorter context gives to words that are not its successors.
+
+        That is the shorter one's back-off mass, plus its successors that the longer one lacks. The
+        two sums add in the same order, so they cancel exactly where it lacks none.
+        """
+        listed = gather(lower.by_context(lower.probabilities), lower.suffixes)
+        shared = self.by_context(gather(lower.probabilities, self.suffixes))
+        return np.maximum(listed - shared, 0) + gather(lower.backoff_mass, lower.suffixes)
+
+    def normalised(self) -> "Order":
+        """Each context scaled to sum to 1. One with no mass at all backs off."""
+        totals = self.by_context(self.probabilities) + self.backoff_mass
+        is_empty = totals == 0
+        totals[is_empty] = 1
+        return self._replace(
+            probabilities=self.probabilities / gather(totals, self.prefixes),
+            backoff_mass=self.backoff_mass / totals + is_empty,
+        )
 
 
 def link(
@@ -60,11 +80,20 @@ def link(
     links = suffixes or link_all_suffixes(listing.keys, threads)
 
     def order(at: int) -> Order:
-        own = Order.of(listing.keys, links, at, powers_of_ten(listing.levels[at].log10s))
-        settle_special_words(own.probabilities, own.words, padding)
-        return own
+        probabilities = powers_of_ten(listing.levels[at].log10s)
+        linked = Order.of(listing.keys, links, at, probabilities)
+        settle_special_words(probabilities, linked.words, padding)
+        return linked
 
-    return run_all(order, range(len(links)), threads)
+    return with_backoff_mass(run_all(order, range(len(links)), threads), backoff_weights(listing))
+
+
+def with_backoff_mass(orders: Sequence[Order], backoffs: Sequence[Array]) -> list[Order]:
+    """The mass that these back-off weights give. They are float64, for each order but the top."""
+    done = [orders[0]]
+    for order, weights in zip(orders[1:], backoffs, strict=True):
+        done.append(order._replace(backoff_mass=weights * order.room(done[-1])))
+    return done
 
 
 def settle_special_words(probabilities: Array, words: Array, padding: int) -> None:
@@ -80,36 +109,35 @@ def backoff_weights(listing: Listing) -> list[Array]:
 
 
 def select(orders: Sequence[Order], keep: Sequence[Array]) -> list[Order]:
-    """The rows of a mask for each order. Every unigram must be kept."""
+    """The rows of a mask for each order, with every unigram. The rest join the back-off mass."""
     selected, moves = [orders[0]], None
-    for order, mask in zip(orders[1:], keep[1:], strict=True):
+    for order, mask, contexts in zip(orders[1:], keep[1:], keep, strict=False):
         rows = np.flatnonzero(mask)
         prefixes, suffixes = order.prefixes[rows], order.suffixes[rows]
         if moves is not None:
             prefixes, suffixes = gather(moves, prefixes), gather(moves, suffixes)
-        contexts, probabilities = len(selected[-1].words), order.probabilities[rows]
-        selected.append(Order(order.words[rows], prefixes, suffixes, contexts, probabilities))
+        mass = (order.backoff_mass + order.by_context(order.probabilities * ~mask))[contexts]
+        selected.append(
+            Order(order.words[rows], prefixes, suffixes, order.probabilities[rows], mass)
+        )
         moves = new_positions(mask).view(np.uint32)
     return selected
 
 
 def normalised_listing(orders: Sequence[Order], threads: int) -> Listing:
-    """With back-off weights that make each context sum to 1. Empty orders above 2 are dropped."""
+    """With each context scaled to sum to 1. Empty orders above 2 are dropped."""
     orders = list(orders)
     while len(orders) > 2 and not len(orders[-1].words):
         orders.pop()
+    orders[0] = orders[0].normalised()
     backoffs: list[Array | None] = []
     for at in range(1, len(orders)):
-        own, lower = orders[at].left_over(orders[at - 1])
-        # Followers that leave less than nothing, or leave it to no word, are scaled to take all.
-        closed = (own < -_ROUNDING) | ((lower < _ROUNDING) & (own > _ROUNDING))
-        if closed.any():
-            scales = np.where(closed, 1 / np.maximum(1 - own, NO_ROOM), 1)
-            scaled = orders[at].probabilities * gather(scales, orders[at].prefixes)
-            orders[at] = orders[at]._replace(probabilities=scaled)
-        # Rounding must not make unseen words impossible.
-        passed = np.maximum(np.where(closed, 0, own), _LEAST_PASSED)
-        backoffs.append(store_log10(passed / np.maximum(lower, _ROUNDING)))
+        room = orders[at].room(orders[at - 1])
+        has_room = room > 0  # or else no word can take the back-off mass, and any weight serves
+        mass = orders[at].backoff_mass * has_room
+        orders[at] = orders[at]._replace(backoff_mass=mass).normalised()
+        weights = np.divide(orders[at].backoff_mass, room, out=np.ones(len(room)), where=has_room)
+        backoffs.append(store_log10(weights))
 
     def level(at: int) -> Level:
         keys = make_keys(orders[at].prefixes, orders[at].words)

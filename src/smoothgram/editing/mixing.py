@@ -14,14 +14,18 @@ from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.logarithm import powers_of_ten
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
-from smoothgram.editing.linked import TINY, Order, normalised_listing, settle_special_words
+from smoothgram.editing.linked import (
+    Order,
+    normalised_listing,
+    settle_special_words,
+    with_backoff_mass,
+)
 from smoothgram.rows.index import link_all_suffixes
 from smoothgram.rows.insertion import union
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.threads import run_all
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange
 from smoothgram.text.word_index import SPECIAL_WORDS, UNKNOWN
@@ -38,12 +42,11 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
     orders = [Order.of(keys, links, at, np.zeros(len(own))) for at, own in enumerate(keys)]
     for table, listing, own_rows, weight in zip(tables, listings, rows, weights, strict=True):
         missing = listing.levels[0].log10s[UNKNOWN] if vocabulary.padded_size else -np.inf
-        log10s = _log10s_at_every_row(listing, own_rows, orders, missing)
         padding = (vocabulary if vocabulary.padded_size else table.vocabulary).padding
-        for order, own in zip(orders, run_all(powers_of_ten, log10s, threads), strict=True):
-            settle_special_words(own, order.words, padding)
-            order.probabilities[:] += weight * own
-    orders[0].probabilities[:] /= max(orders[0].probabilities.sum(), TINY)
+        part = _on_joint_rows(listing, own_rows, orders, missing, padding)
+        for order, share in zip(orders, part, strict=True):
+            order.probabilities[:] += weight * share.probabilities
+            order.backoff_mass[:] += weight * share.backoff_mass
     return Table(vocabulary, normalised_listing(orders, threads).with_padding(vocabulary.padding))
 
 
@@ -86,21 +89,24 @@ def _joint_rows(
     return keys, rows
 
 
-def _log10s_at_every_row(
-    listing: Listing, rows: list[Array], orders: list[Order], missing: float
-) -> list[Array]:
-    """`missing` is the unigram score of a word that the model lacks."""
-    log10s = [np.full(len(orders[0].words), missing, np.float32)]
-    log10s[0][rows[0]] = listing.levels[0].log10s
-    for at, order in enumerate(orders[1:], 1):
-        own = gather(log10s[-1], order.suffixes)
+def _on_joint_rows(
+    listing: Listing, rows: list[Array], orders: list[Order], missing: float, padding: int
+) -> list[Order]:
+    """The same model, with a row for each of `orders`. A word that it lacks scores `missing`."""
+    part, backoffs = [], []
+    log10s = np.full(len(orders[0].words), missing, np.float32)
+    for at, order in enumerate(orders):
+        if at:
+            log10_backoffs = np.zeros(order.contexts, np.float32)
+            if at < len(listing.levels):
+                log10_backoffs[rows[at - 1]] = listing.levels[at - 1].backoffs
+            log10s = gather(log10s, order.suffixes) + gather(log10_backoffs, order.prefixes)
+            backoffs.append(powers_of_ten(log10_backoffs))
         if at < len(listing.levels):
-            backoffs = np.zeros(order.contexts, np.float32)
-            backoffs[rows[at - 1]] = listing.levels[at - 1].backoffs
-            own += gather(backoffs, order.prefixes)
-            own[rows[at]] = listing.levels[at].log10s
-        log10s.append(own)
-    return log10s
+            log10s[rows[at]] = listing.levels[at].log10s
+        part.append(order._replace(probabilities=powers_of_ten(log10s)))
+        settle_special_words(part[-1].probabilities, order.words, padding)
+    return with_backoff_mass(part, backoffs)
 
 
 def best_weights(probabilities: Array) -> list[float]:

@@ -61,7 +61,7 @@ def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
 
 def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array:
     """For each row, the nats a token that removing it alone would cost."""
-    left, room = (np.maximum(side, NO_ROOM) for side in order.left_over(lower))
+    left, room = (np.maximum(side, NO_ROOM) for side in (order.backoff_mass, order.room(lower)))
     losses = np.empty(len(order.words))
 
     def judge(rows: slice) -> None:
