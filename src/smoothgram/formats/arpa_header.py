@@ -28,7 +28,7 @@ class Header:
 
 def format_header(sizes: list[int], recipe: Recipe, vocabulary: Vocabulary) -> bytes:
     settings = {
-        "tokenizer": recipe.tokenizer != "whitespace" and recipe.tokenizer,
+        "tokenizer": recipe.tokenizer != "whitespace" and recipe.stored_tokenizer,
         "tokenizer-file": recipe.subwords and printable(recipe.subwords.label),
         "lowercase": recipe.lowercase and "yes",
         "boundaries": not recipe.boundaries and "no",
@@ -76,7 +76,7 @@ def parse_header(block: Block) -> tuple[Header, Block]:
 
 
 def _with_settings(sizes: list[int], settings: dict[str, str], source: str) -> Header:
-    recipe = Recipe(
+    recipe = Recipe.from_stored(
         settings.pop("tokenizer", "whitespace"),
         settings.pop("lowercase", "no") == "yes",
         settings.pop("boundaries", "yes") == "yes",

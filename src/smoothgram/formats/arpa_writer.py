@@ -35,15 +35,18 @@ _TAB, _LF = b"\t\n"
 _Fetch = Callable[[], tuple[Array, Array, Array]]
 
 
-def write(stream: IO[bytes], model: StoredModel, threads: int, as_lmplz: bool = False) -> None:
-    """`as_lmplz` gives <s> log-probability 0, and records no padding."""
+def write(
+    stream: IO[bytes], model: StoredModel, threads: int, as_lmplz: bool = False, bare: bool = False
+) -> None:
+    """`as_lmplz` gives <s> log-probability 0, and records no padding. `bare` records no setting."""
     table, vocabulary = model.table, model.table.vocabulary
     require_plain(table, "written as ARPA")
     rows, speller = table.listed(threads), NgramSpeller(vocabulary)
     # Decoders refuse a file with no markers, so a model without them gets impossible ones.
     sizes = [vocabulary.size - (not vocabulary.is_open), *rows.sizes[1:]]
     recorded = replace(vocabulary, padded_size=0) if as_lmplz else vocabulary
-    stream.write(format_header(sizes, model.recipe, recorded))
+    header = format_header(sizes, model.recipe, recorded)
+    stream.write(header[header.rindex(b"\\data\\") :] if bare else header)
 
     def format_run(fetch: _Fetch) -> tuple[int, Array]:
         words, *values = fetch()

@@ -46,7 +46,9 @@ def write(
         "fallback": table.fallback.rule,
         "log10_penalty": table.fallback.log10_penalty,
         "recipe": {
-            name: getattr(recipe, name) for name in ("tokenizer", "lowercase", "boundaries")
+            "tokenizer": recipe.stored_tokenizer,
+            "lowercase": recipe.lowercase,
+            "boundaries": recipe.boundaries,
         },
         "tokenizer_file": recipe.subwords and recipe.subwords.label,
         "history": model.history | ({"quantized_bits": quantize} if quantize else {}),
@@ -107,7 +109,7 @@ def read(content: Any, name: str, mapped: bool) -> StoredModel:
         subwords = None
         if label := description["tokenizer_file"]:
             subwords = Subwords.named(str(label), file.tensors["tokenizer"].tobytes())
-        recipe = Recipe(**description["recipe"], subwords=subwords)
+        recipe = Recipe.from_stored(**description["recipe"], subwords=subwords)
         history = dict(description["history"])
     except (ValueError, TypeError, KeyError, IndexError, OverflowError, RecursionError):
         raise file.damaged("its parts do not fit together") from None

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import cache
 
+from smoothgram.text.normal_forms import in_normal_form
+
 # Its punctuation mapping, the full-width 1 included, by what each character becomes.
 _REPLACED = {
     '"': "\u201e\u201d\u201c\u00ab\u00bb\uff11\u300d\u300c\u300a\u300b",
@@ -38,7 +40,7 @@ def normalise(text: str) -> str:
     text = text.strip().lower()
     if not text.isascii():
         text = _NOT_ASCII.sub(
-            lambda found: _replacement(found[0]), unicodedata.normalize("NFD", text)
+            lambda found: _replacement(found[0]), in_normal_form("NFD", text)
         )
     return text.encode(errors="ignore").translate(_DIGITS_TO_ZERO, _CONTROLS).decode()
 

@@ -1,20 +1,30 @@
 """How text becomes tokens. A model keeps its recipe, and applies it when it scores."""
 
 import os
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
-from smoothgram.runtime.files import FileName
 from smoothgram.text import tokenizers
+from smoothgram.text.normal_forms import in_normal_form
 from smoothgram.text.sources import Block
-from smoothgram.text.subwords import KINDS, Subwords, read_tokenizer
+from smoothgram.text.subwords import CC_NET, KINDS, Subwords, read_tokenizer
+from smoothgram.text.tokenizers import REVISION, rules_for
+from smoothgram.text.vocabulary import Vocabulary
+
+__all__ = ["TOKENIZERS", "Recipe", "TokenSplitter", "Tokenizer", "rules_for"]
 
 TOKENIZERS = ("whitespace", "words", "chars")
 
-rules_for = lru_cache(maxsize=16)(tokenizers.rules_for)
+# A name, a file, a folder, or a tokenizer object of a library that may not be installed.
+Tokenizer = Any
+
+_FIRST_REVISION = "@1"
+_STRAIGHT_QUOTES = [(curly, "'") for curly in "\u2018\u2019\u201a\u201b"]
+_STRAIGHT_QUOTES += [(curly, '"') for curly in "\u201c\u201d\u201e\u201f"]
 
 
 @dataclass(frozen=True)
@@ -23,14 +33,20 @@ class Recipe:
     lowercase: bool = False
     boundaries: bool = True
     subwords: Subwords | None = None  # the file of a tokenizer among `subwords.KINDS`
+    revision: int = REVISION  # of the tokenizer's rules, which docs/text.md lists
 
     @classmethod
-    def of(cls, tokenizer: FileName, lowercase: bool, boundaries: bool) -> "Recipe":
-        """`tokenizer` is a name, a file, or `cc_net:` and a file."""
-        if tokenizer in TOKENIZERS:
-            return cls(str(tokenizer), lowercase, boundaries)
-        kind, subwords = read_tokenizer(os.fspath(tokenizer), TOKENIZERS)
-        return cls(kind, lowercase, boundaries, subwords)
+    def of(cls, tokenizer: Tokenizer, lowercase: bool, boundaries: bool) -> "Recipe":
+        """`tokenizer` is what `--tokenizer` takes, or a library's tokenizer object."""
+        revision = REVISION
+        if isinstance(tokenizer, os.PathLike) and os.fspath(tokenizer).startswith(f"{CC_NET}:"):
+            tokenizer = os.fspath(tokenizer)
+        if isinstance(tokenizer, str) and tokenizer.endswith(_FIRST_REVISION):
+            tokenizer, revision = tokenizer.removesuffix(_FIRST_REVISION), 1
+        if isinstance(tokenizer, str) and tokenizer in TOKENIZERS:
+            return cls(str(tokenizer), lowercase, boundaries, None, revision)
+        kind, subwords = read_tokenizer(tokenizer, TOKENIZERS)
+        return cls(kind, lowercase, boundaries, subwords, revision)
 
     def __post_init__(self) -> None:
         for flag in ("lowercase", "boundaries"):  # a file or a caller may give any truth value
@@ -39,15 +55,41 @@ class Recipe:
             raise SmoothgramError(
                 f"--tokenizer {quoted(str(self.tokenizer))} is not one of {', '.join(TOKENIZERS)}"
             )
+        if self.revision not in range(1, REVISION + 1):
+            raise SmoothgramError(
+                f"revision {quoted(str(self.revision))} of the tokenizer's rules is not known; "
+                "upgrade smoothgram"
+            )
+        if not self._has_revisions:
+            object.__setattr__(self, "revision", 1)
+
+    @property
+    def _has_revisions(self) -> bool:
+        return self.tokenizer not in ("whitespace", CC_NET)
 
     @property
     def changes_text(self) -> bool:
         return self.lowercase or self.tokenizer != "whitespace"
 
+    @property
+    def stored_tokenizer(self) -> str:
+        """The tokenizer and its revision, as `words@2`. A release that lacks either refuses it."""
+        return self.tokenizer + f"@{self.revision}" * (self.revision > 1)
+
+    @classmethod
+    def from_stored(
+        cls, tokenizer: str, lowercase: bool, boundaries: bool, subwords: Subwords | None
+    ) -> "Recipe":
+        """`tokenizer` is a `stored_tokenizer`."""
+        name, _, revision = str(tokenizer).partition("@")
+        if not (revision.isdecimal() and len(revision) < 9):
+            name, revision = tokenizer, "1"
+        return cls(name, lowercase, boundaries, subwords, int(revision))
+
     def overridden(
         self,
         model: str,
-        tokenizer: FileName | None,
+        tokenizer: Tokenizer | None,
         lowercase: bool | None,
         boundaries: bool | None,
     ) -> "Recipe":
@@ -57,6 +99,8 @@ class Recipe:
             lowercase=self.lowercase if lowercase is None else lowercase,
             boundaries=self.boundaries if boundaries is None else boundaries,
         )
+        if wanted.tokenizer == self.tokenizer:  # a bare name means the model's revision of it
+            wanted = replace(wanted, revision=min(wanted.revision, self.revision))
         carried = self
         if self.subwords and wanted.subwords and not self.subwords.digest:
             carried = replace(self, subwords=wanted.subwords)  # a KenLM binary tells only the kind
@@ -72,7 +116,17 @@ class Recipe:
             return text
         if self.lowercase:
             text = text.lower()
-        return text if self.tokenizer == "whitespace" else unicodedata.normalize("NFC", text)
+        if self.tokenizer == "whitespace" or str.isascii(text):
+            return text
+        if self.revision > 1:
+            for curly, straight in _STRAIGHT_QUOTES:
+                if curly in text:
+                    text = text.replace(curly, straight)
+        return in_normal_form("NFC", text)
+
+    def rules(self, unknown: str) -> tokenizers.Rules:
+        """For the kernel of `words` and `chars`."""
+        return rules_for(self.tokenizer, unknown, self.revision)
 
     def apply(self, block: Block, unknown: str) -> bytes:
         """The same lines, with white space between their tokens. The block must be `checked`."""
@@ -82,20 +136,38 @@ class Recipe:
         if self.subwords:
             if block.tokenized:
                 return data
-            return "\n".join(self.spaced_subwords(data.decode().split("\n"))).encode()
+            return "\n".join(self.spaced_subwords(self._documents(block))).encode()
         if not data.isascii():
             data = self.normalise(data.decode()).encode()
         elif self.lowercase:
             data = data.lower()
         if self.tokenizer == "whitespace" or block.tokenized:
             return data
-        return tokenizers.tokenize(rules_for(self.tokenizer, unknown), data)
+        return tokenizers.tokenize(self.rules(unknown), data)
 
-    def spaced_subwords(self, lines: list[str]) -> list[str]:
+    def apply_for(self, block: Block, vocabulary: Vocabulary) -> bytes:
+        """`apply` for scoring. A model that never met a line-end piece is not charged for any."""
+        if self.subwords and block.document_starts is not None and not block.tokenized:
+            line_ends = self.subwords.engine(self.tokenizer).line_end_pieces
+            if not line_ends or not vocabulary.ids(line_ends).any():
+                block = replace(block, document_starts=None)
+        return self.apply(block, vocabulary.unknown)
+
+    def _documents(self, block: Block) -> list[str]:
+        """The texts to split into subwords, each as a whole. The last follows the final LF."""
         assert self.subwords
-        return self.subwords.split(
-            self.tokenizer, [*map(str.lower, lines)] if self.lowercase else lines
-        )
+        lines = block.data.decode().split("\n")
+        if block.document_starts is None or self.revision == 1:
+            return lines
+        if not self.subwords.engine(self.tokenizer).line_end_pieces:
+            return lines
+        starts = [*block.document_starts.tolist(), len(lines) - 1, len(lines)]
+        return ["\n".join(lines[start:end]) for start, end in pairwise(starts) if start < end]
+
+    def spaced_subwords(self, documents: list[str]) -> list[str]:
+        assert self.subwords
+        cased = [*map(str.lower, documents)] if self.lowercase else documents
+        return self.subwords.split(self.tokenizer, self.revision, cased)
 
     def sentence_spacer(self, unknown: str) -> Callable[[str], str]:
         """`apply` for one string."""
@@ -104,16 +176,63 @@ class Recipe:
         return lambda text: self.apply(Block(text.encode()), unknown).decode()
 
     def continued(self, text: str, tokens: list[str]) -> str:
-        """`text` with more tokens after it."""
+        """`text` with more tokens after its last line."""
+        earlier, line_end, line = text.rpartition("\n")
         if self.subwords:
-            pieces = filter(None, self.sentence_spacer("")(text).split(" "))
-            return self.subwords.join(self.tokenizer, [*pieces, *tokens])
-        if self.tokenizer == "chars":
-            return text.rstrip() + "".join(tokens).replace(tokenizers.WORD_GAP, " ")
-        return " ".join([*text.split(), *tokens])
+            pieces = filter(None, self.sentence_spacer("")(line).split(" "))
+            line = self.subwords.engine(self.tokenizer).join([*pieces, *tokens])
+        elif self.tokenizer == "chars":
+            line = line.rstrip() + "".join(tokens).replace(tokenizers.WORD_GAP, " ")
+        else:
+            line = " ".join([*line.split(), *tokens])
+        return earlier + line_end + line
 
     def __str__(self) -> str:
         """As command-line options."""
         flags = ["--lowercase"] * self.lowercase + ["--no-boundaries"] * (not self.boundaries)
         name = self.subwords.option(self.tokenizer) if self.subwords else self.tokenizer
+        name += _FIRST_REVISION * (self._has_revisions and self.revision == 1)
         return " ".join([f"--tokenizer {name}", *flags])
+
+
+class TokenSplitter:
+    """Reads what a caller gives as single tokens, which may be raw text such as ` dog`."""
+
+    def __init__(self, recipe: Recipe, vocabulary: Vocabulary) -> None:
+        self._recipe, self._vocabulary = recipe, vocabulary
+        self._tokens = lru_cache(maxsize=1 << 16)(self._split)
+
+    def context(self, items: Sequence[str]) -> list[str]:
+        return [token for item in items for token in self._tokens(item)]
+
+    def ngram(self, word: str, context: Sequence[str]) -> list[str]:
+        """The context's tokens, and then `word`, which must be one token."""
+        tokens = self._tokens(word)
+        if len(tokens) != 1:
+            raise SmoothgramError(
+                f"{quoted(word)} is not one token: under {self._recipe} it is "
+                f"{quoted(' '.join(tokens))}; ask for each token in turn, or use score_tokens"
+            )
+        return [*self.context(context), *tokens]
+
+    def _split(self, item: str) -> list[str]:
+        if not isinstance(item, str):
+            raise TypeError("a word and its context must be valid strings")
+        recipe, token = self._recipe, self._recipe.normalise(item)
+        if self._is_token(token):
+            return [token]
+        if recipe.tokenizer == "chars" and item.isspace():
+            return [tokenizers.WORD_GAP]
+        spaced = recipe.sentence_spacer(self._vocabulary.unknown)(item)
+        return [*map(bytes.decode, spaced.encode().split())]
+
+    def _is_token(self, token: str) -> bool:
+        if token in (*tokenizers.MARKERS, "<unk>", self._vocabulary.unknown):
+            return True
+        if self._vocabulary.ids([token])[0]:
+            return True
+        if not (subwords := self._recipe.subwords):
+            return False
+        if not subwords.data:  # only a model's own pieces can be told from text
+            return " " not in token
+        return token in subwords.engine(self._recipe.tokenizer).ids

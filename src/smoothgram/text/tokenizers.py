@@ -2,9 +2,14 @@ r"""The `words` and `chars` tokenizers. Each rewrites UTF-8 text with spaces bet
 
 `words` finds `\w+|[^\w\s]+`, and keeps a combining mark with what it follows. `chars` gives each
 code point, and U+2581 for the white space between two words.
+
+From revision 2, each letter of a script without spaces is a token of `words`, and `<s>` and `</s>`
+are markers only around a line.
 """
 
+import re
 import unicodedata
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +17,23 @@ import numpy as np
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.jit import inline, kernel
 
+REVISION = 2
+MARKERS = ("<s>", "</s>")
 WORD_GAP = "\u2581"
 GROWTH = 4  # tokenized text is at most this many times as long
 
-_UNSEEN, _WANTED, _SPACE, _LINE_END, _WORD, _OTHER, _MARK, _WHOLE = range(8)
+# The classes of characters. _ALONE is a letter that is a token, and _ATTACHED a mark after one.
+_UNSEEN, _WANTED, _SPACE, _LINE_END, _WORD, _OTHER, _MARK, _ATTACHED, _WHOLE, _ALONE = range(10)
 _WORD_GAP = np.frombuffer(f" {WORD_GAP}".encode(), np.uint8)
 _MARKERS = np.frombuffer(b"<s> </s> ", np.uint8)
+_END_MARKER = np.frombuffer(b"</s> ", np.uint8)
 _LESS_THAN = ord("<")
-
-# The class of each code point, filled in as they are met: all of them would take 0.3 s.
-_classes = np.zeros(0x110000, np.uint8)
+_WITHOUT_SPACES = (
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
+    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9ff\uaa60-\uaadf"  # Tai, Balinese, Javanese
+    "\u3005-\u312f\u31a0-\u31ff\uff66-\uff9f\U0001aff0-\U0001b16f"  # kana, Bopomofo
+    "\u3400-\ua48f\uf900-\ufaff\U00020000-\U0003ffff]"  # Han, Yi
+)
 
 
 class Rules(NamedTuple):
@@ -29,29 +41,39 @@ class Rules(NamedTuple):
     whole: Array  # uint8: the tokens that are never split, each followed by a space
     unknown_start: int  # the first byte of the unknown word; the others start with "<"
     classes: Array
+    revision: int
 
 
-def rules_for(name: str, unknown: str) -> Rules:
+@cache
+def _classes(revision: int) -> Array:
+    """The class of each code point, filled in as they are met: all of them would take 0.3 s."""
+    return np.zeros(0x110000, np.uint8)
+
+
+@lru_cache(maxsize=16)
+def rules_for(name: str, unknown: str, revision: int = REVISION) -> Rules:
     whole = dict.fromkeys(["<s>", "</s>", "<unk>", unknown, unknown.lower()])
     spelled = "".join(f"{token} " for token in whole).encode()
-    return Rules(name == "chars", np.frombuffer(spelled, np.uint8), unknown.encode()[0], _classes)
+    tokens = np.frombuffer(spelled, np.uint8)
+    return Rules(name == "chars", tokens, unknown.encode()[0], _classes(revision), revision)
 
 
 def tokenize(rules: Rules, data: bytes) -> bytes:
     spaced = np.empty(GROWTH * len(data), np.uint8)
     while (length := insert_spaces(rules, np.frombuffer(data, np.uint8), spaced)) < 0:
-        for code in np.flatnonzero(_classes == _WANTED).tolist():
-            _classes[code] = _class_of(chr(code))
+        for code in np.flatnonzero(rules.classes == _WANTED).tolist():
+            rules.classes[code] = _class_of(chr(code), rules.revision)
     return spaced[:length].tobytes()
 
 
-def _class_of(character: str) -> int:
+def _class_of(character: str, revision: int) -> int:
     if character == "\n":
         return _LINE_END
     if character.isspace() or character == "\0":
         return _SPACE
     if character.isalnum() or character == "_":
-        return _WORD
+        is_alone = not character.isdecimal() and re.match(_WITHOUT_SPACES, character)
+        return _ALONE if is_alone and revision > 1 else _WORD
     return _MARK if unicodedata.category(character).startswith("M") else _OTHER
 
 
@@ -83,10 +105,61 @@ def _whole_token_length(whole: Array, text: Array, at: int) -> int:
     return 0
 
 
+@inline
+def _is_blank(byte: int) -> bool:
+    return byte == 32 or byte == 0 or 9 <= byte <= 13
+
+
+@inline
+def _ends_line(text: Array, at: int) -> bool:
+    """Whether the line has only white space from `at` on."""
+    while at < len(text) and text[at] != 10 and _is_blank(text[at]):
+        at += 1
+    return at == len(text) or text[at] == 10
+
+
+@inline
+def _is_closed(text: Array, at: int) -> bool:
+    """Whether the line that goes on at `at` ends in `</s>`."""
+    while at < len(text) and text[at] != 10:
+        if text[at] == _LESS_THAN and _whole_token_length(_END_MARKER, text, at):  # noqa: SIM102
+            if _ends_line(text, at + 4):
+                return True
+        at += 1
+    return False
+
+
+@inline
+def _is_boundary(text: Array, at: int, length: int, line_start: int) -> bool:
+    """Whether the marker at `at` is one, and not text such as HTML's `<s>$20</s>`.
+
+    It must be first or last on its line, and either stand apart or have its partner at the other
+    end. `line_start` is where the line's first token starts, which may be `at`.
+    """
+    if length == 3:
+        is_apart = at + 3 == len(text) or _is_blank(text[at + 3])
+        return at == line_start and (is_apart or _is_closed(text, at + 3))
+    is_apart = at == line_start or _is_blank(text[at - 1])
+    is_opened = _whole_token_length(_MARKERS, text, line_start) == 3
+    return (is_apart or is_opened) and _ends_line(text, at + 4)
+
+
+@inline
+def _first_token(text: Array, at: int, known: int, known_at: int) -> int:
+    """Where the first token of the line around `at` starts. For `known_at` it is `known`."""
+    start = at
+    while at > known_at and text[at - 1] != 10:
+        at -= 1
+        if not _is_blank(text[at]):
+            start = at
+    return known if at == known_at and known >= 0 else start
+
+
 @kernel
 def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
     """Write the tokens to `spaced`, and return its length; -1 if a class is still wanted."""
-    at = size = 0
+    at = size = last_marker = 0
+    line_start = -1  # of the line that holds `last_marker`
     before, line_has_tokens, wanted = _SPACE, False, False
     while at < len(text):
         code, length = _decode(text, at)
@@ -95,10 +168,15 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
             rules.classes[code], wanted = _WANTED, True
         elif kind == _OTHER and (text[at] == _LESS_THAN or text[at] == rules.unknown_start):
             whole = _whole_token_length(rules.whole, text, at)
+            if whole and rules.revision > 1 and _whole_token_length(_MARKERS, text, at):
+                line_start, last_marker = _first_token(text, at, line_start, last_marker), at
+                whole *= _is_boundary(text, at, whole, line_start)
             if whole:
                 kind, length = _WHOLE, whole
         elif kind == _MARK:
             kind = _OTHER if before == _OTHER else _WORD
+            if before == _ALONE or before == _ATTACHED:
+                before = kind = _ATTACHED
         if kind != _SPACE:
             is_marker = kind == _WHOLE and _whole_token_length(_MARKERS, text, at) > 0
             is_text = kind != _LINE_END and not is_marker
@@ -107,7 +185,7 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
                     spaced[size] = byte
                     size += 1
             spaced[size] = 32
-            size += (kind != before) | (kind == _WHOLE) | rules.by_character
+            size += (kind != before) | (kind >= _WHOLE) | rules.by_character
             for offset in range(length):
                 spaced[size + offset] = text[at + offset]
             size += length
