@@ -39,9 +39,7 @@ def normalise(text: str) -> str:
     """Lower case, no accents, 0 for each digit, ASCII punctuation, and no control characters."""
     text = text.strip().lower()
     if not text.isascii():
-        text = _NOT_ASCII.sub(
-            lambda found: _replacement(found[0]), in_normal_form("NFD", text)
-        )
+        text = _NOT_ASCII.sub(lambda found: _replacement(found[0]), in_normal_form("NFD", text))
     return text.encode(errors="ignore").translate(_DIGITS_TO_ZERO, _CONTROLS).decode()
 
 

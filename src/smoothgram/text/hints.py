@@ -3,21 +3,25 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from smoothgram.runtime.errors import quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import slices
+from smoothgram.text.normal_forms import in_normal_form
 from smoothgram.text.vocabulary import Vocabulary, as_lines
+from smoothgram.text.word_index import SPECIAL_WORDS
 
 _ENOUGH = 1 << 22
 _NO_BREAK = "\u00a0\u202f"
 _NO_BREAK_IN_WORD = re.compile(f"[^\n][{_NO_BREAK}]|[{_NO_BREAK}][^\n]")
+_FROM_FIRST_TO_LAST_LETTER = re.compile(r"\w(?:.*\w)?")
 
 
 def about_vocabulary(vocabulary: Vocabulary) -> None:
-    if vocabulary.spellings.max() < 0x80:
+    if vocabulary.spellings.max() < 0x80 or _is_of_symbols(vocabulary):
         return
     spans, words = vocabulary.spans, ""
     for run in slices(len(spans.text), 1 << 22):  # a sample is enough, of a huge vocabulary
@@ -34,7 +38,7 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
         )
     if not unicodedata.is_normalized("NFC", words):
         unusual = [word for word in words.split("\n") if not unicodedata.is_normalized("NFC", word)]
-        if twins := _known_after(lambda w: unicodedata.normalize("NFC", w), unusual, vocabulary):
+        if twins := _known_after(partial(in_normal_form, "NFC"), unusual, vocabulary):
             notice(
                 f"some words differ only in Unicode normal form, such as {twins[0][:60]!a}; "
                 "normalise the text to NFC, as --tokenizer words does"
@@ -43,6 +47,15 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
 
 def about_oovs(oovs: Sequence[str], vocabulary: Vocabulary) -> None:
     """`oovs` is a sample of the words of a text that the model lacks."""
+    if _is_of_symbols(vocabulary) and all(len(word) == 1 for word in oovs):
+        return
+    bare = _known_after(_without_punctuation, oovs, vocabulary)
+    bare += _known_after(lambda word: _without_punctuation(word, str.lower), oovs, vocabulary)
+    if 4 * sum(map(set(bare).__contains__, oovs)) >= len(oovs) > 0:
+        notice(
+            f"many unknown words are known without their punctuation, such as {quoted(bare[0])}; "
+            "tokenize the text as the model's was, or train with --tokenizer words"
+        )
     lower = _known_after(str.lower, oovs, vocabulary)
     if 2 * len(lower) >= len(oovs) > 0:
         notice(
@@ -50,7 +63,7 @@ def about_oovs(oovs: Sequence[str], vocabulary: Vocabulary) -> None:
             "lower-case the text, or train with --lowercase"
         )
     for form in ("NFC", "NFD"):
-        if known := _known_after(lambda w: unicodedata.normalize(form, w), oovs, vocabulary):  # noqa: B023
+        if known := _known_after(partial(in_normal_form, form), oovs, vocabulary):
             notice(
                 f"some unknown words are known in Unicode normal form {form}, such as "
                 f"{known[0][:60]!a}; normalise the text to {form}"
@@ -60,6 +73,21 @@ def about_oovs(oovs: Sequence[str], vocabulary: Vocabulary) -> None:
             f"some unknown words hold a no-break space, such as {quoted(joined[0])}; "
             "replace those with plain spaces"
         )
+
+
+def _is_of_symbols(vocabulary: Vocabulary) -> bool:
+    """Whether each word is one code point. Those may be ids, as in NeMo, which must not merge."""
+    words = vocabulary.size - SPECIAL_WORDS
+    if len(vocabulary.spellings) > 5 * words + 1024:
+        return False
+    ordinary = vocabulary.spellings.tobytes().split(b"\n", SPECIAL_WORDS)[-1]
+    return len(ordinary.decode(errors="replace")) == 2 * words
+
+
+def _without_punctuation(word: str, case: Callable[[str], str] = str) -> str:
+    """Less the signs at its ends, and in `case` if it had any."""
+    found = _FROM_FIRST_TO_LAST_LETTER.search(word)
+    return case(found[0]) if found and found[0] != word else word
 
 
 def _known_after(

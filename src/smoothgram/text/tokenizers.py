@@ -30,7 +30,7 @@ _END_MARKER = np.frombuffer(b"</s> ", np.uint8)
 _LESS_THAN = ord("<")
 _WITHOUT_SPACES = (
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
-    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9ff\uaa60-\uaadf"  # Tai, Balinese, Javanese
+    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9ff\uaa60-\uaadf"  # Tai, Bali, Java
     "\u3005-\u312f\u31a0-\u31ff\uff66-\uff9f\U0001aff0-\U0001b16f"  # kana, Bopomofo
     "\u3400-\ua48f\uf900-\ufaff\U00020000-\U0003ffff]"  # Han, Yi
 )
@@ -130,36 +130,35 @@ def _is_closed(text: Array, at: int) -> bool:
 
 
 @inline
-def _is_boundary(text: Array, at: int, length: int, line_start: int) -> bool:
-    """Whether the marker at `at` is one, and not text such as HTML's `<s>$20</s>`.
-
-    It must be first or last on its line, and either stand apart or have its partner at the other
-    end. `line_start` is where the line's first token starts, which may be `at`.
-    """
-    if length == 3:
-        is_apart = at + 3 == len(text) or _is_blank(text[at + 3])
-        return at == line_start and (is_apart or _is_closed(text, at + 3))
-    is_apart = at == line_start or _is_blank(text[at - 1])
-    is_opened = _whole_token_length(_MARKERS, text, line_start) == 3
-    return (is_apart or is_opened) and _ends_line(text, at + 4)
+def _starts_line(text: Array, at: int) -> bool:
+    """Whether the line has only white space before `at`."""
+    while at > 0 and text[at - 1] != 10 and _is_blank(text[at - 1]):
+        at -= 1
+    return at == 0 or text[at - 1] == 10
 
 
 @inline
-def _first_token(text: Array, at: int, known: int, known_at: int) -> int:
-    """Where the first token of the line around `at` starts. For `known_at` it is `known`."""
-    start = at
-    while at > known_at and text[at - 1] != 10:
-        at -= 1
-        if not _is_blank(text[at]):
-            start = at
-    return known if at == known_at and known >= 0 else start
+def _is_boundary(text: Array, start: int, end: int, is_wrapped: bool) -> tuple[bool, bool]:
+    """Whether the `<s>` or `</s>` at start:end is a marker, and not text as in `<s>$20</s> $10`.
+
+    A marker is first or last on its line, and stands apart unless the line has both.
+    `is_wrapped` says that a line with both is still open; its next value is returned too.
+    """
+    if end - start == 3:
+        if not _starts_line(text, start):
+            return False, is_wrapped
+        is_wrapped = _is_closed(text, end)
+        return is_wrapped or end == len(text) or _is_blank(text[end]), is_wrapped
+    if not _ends_line(text, end):
+        return False, is_wrapped
+    return is_wrapped or start == 0 or _is_blank(text[start - 1]), False
 
 
 @kernel
 def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
     """Write the tokens to `spaced`, and return its length; -1 if a class is still wanted."""
-    at = size = last_marker = 0
-    line_start = -1  # of the line that holds `last_marker`
+    at = size = 0
+    is_wrapped = False
     before, line_has_tokens, wanted = _SPACE, False, False
     while at < len(text):
         code, length = _decode(text, at)
@@ -169,8 +168,8 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
         elif kind == _OTHER and (text[at] == _LESS_THAN or text[at] == rules.unknown_start):
             whole = _whole_token_length(rules.whole, text, at)
             if whole and rules.revision > 1 and _whole_token_length(_MARKERS, text, at):
-                line_start, last_marker = _first_token(text, at, line_start, last_marker), at
-                whole *= _is_boundary(text, at, whole, line_start)
+                is_boundary, is_wrapped = _is_boundary(text, at, at + whole, is_wrapped)
+                whole *= is_boundary
             if whole:
                 kind, length = _WHOLE, whole
         elif kind == _MARK:

@@ -5,22 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from smoothgram.formats.kenlm_binary.settings import UNKNOWN_BYTES, recipe_code, recipe_of
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.text.recipe import TOKENIZERS, Recipe
-from smoothgram.text.subwords import KINDS, Subwords
+from smoothgram.text.recipe import Recipe
 
 PROBING, PROBING_WITH_REST, TRIE = 0, 1, 2
 QUANTISED, COMPRESSED_POINTERS = 1, 2  # added to TRIE
 
 _MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
 _SANITY = struct.pack("<56sfffIIIQ", _MAGIC, 0, 1, -0.5, 1, 0xFFFFFFFF, 0, 1)
-# Order, our recipe (where KenLM has padding), multiplier, kind, whether words follow, version.
-_FIXED = struct.Struct("<B2sBfI?3xI")
+# Order, our recipe (where KenLM has padding), multiplier, kind, whether words follow, the
+# start of our unknown word (in padding too), version. The word's rest pads the counts.
+_FIXED = struct.Struct("<B2sBfI?3sI")
 _OUR_MARK = b"sg"
-_TOKENIZERS = (*TOKENIZERS, *KINDS)
-_LOWERCASE, _NO_BOUNDARIES = 0x40, 0x80
 
 
 @dataclass(frozen=True)
@@ -30,21 +29,20 @@ class Header:
     multiplier: float
     has_words: bool
     recipe: Recipe
+    unknown: bytes = b""  # as `settings.unknown_to_record` gives it
 
     def buckets(self, entries: int) -> int:
         """How many a hash table of this many entries has."""
         return max(entries + 1, int(np.float32(self.multiplier) * np.float32(entries)))
 
     def to_bytes(self) -> bytes:
-        recipe = self.recipe
-        code = _TOKENIZERS.index(recipe.tokenizer)
-        code |= _LOWERCASE * recipe.lowercase | _NO_BOUNDARIES * (not recipe.boundaries)
+        code, unknown = recipe_code(self.recipe), self.unknown.ljust(UNKNOWN_BYTES, b"\0")
         mark = _OUR_MARK if code else b""
         fixed = _FIXED.pack(
-            len(self.counts), mark, code, self.multiplier, self.kind, self.has_words, 0
+            len(self.counts), mark, code, self.multiplier, self.kind, self.has_words, unknown[:3], 0
         )
         packed = _SANITY + fixed + struct.pack(f"<{len(self.counts)}Q", *self.counts)
-        return packed + bytes(-len(packed) % 8)
+        return packed + unknown[3:]
 
 
 class Cursor:
@@ -77,7 +75,7 @@ def read_header(file: Cursor) -> Header:
             f"{file.name} is a KenLM binary of another version or byte order than version 5, "
             "little-endian; build it again from its ARPA file"
         )
-    order, mark, code, multiplier, kind, has_words, version = _FIXED.unpack(
+    order, mark, code, multiplier, kind, has_words, unknown, version = _FIXED.unpack(
         file.take(_FIXED.size).data
     )
     if kind > TRIE + QUANTISED + COMPRESSED_POINTERS or version != (kind >= TRIE):
@@ -86,15 +84,11 @@ def read_header(file: Cursor) -> Header:
             f"{version}); build it again from its ARPA file"
         )
     counts = list(struct.unpack(f"<{order}Q", file.take(8 * order).data))
-    file.skip(-file.at % 8)
+    unknown += file.take(-file.at % 8).tobytes()
     if not (2 <= order <= MAX_ORDER and 1 <= multiplier < 1e6 and 0 < counts[0] < 1 << 30):
         raise file.damaged("its header makes no sense")
     if max(counts) > 8 * len(file.data):
         raise file.damaged("it ends too soon")
-    return Header(kind, counts, multiplier, has_words, _recipe(code if mark == _OUR_MARK else 0))
-
-
-def _recipe(code: int) -> Recipe:
-    tokenizer = _TOKENIZERS[(code & 7) % len(_TOKENIZERS)]
-    subwords = Subwords("", "FILE") if tokenizer in KINDS else None
-    return Recipe(tokenizer, bool(code & _LOWERCASE), not code & _NO_BOUNDARIES, subwords)
+    if mark != _OUR_MARK:
+        code, unknown = 0, b""
+    return Header(kind, counts, multiplier, has_words, recipe_of(code), unknown.rstrip(b"\0"))

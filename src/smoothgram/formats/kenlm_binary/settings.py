@@ -55,6 +55,8 @@ def unknown_to_record(recipe: Recipe, unknown: str) -> bytes:
 
 def with_unknown(vocabulary: Vocabulary, unknown: bytes) -> Vocabulary:
     """A binary's vocabulary, with the spelling that `unknown_to_record` gave."""
+    if not unknown:
+        return vocabulary
     others = vocabulary.spellings[len(DEFAULT_UNKNOWN) :]
     spellings = frozen(np.concatenate([np.frombuffer(unknown, np.uint8), others]))
     if len((words := line_spans(spellings)).starts) != vocabulary.size:  # it holds only hashes

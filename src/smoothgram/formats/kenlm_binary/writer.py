@@ -11,6 +11,7 @@ from smoothgram.backoff.plain import plain_listing
 from smoothgram.formats.arpa_writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
 from smoothgram.formats.kenlm_binary.header import PROBING, Header
 from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN, extended_key
+from smoothgram.formats.kenlm_binary.settings import unknown_to_record
 from smoothgram.formats.kenlm_binary.words import hashes_of
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import count_followers, first_follower, spell_out, words_of
@@ -42,11 +43,14 @@ def write(
         raise SmoothgramError("KenLM's binary cannot hold a unigram model; use .sgram or ARPA")
     if model.table.order > _USUAL_TOP_ORDER:
         notice(f"KenLM must be compiled for order {model.table.order} to load this file")
+    unknown = unknown_to_record(model.recipe, vocabulary.unknown)
     listing = plain_listing(model.table, threads, "written for KenLM")
     kept = vocabulary.listed_mask() | (np.arange(vocabulary.size) == UNKNOWN)
     if not kept.all():  # KenLM takes a missing marker for <unk>
         listing = listing.select([kept, *[None] * (len(listing.levels) - 1)], threads)
-    header = Header(PROBING, listing.sizes, settings.multiplier, settings.with_words, model.recipe)
+    header = Header(
+        PROBING, listing.sizes, settings.multiplier, settings.with_words, model.recipe, unknown
+    )
     stream.write(header.to_bytes() + np.array([0, listing.sizes[0]], "<u4").tobytes())
     stream.write(_word_table(hashes_of(vocabulary.spans)[kept], header).data)
     unigrams = _unigrams(listing, None if vocabulary.is_open else settings.missing_unknown)
