@@ -117,7 +117,7 @@ def test_a_model_without_unk_is_closed(caplog):
         ("\tred fox", "\tred owl", "line 14: 'owl' is not among"),
         ("\tred fox", "\t<s> red", "'<s> red' twice"),
         ("\tfox\t", "\tred\t", "'red' twice"),
-        ("\\end\\", "", "cut off"),
+        ("-0.1\tfox </s>\n\n\\end\\", "", "cut off"),
         ("\\2-grams:", "\\3-grams:", "line 12: expected"),
         ("ngram 2=3", "ngram 2=999999999999", "promises 999,999,999,999"),
         ("\\data\\", "iARPA\n\\data\\", "compile-lm"),

@@ -44,6 +44,8 @@ EDITS = {
     "no-blank-before-end": (r"\n(\\end)", r"\1"),
     "blank-in-section": (r"(\\2-grams:\n.*\n)", r"\1\n"),
     "epilogue": (r"\Z", "more\n"),
+    "no-end-line": (r"\\end\\\n", ""),
+    "htk-markers": (r"<(/?)s>", r"<\1S>"),
     "no-last-newline": (r"\n\Z", ""),
     "tabs-between-words": (r"(?m)^(\S+\t\S+) ", r"\1\t"),
     "space-before-backoff": (r"( \S+)\t", r"\1 "),

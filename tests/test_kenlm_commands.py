@@ -126,6 +126,8 @@ def test_lmplz_writes_what_the_real_one_wrote(run):
         "-o 6 --discount_fallback",
         "-o 6 --discount_fallback 0.4 0.9",
         "-o 2 --skip_symbols",
+        "--ord 3 --pru=0 1 --prune 2 --skip_symbols true -T -x",
+        "-o 6 --disc=0.4 0.9 --interpolate_unigrams=off",
         "-o 2 --verbose_header --sort_block 1M --block_count 2 --minimum_block 8K -T .",
     ],
 )
@@ -177,6 +179,39 @@ def test_refusals(run, write, folder, tiny_arpa, arguments, message):
 )
 def test_lmplz_reads_memory_in_its_own_units(size, expected):
     assert _memory(size) == expected
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *(["-S", size] for size in ("1P", "2Y", "1E", "1e6", "1 G", "900000k", "+.9G", "2.5%")),
+        ["--limit_vocab_file", ""],
+        ["--limit="],
+        ["--interpolate_unigrams", ""],
+        ["--"],
+    ],
+)
+def test_lmplz_takes_what_kenlms_parser_takes(run, flags):
+    assert run("lmplz", "-o2", *flags, stdin=TEXT).raw == run("lmplz", "-o", 2, stdin=TEXT).raw
+
+
+def test_lmplz_with_a_discount_of_0_keeps_the_counts(run, write):
+    write("m.arpa", run("lmplz", "-o", 2, "--discount_fallback", 0, stdin="red fox\nred hen\n").raw)
+    model = smoothgram.load("m.arpa")
+    assert [model.prob(word, ["red"]) for word in ("fox", "hen", "red")] == approx([0.5, 0.5, 0])
+
+
+@pytest.mark.parametrize("flags", ["-u -2e1", "-u-20", "-vu -20.", "-u -0x14 -p 2e2", "-u -20 --"])
+def test_build_binary_takes_what_getopt_takes(run, flags):
+    run("build_binary", *flags.split(), DATA / "arpa" / "no-unk.arpa", "m.bin")
+    assert kenlm.Model("m.bin").score("red owl") == approx(-21.2)
+
+
+def test_build_binary_takes_positive_log_probabilities_for_0_when_told(run, write, tiny_arpa):
+    write("m.arpa", tiny_arpa.read_text().replace("-0.1\tfox", "0.5\tfox"))
+    run("build_binary", "m.arpa", "m.bin", fails="above 0")
+    run("build_binary", "m.arpa", "m.bin", "-i")
+    assert kenlm.Model("m.bin").score("red fox") == approx(-0.6)
 
 
 def test_lmplz_refuses_special_words_and_no_text(run):

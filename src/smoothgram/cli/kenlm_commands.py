@@ -1,8 +1,11 @@
 """KenLM's commands, with its flags. One that matters and that we lack is refused."""
 
 import argparse
+import getopt
+import math
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import click
@@ -10,11 +13,20 @@ import click
 from smoothgram.cli import options
 
 _IGNORED = "accepted; it does not change the result"
-_TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+_TRUE, _FALSE = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
 class _Parser(argparse.ArgumentParser):
     """KenLM's flags take several values each, which Click's cannot."""
+
+    def parse_as_getopt(self, arguments: Sequence[str], letters: str) -> argparse.Namespace:
+        """Unlike argparse, getopt lets a value start with a dash, as in `-u -1e2`."""
+        try:
+            flags, names = getopt.gnu_getopt(list(arguments), f"{letters}h", ["help"])
+        except getopt.GetoptError as error:
+            self.error(error.msg)
+        joined = [f"{flag}={value}" if f"{flag[1]}:" in letters else flag for flag, value in flags]
+        return self.parse_args([*joined, "--", *names])
 
     def error(self, message: str) -> NoReturn:
         raise click.UsageError(f"{message}.")
@@ -24,23 +36,26 @@ class _Parser(argparse.ArgumentParser):
             self.add_argument(name, help=help, **how)
 
     def lacking(self, names: str, remedy: str) -> None:
+        """An empty value is how KenLM is told to leave the feature off."""
+
         class Refuse(argparse.Action):
             def __call__(
                 self, parser: Any, space: Any, values: Any, flag: str | None = None
             ) -> None:
-                parser.error(f"{flag} would change the result, and is not supported; {remedy}")
+                if values != [""]:
+                    parser.error(f"{flag} would change the result, and is not supported; {remedy}")
 
         self.flags(names, argparse.SUPPRESS, action=Refuse, nargs="*")
 
 
+class _Unparsed(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.params["arguments"] = args
+        return []
+
+
 def _command(run: Callable[[_Parser, Sequence[str]], None]) -> click.Command:
-    @click.command(
-        run.__name__,
-        help=run.__doc__,
-        add_help_option=False,
-        context_settings={"ignore_unknown_options": True},
-    )
-    @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+    @click.command(run.__name__, _Unparsed, help=run.__doc__, add_help_option=False)
     def command(arguments: Sequence[str]) -> None:
         from smoothgram.cli import terminal
 
@@ -57,6 +72,33 @@ def boolean(text: str) -> bool:
     return text.lower() in _TRUE
 
 
+def number(text: str) -> float:
+    """As C's `strtod` reads it."""
+    return float.fromhex(text) if "x" in text.lower() else float(text or 0)
+
+
+def _as_boost_reads(arguments: Sequence[str]) -> list[str]:
+    """lmplz's arguments, respelled where argparse would read them otherwise."""
+
+    def is_among(flag: str, *names: str) -> bool:  # a long flag may be abbreviated
+        return flag in names or (len(flag) > 2 and any(name.startswith(flag) for name in names))
+
+    respelled: list[str] = []
+    for argument in arguments:
+        flag, equals, value = argument.partition("=")
+        if equals and is_among(flag, "--prune", "--discount_fallback"):
+            respelled += [flag, value]  # more values may follow
+        elif (
+            respelled
+            and is_among(respelled[-1], "-T", "--temp_prefix", "--text", "--arpa")
+            and not argument.startswith("--")
+        ):
+            respelled[-1] += f"={argument}"  # the name may start with a dash
+        else:
+            respelled.append(argument)
+    return respelled
+
+
 @_command
 def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
     """As KenLM's: text on standard input, ARPA on standard output."""
@@ -64,8 +106,9 @@ def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
     add("-o", "--order", type=int, required=True)
     add("--text", default="-", help="read this file")
     add("--arpa", default="-", help="write this file")
-    add("--prune", nargs="+", type=int, help="drop n-grams seen at most this often, by order")
-    add("--discount_fallback", nargs="*", type=float, help="where the estimate fails (0.5 1 1.5)")
+    add_list = partial(add, action="extend")
+    add_list("--prune", nargs="+", type=int, help="drop n-grams seen at most this often, by order")
+    add_list("--discount_fallback", nargs="*", type=float, help="if the estimate fails (0.5 1 1.5)")
     add("--interpolate_unigrams", nargs="?", type=boolean, const=True, default=True, metavar="0|1")
     add("--skip_symbols", action="store_true", help="drop <s>, </s> and <unk> from the text")
     add("--vocab_pad", type=int, default=0, help="pad the vocabulary to this size")
@@ -77,12 +120,15 @@ def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
     parser.lacking("--limit_vocab_file", "`smoothgram train --vocab` maps other words to <unk>")
     parser.lacking("--intermediate", "`smoothgram mix` takes ARPA files")
     parser.lacking("--collapse_values", "drop it")
-    given, others = parser.parse_known_args(arguments)
-    if any(others):  # NeMo passes an empty argument in place of a flag that it does not want
+    given, others = parser.parse_known_args(_as_boost_reads(arguments))
+    # KenLM ignores stray words, such as the empty argument that NeMo passes for an unwanted flag.
+    # One that may be meant as the text is refused, or lmplz would wait on standard input.
+    others = [other for other in others if other.lower() not in ("--", *_TRUE, *_FALSE)]
+    if any(other.startswith("-") or given.text == "-" for other in others):
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     fixed = given.discount_fallback or []
-    if len(fixed) > 3 or not all(0 < value <= most for most, value in enumerate(fixed, 1)):
-        parser.error("--discount_fallback takes up to three values, above 0 and at most 1, 2 and 3")
+    if len(fixed) > 3 or not all(0 <= value <= most for most, value in enumerate(fixed, 1)):
+        parser.error("--discount_fallback takes up to three values, from 0 to at most 1, 2 and 3")
     options.check_output(given.arpa, given.text)
     from smoothgram.kenlm.lmplz import run
 
@@ -100,7 +146,7 @@ def query(parser: _Parser, arguments: Sequence[str]) -> None:
         "-v", action="append", choices=[*levels, "0", "1", "2"], help="what to print"
     )
     parser.flags("-l", _IGNORED, choices=["lazy", "populate", "read", "parallel"])
-    given = parser.parse_intermixed_args(arguments)
+    given = parser.parse_as_getopt(arguments, "bnv:l:")
     from smoothgram.kenlm import query as queries
     from smoothgram.kenlm.module import read_as_kenlm
     from smoothgram.runtime.threads import thread_count
@@ -123,21 +169,21 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
     """As KenLM's: write its probing binary."""
     add = parser.add_argument
     add("names", nargs="+", metavar="[probing|trie] INPUT OUTPUT")
-    add("-p", type=float, default=1.5, help="buckets for each n-gram (1.5)")
-    add("-u", type=float, default=-100.0, help="log10 probability for a missing <unk> (-100)")
+    add("-p", type=number, default=1.5, help="buckets for each n-gram (1.5)")
+    add("-u", type=number, default=-100.0, help="log10 probability for a missing <unk> (-100)")
     add("-v", action="store_true", help="leave out the words' spellings")
     add("-s", action="store_true", help="allow a model without <s> or </s>")
-    parser.flags("-i", "accepted; log-probabilities a little above 0 become 0", action="store_true")
+    add("-i", action="store_true", help="take any log-probability above 0 for 0")
     parser.flags("-a -w -T -t -S -m", _IGNORED)
     parser.lacking("-q -b", "`smoothgram convert --quantize` makes a quantised .sgram file")
     parser.lacking("-r", "drop it")
-    given = parser.parse_intermixed_args(arguments)
+    given = parser.parse_as_getopt(arguments, "q:b:a:u:p:t:T:m:S:w:sir:v")
     kind, files = given.names[:-2], given.names[-2:]
-    if kind not in ([], ["probing"], ["trie"]) or len(files) < 2 or not 1 < given.p <= 100:
+    if kind not in ([], ["probing"], ["trie"]) or len(files) < 2 or not 1 < given.p < 1e6:
         parser.error("expected [probing|trie] INPUT OUTPUT, and a -p above 1")
     source, target = files
-    if not -1e30 < given.u <= 0:
-        parser.error("-u is a log10 probability, so it must be finite and at most 0")
+    if math.isnan(given.u):
+        parser.error("-u is a log10 probability, so it must be a number")
     options.check_output(target, source)
     from smoothgram.formats.kenlm_binary import writer
     from smoothgram.formats.model_files import read_model
@@ -148,7 +194,7 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
 
     if kind == ["trie"]:
         notice("writing a probing binary, not a trie: it gives the same scores, and is larger")
-    stored = read_model(source, thread_count(None), as_kenlm=True)
+    stored = read_model(source, thread_count(None), as_kenlm=True, clamp_positive=given.i)
     if Quirk.NO_MARKERS in stored.quirks and not given.s:
         parser.error(f"{source} lacks <s> or </s>; -s allows that")
     if not stored.table.vocabulary.is_open:

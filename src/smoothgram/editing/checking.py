@@ -11,7 +11,7 @@ from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.logarithm import powers_of_ten
 from smoothgram.backoff.table import Table
 from smoothgram.editing.decoders import refusals
-from smoothgram.editing.linked import backoff_weights, link
+from smoothgram.editing.linked import backoff_weights, link, settle_special_words
 from smoothgram.formats.quirks import Quirk
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import spell_out
@@ -20,12 +20,16 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet
 from smoothgram.runtime.errors import quoted
 from smoothgram.text.vocabulary import spelling
-from smoothgram.text.word_index import END, UNKNOWN
+from smoothgram.text.word_index import BEGIN, END
 
 TOLERANCE = 1e-3  # files with four decimals are off by a tenth of this
 _QUANTISED_TOLERANCE = 64  # over the number of values that each is rounded to
 
-_FAULTS = (Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX, Quirk.POSITIVE)
+_FAULTS = (Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX, Quirk.POSITIVE, Quirk.REPEATED)
+_PREDICTS_BEGIN = (
+    "it gives <s> a probability, as CMUCLMTK does by running sentences together (</s> <s>); "
+    "<s> is never predicted, so that share of each context is lost"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,26 +68,51 @@ def check(model: StoredModel, threads: int) -> Findings:
     if table.fallback.rule == FIXED_PENALTY:
         faults.append("stupid-backoff's scores are not probabilities, so no context sums to 1")
     else:
-        for length, sums in enumerate(context_sums(table, listing, threads)):
-            errors = np.nan_to_num(abs(sums - 1), nan=np.inf)
-            contexts, largest = contexts + len(sums), max(largest, errors.max(initial=0))
-            if wrong := int((errors > tolerance).sum()):
-                faults.append(_describe(table, listing, length, wrong, int(errors.argmax()), sums))
+        sums = list(context_sums(table, listing, threads))
+        contexts = sum(map(len, sums))
+        largest = max(_errors(totals).max(initial=0) for totals in sums)
+        if wrong := _count_wrong(sums, tolerance):
+            with_begin = list(context_sums(table, listing, threads, predict_begin=True))
+            if _count_wrong(with_begin, tolerance) < wrong:
+                faults.append(_PREDICTS_BEGIN)
+                sums = with_begin
+            for length, totals in enumerate(sums):
+                if wrong := _count_wrong([totals], tolerance):
+                    worst = int(_errors(totals).argmax())
+                    faults.append(_describe(table, listing, length, wrong, worst, totals))
     return Findings(faults, contexts, float(largest), refusals(model, listing))
 
 
-def context_sums(table: Table, listing: Listing, threads: int) -> Iterator[Array]:
-    """For each length of context from 0, the total probability after each. After `</s>` it is 1."""
+def _errors(sums: Array) -> Array:
+    return np.nan_to_num(abs(sums - 1), nan=np.inf)
+
+
+def _count_wrong(sums: list[Array], tolerance: float) -> int:
+    return sum(int((_errors(totals) > tolerance).sum()) for totals in sums)
+
+
+def context_sums(
+    table: Table, listing: Listing, threads: int, predict_begin: bool = False
+) -> Iterator[Array]:
+    """For each length of context from 0, the total probability after each. After `</s>` it is 1.
+
+    `predict_begin` counts the probability that the model lists for `<s>`.
+    """
     orders = link(listing, table.vocabulary.padding, threads)
+    if predict_begin:
+        for order, level in zip(orders, listing.levels, strict=True):
+            begins = order.words == BEGIN
+            order.probabilities[begins] = powers_of_ten(level.log10s[begins])
     sums = np.array([orders[0].probabilities.sum()])
     yield sums
     is_fixed = table.fallback.rule == FIXED_DISTRIBUTION
     if is_fixed:
         base = powers_of_ten(table.fallback.log10_base)
-        base[UNKNOWN] *= 1 + table.vocabulary.padding
+        settle_special_words(base, orders[0].words, table.vocabulary.padding)
     for lower, order, backoffs in zip(orders, orders[1:], backoff_weights(listing), strict=False):
         if is_fixed:
-            room = 1 - order.by_context(gather(base, order.words))
+            # Not 1 - ...: a large back-off weight would magnify the rounding of the base's sum.
+            room = base.sum() - order.by_context(gather(base, order.words))
         else:
             room = gather(sums, lower.suffixes)
             room -= order.by_context(gather(lower.probabilities, order.suffixes))

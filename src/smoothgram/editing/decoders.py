@@ -25,6 +25,8 @@ _REFUSED_QUIRKS = {
         Quirk.SPACES,
         Quirk.TRAILING_BLANKS,
         Quirk.EPILOGUE,
+        Quirk.NO_END,
+        Quirk.OTHER_MARKERS,
         Quirk.NO_MARKERS,
         Quirk.POSITIVE,
         Quirk.INFINITE_BACKOFF,
@@ -34,6 +36,8 @@ _REFUSED_QUIRKS = {
     },
     "Kaldi": {
         Quirk.MARKED_DATA,
+        Quirk.NO_END,
+        Quirk.OTHER_MARKERS,
         Quirk.NO_BEGIN,
         Quirk.INFINITE,
         Quirk.INFINITE_BACKOFF,
@@ -70,6 +74,9 @@ def refusals(model: StoredModel, listing: Listing) -> dict[str, list[str]]:
         name: [quirk.value for quirk in Quirk if quirk in quirks & refused]
         for name, refused in _REFUSED_QUIRKS.items()
     }
+    if Quirk.INTERPOLATED in quirks:  # those that load it give wrong scores
+        for refused in reasons.values():
+            refused.append(Quirk.INTERPOLATED.value)
     for name, (lowest, highest) in _ORDERS.items():
         if not lowest <= table.order <= highest:
             reasons[name].append(f"its usual build reads orders {lowest} to {highest}")

@@ -32,8 +32,13 @@ class Lines(NamedTuple):
         return self.values.shape[1]
 
 
-def parse_lines(block: Block, order: int, log10_zero: float) -> Lines:
-    """Read up to the next line that starts with a backslash. `log10_zero` is read as -inf."""
+def parse_lines(
+    block: Block, order: int, log10_zero: float, most_clamped: float = ROUNDING_NOISE
+) -> Lines:
+    """Read up to the next line that starts with a backslash.
+
+    `log10_zero` is read as -inf, and a positive log-probability up to `most_clamped` as 0.
+    """
     # lmplz writes words that hold VT or FF, so those do not separate fields.
     fields = split(block.data, KEEP_VT_AND_FF)
     firsts, lasts = np.empty((2, len(fields.starts) + 1), np.uint32)
@@ -44,7 +49,7 @@ def parse_lines(block: Block, order: int, log10_zero: float) -> Lines:
     values = np.empty((2, rows), np.float32)
     clamped = 0
     if not _read_values(fields, order, firsts, lasts, log10_zero, np.empty(rows), values):
-        _refuse_values(block, fields.starts[firsts], values)
+        _refuse_values(block, fields.starts[firsts], values, most_clamped)
         is_positive = values[0] > 0
         values[0, is_positive], clamped = 0, int(is_positive.sum())
     if stop >= 0 and block.data[stop] != _BACKSLASH:
@@ -54,9 +59,9 @@ def parse_lines(block: Block, order: int, log10_zero: float) -> Lines:
     return Lines(block, ngram_words(fields, firsts, order), values, section_end, clamped)
 
 
-def _refuse_values(block: Block, offsets: Array, values: Array) -> None:
+def _refuse_values(block: Block, offsets: Array, values: Array, most_clamped: float) -> None:
     is_number = (values[0] < _LARGEST) & (values[1] < _LARGEST)
-    for row in np.flatnonzero(~is_number | (values[0] > ROUNDING_NOISE))[:1]:
+    for row in np.flatnonzero(~is_number | (values[0] > most_clamped))[:1]:
         if is_number[row]:
             raise _fault(block, int(offsets[row]), "has a log-probability above 0")
         raise _fault(block, int(offsets[row]), "has something else where a number should be")

@@ -26,18 +26,23 @@ class Placed(NamedTuple):
     has_top_backoffs: bool
 
 
-def listed_twice(name: str, vocabulary: Vocabulary, words: list[int]) -> SmoothgramError:
-    ngram = b" ".join(spelling(vocabulary.spans, word) for word in words)
-    return SmoothgramError(f"{name} lists {quoted(ngram)} twice; remove one of the lines")
-
-
 class ListingBuilder:
     """Takes the orders in turn. Values are float32: a row of log10s above one of back-offs."""
 
     def __init__(
-        self, vocabulary: Vocabulary, unigrams: Array, name: str, sizes: Sequence[int], threads: int
+        self,
+        vocabulary: Vocabulary,
+        unigrams: Array,
+        name: str,
+        sizes: Sequence[int],
+        threads: int,
+        allow_repeats: bool = False,
     ) -> None:
-        """`sizes` tell how many n-grams to expect at each order."""
+        """`sizes` tell how many n-grams to expect at each order.
+
+        With `allow_repeats`, an n-gram that comes twice keeps its first values, as in KenLM.
+        """
+        self._allow_repeats = allow_repeats
         self._vocabulary, self._name, self._sizes, self._threads = vocabulary, name, sizes, threads
         self._levels: list[Level] = []
         self._orphans: list[Orphans] = []
@@ -63,15 +68,16 @@ class ListingBuilder:
         self._scan.next_order()
         self._append(*self._sorted())
 
-    def finish(self) -> Listing:
+    def finish(self, interpolated: bool = False) -> Listing:
+        """`interpolated` is as in `complete`."""
         if Quirk.TOP_BACKOFF in self.quirks:
             notice(f"{self._name}: back-off weights on the top order have no use, and are ignored")
         if not self._orphans and not self._scan.met_all:
             links = link_all_suffixes(self._keys, self._threads)
             if any(suffixes.min(initial=0) == ABSENT for suffixes in links):
                 self.quirks.add(Quirk.MISSING_SUFFIX)
-        if self.quirks & {Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX}:
-            return complete(self._levels, self._orphans, self._threads)
+        if interpolated or self.quirks & {Quirk.MISSING_PREFIX, Quirk.MISSING_SUFFIX}:
+            return complete(self._levels, self._orphans, self._threads, interpolated)
         return Listing(self._levels)
 
     @property
@@ -93,27 +99,34 @@ class ListingBuilder:
         keys, values = np.empty(size, np.int64), np.empty((2 - self._is_top, size), np.float32)
 
         def store(bucket: Sorted) -> Array:
-            if len(twice := bucket.keys[1:][bucket.keys[1:] == bucket.keys[:-1]]):
-                raise self._listed_twice(spell_out(self._keys, twice[:1])[:, 0])
+            repeats = 1 + np.flatnonzero(bucket.keys[1:] == bucket.keys[:-1])
+            if len(repeats):
+                self._note_repeat(spell_out(self._keys, bucket.keys[repeats[:1]])[:, 0])
             rows = slice(bucket.first_row, bucket.first_row + len(bucket.keys))
             keys[rows], values[:, rows] = bucket.keys, bucket.values.view(np.float32)
+            keys[rows][repeats] = ABSENT  # the sort is stable, so the first line stays
             keys[rows.stop :][: bucket.orphans.shape[1]] = ABSENT
             return bucket.orphans
 
         orphans = sort_buckets(self._buckets, self._keys, store, self._threads)
-        if not any(own.size for own in orphans):
+        if any(columns.size for columns in orphans):
+            self._add_orphans(np.hstack(orphans))
+        elif Quirk.REPEATED not in self.quirks:
             return keys, values
-        self._add_orphans(np.hstack(orphans))
         return keys[keys != ABSENT], values.compress(keys != ABSENT, axis=1)
 
     def _add_orphans(self, columns: Array) -> None:
         words, values = np.split(columns, [len(self._levels) + 1])
-        distinct, times = np.unique(words, axis=1, return_counts=True)
+        distinct, firsts, times = np.unique(words, axis=1, return_index=True, return_counts=True)
         if times.max() > 1:
-            raise self._listed_twice(distinct[:, times.argmax()])
+            self._note_repeat(distinct[:, times.argmax()])
+            words, values = words.take(firsts, axis=1), values.take(firsts, axis=1)
         log10s, backoffs = values[[0, -1]].view(np.float32)  # the top order's back-offs go unused
         self._orphans.append(Orphans(words, log10s, backoffs))
         self.quirks.add(Quirk.MISSING_PREFIX)
 
-    def _listed_twice(self, words: Array) -> SmoothgramError:
-        return listed_twice(self._name, self._vocabulary, words.tolist())
+    def _note_repeat(self, words: Array) -> None:
+        if not self._allow_repeats:
+            ngram = quoted(b" ".join(spelling(self._vocabulary.spans, word) for word in words))
+            raise SmoothgramError(f"{self._name} lists {ngram} twice; remove one of the lines")
+        self.quirks.add(Quirk.REPEATED)

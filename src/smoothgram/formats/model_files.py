@@ -2,14 +2,15 @@
 
 import mmap
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from smoothgram.backoff.compact import FEWEST_CODE_BITS, MOST_CODE_BITS
 from smoothgram.formats import native, tensor_file
-from smoothgram.formats.stored import StoredModel
+from smoothgram.formats.foreign import refuse_foreign_binary
+from smoothgram.formats.stored import ArpaOptions, StoredModel
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import (
     FileName,
@@ -20,7 +21,6 @@ from smoothgram.runtime.files import (
     plain_suffix,
 )
 from smoothgram.runtime.messages import progress
-from smoothgram.text.sources import Block, stream_blocks
 
 FORMAT_BY_SUFFIX = {
     ".sgram": "sgram",
@@ -85,8 +85,9 @@ def read_model(
     encoding: str = "utf-8",
     unknown: str | None = None,
     as_kenlm: bool = False,
+    clamp_positive: bool = False,
 ) -> StoredModel:
-    """The last three arguments apply to ARPA alone."""
+    """The last four arguments are those of `ArpaOptions`."""
     name = display_name(path)
     content = _mapped(path)
     if content is not None and (read := _binary_reader(content[:_HEAD_BYTES])):
@@ -95,18 +96,24 @@ def read_model(
         head = stream.read(_HEAD_BYTES)
         if read := _binary_reader(head):
             return read(head + stream.read(), name, False)
+        refuse_foreign_binary(head, name)
         if plain_suffix(path) == ".sgram" and (len(head) < 24 or b"\0" in head):
             raise SmoothgramError(f"{name} is cut off or damaged; copy or train the model again")
         from smoothgram.formats import arpa_reader
 
+        options = ArpaOptions(encoding, unknown, as_kenlm, clamp_positive)
         with progress("Reading the model", plain_size(path)) as advance:
+            return arpa_reader.read(stream, head, name, advance, options, threads)
 
-            def blocks() -> Iterator[Block]:
-                for block in stream_blocks(stream, name, encoding, head):
-                    advance(len(block.data))
-                    yield block
 
-            return arpa_reader.read(blocks(), name, unknown, as_kenlm, threads)
+def file_fingerprint(path: FileName) -> str | None:
+    """Tells a file of any format from one that replaces it. A pipe has none."""
+    from smoothgram.formats.kenlm_binary.reader import fingerprint
+
+    if not Path(path).is_file() or not Path(path).stat().st_size:
+        return None
+    with Path(path).open("rb") as file:
+        return fingerprint(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def _binary_reader(head: bytes) -> Callable[[Any, str, bool], StoredModel] | None:

@@ -20,6 +20,10 @@ class Quirk(Enum):
     SPACES = "spaces stand where tabs should"
     TRAILING_BLANKS = "lines end in blanks"
     EPILOGUE = "text stands after \\end\\"
+    NO_END = "it lacks \\end\\"
+    INTERPOLATED = "its numbers are VariKN's interpolated ones, which `smoothgram convert` mends"
+    OTHER_MARKERS = "its sentence markers are not spelled <s> and </s>"
+    REPEATED = "it lists a word or an n-gram twice"
     NO_BEGIN = "it lacks <s>"
     NO_MARKERS = "it lacks <s> or </s>"
     POSITIVE = "some log-probabilities are above 0"
@@ -45,6 +49,7 @@ def layout_quirks(start: bytes) -> set[Quirk]:
             Quirk.BYTE_ORDER_MARK: is_marked,
             Quirk.MARKED_DATA: is_marked and not preamble,
             Quirk.PREAMBLE: re.search(rb"(?m)^(?!#)[ \t]*\S", preamble),
+            Quirk.INTERPOLATED: re.search(rb"(?m)^[ \t]*\\interpolated[ \t]*$", preamble),
             Quirk.LATE_START: preamble,
             Quirk.PADDED_DATA: data and data[1] + data[2],
             Quirk.CRLF: b"\r\n" in start[:_SAMPLE],

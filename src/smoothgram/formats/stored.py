@@ -1,11 +1,20 @@
-"""What a model file holds."""
+"""What a model file holds, and what a reader must be told about one."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from smoothgram.backoff.table import Table
 from smoothgram.formats.quirks import Quirk
 from smoothgram.text.recipe import Recipe
+
+
+class ArpaOptions(NamedTuple):
+    encoding: str = "utf-8"
+    unknown: str | None = None  # the unknown word's spelling, if the user gave one
+    # As KenLM reads: -99 is a number, a missing <unk> gets -100, <UNK> is <unk> even beside it,
+    # and an n-gram may be listed twice.
+    as_kenlm: bool = False
+    clamp_positive: bool = False  # any log-probability above 0 is 0, as with `build_binary -i`
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from smoothgram.formats import arpa_writer
-from smoothgram.runtime.errors import SmoothgramError, printable
+from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.runtime.files import display_name, open_output
-from smoothgram.runtime.memory import parse_size
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
 from smoothgram.text.framing import Framed, Framing, frame
@@ -24,6 +24,8 @@ from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
 
 _LEAST_USEFUL_MEMORY = 500 * MEGABYTE  # its -S bounds only its sorting, so scripts give less
+_SIZE = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?)\s*([%BKMGTPEZY]?)B?", re.ASCII)
+_UNITS = "BKMGTPEZY"  # powers of 1024
 
 
 class _Reader(TextReader):
@@ -56,11 +58,16 @@ class LmplzOptions(TextOptions):
         return reader
 
 
+class _KneserNey(KneserNey):
+    def __post_init__(self) -> None:
+        """The command has checked the discounts, and unlike `train` it allows 0."""
+
+
 def run(given: Namespace) -> None:
     """`given` holds lmplz's flags."""
     fixed = given.discount_fallback or FIXED_DISCOUNTS
     fixed = (*fixed, fixed[-1], fixed[-1])[:3]  # the last value repeats
-    smoother = KneserNey(None, given.interpolate_unigrams, fixed)
+    smoother = _KneserNey(None, given.interpolate_unigrams, fixed)
     options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
     thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
     with counted_within(
@@ -85,11 +92,12 @@ def _limits(given: Namespace) -> Limits:
 
 
 def _memory(size: str) -> int | None:
-    """To lmplz a bare number is kilobytes, and one with a `b` is bytes."""
-    if not size or size.endswith("%"):
+    """To lmplz a bare number is kilobytes. A percentage, or too much to exist, is no limit."""
+    if not size:
         return None
-    if size.isdigit():
-        size += "K"
-    elif re.fullmatch(r"\d+[bB]", size):
-        size = size[:-1]
-    return max(parse_size(size), _LEAST_USEFUL_MEMORY)
+    if not (found := _SIZE.fullmatch(size.upper())):
+        raise SmoothgramError(f"-S {quoted(size)} is not a size such as 500M, 2G or 80%")
+    if found[2] == "%":
+        return None
+    limit = float(found[1]) * 1024 ** _UNITS.index(found[2] or "K")
+    return max(int(limit), _LEAST_USEFUL_MEMORY) if limit < psutil.virtual_memory().total else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from smoothgram.formats.model_files import read_model
+from smoothgram.formats.model_files import file_fingerprint, read_model
 from smoothgram.formats.stored import StoredModel
 from smoothgram.kenlm import calls
 from smoothgram.runtime.errors import SmoothgramError
@@ -86,6 +86,7 @@ class Model:
         self.path = os.fsencode(name)
         try:
             stored = read_as_kenlm(Path(name))
+            self._identity = (stored.fingerprint or file_fingerprint(name) or "")[:16]
         except (SmoothgramError, OSError) as error:
             raise OSError(f"Cannot read model '{os.fsdecode(path)}' ({error})") from error
         self.order, scoring = stored.table.order, scoring_of(stored)
@@ -155,7 +156,13 @@ class Model:
         return f"<Model from {self.path.rpartition(os.sep.encode())[2]!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.path,)  # a subclass may take other arguments
+        return Model, (self.path,), self._identity  # a subclass may take other arguments
+
+    def __setstate__(self, identity: str) -> None:
+        if identity != self._identity:
+            raise SmoothgramError(
+                f"{os.fsdecode(self.path)} has changed since the pickled model was loaded from it"
+            )
 
 
 class LanguageModel(Model):

@@ -2,6 +2,8 @@
 
 from collections.abc import Container
 
+from smoothgram.runtime.messages import notice
+
 # For <s> and </s>, from the most usual to the least.
 MARKER_SPELLINGS = (
     ("<s>", "</s>"),
@@ -26,3 +28,7 @@ def markers_among(words: Container[str]) -> tuple[str, str]:
     if usual[0] in words or usual[1] in words:
         return usual
     return next((pair for pair in others if pair[0] in words and pair[1] in words), usual)
+
+
+def announce_markers(name: str, markers: tuple[str, str]) -> None:
+    notice(f"{name}: {markers[0]} and {markers[1]} are read as <s> and </s>")

@@ -140,7 +140,12 @@ def read_probing(file: Cursor, header: Header) -> tuple[Vocabulary, Probing]:
         size = header.buckets(count)
         width = KEY_BYTES + (value_bytes if order < len(header.counts) else 4)
         orders.append((file.skip(size * width), size, width, KEY_BYTES, min(size, most_probes)))
-    vocabulary, their_ids = read_vocabulary(file, hashes, header.has_words)
+
+    def find(key: int) -> int:
+        """The lowest id, since probing meets the words in the order in which they were added."""
+        return int((hashes == key).argmax())
+
+    vocabulary, their_ids = read_vocabulary(file, header, hashes, find)
     return vocabulary, Probing(file.data, frozen(np.array(orders, np.int64)), their_ids)
 
 

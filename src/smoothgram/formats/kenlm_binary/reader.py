@@ -19,18 +19,17 @@ def read(content: Any, name: str, mapped: bool) -> StoredModel:
     file = Cursor(np.frombuffer(content, np.uint8), name)
     header = read_header(file)
     is_trie = header.kind >= TRIE
+    # Other data may follow a model without words: DeepSpeech's .scorer has its lexicon there.
     vocabulary, layout = (read_trie if is_trie else read_probing)(file, header)
-    if file.at != len(file.data):
-        raise file.damaged("it is longer than its header says")
     table = Table(vocabulary, layout, rows=[vocabulary.size, *header.counts[1:]])
     recipe = replace(header.recipe, boundaries=header.recipe.boundaries and vocabulary.has_markers)
     kind = "kenlm-trie" if is_trie else "kenlm-probing"
-    return StoredModel(table, recipe, {}, kind, _fingerprint(file.data) if mapped else None)
+    return StoredModel(table, recipe, {}, kind, fingerprint(content) if mapped else None)
 
 
-def _fingerprint(data: Any) -> str:
+def fingerprint(data: Any) -> str:
     """The file has no checksum, so this hashes samples from all over it."""
     digest = xxhash.xxh3_128(str(len(data)).encode())
     for start in range(0, len(data), max(len(data) // _SAMPLES, _SAMPLE_BYTES)):
-        digest.update(data[start : start + _SAMPLE_BYTES].data)
+        digest.update(data[start : start + _SAMPLE_BYTES])
     return digest.hexdigest()

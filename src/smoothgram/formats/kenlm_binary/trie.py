@@ -6,6 +6,7 @@ of the rows at which they step up.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from smoothgram.formats.kenlm_binary.header import (
     Header,
 )
 from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN
-from smoothgram.formats.kenlm_binary.words import read_vocabulary, their_id
+from smoothgram.formats.kenlm_binary.words import find_sorted, read_vocabulary, their_id
 from smoothgram.rows.keys import MAX_ROWS, spell_out
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError
@@ -215,7 +216,7 @@ def read_trie(file: Cursor, header: Header) -> tuple[Vocabulary, ReverseTrie]:
         has_backoffs = at + 1 < len(counts)
         values = tables[at - 1] if tables else _Values(_LOG10_BITS, 0, 32 * has_backoffs, 0)
         shapes.append(_shape(file, counts, at, values, bool(options & COMPRESSED_POINTERS)))
-    vocabulary, their_ids = read_vocabulary(file, hashes, header.has_words)
+    vocabulary, their_ids = read_vocabulary(file, header, hashes, partial(find_sorted, hashes))
     return vocabulary, ReverseTrie(file.data, frozen(np.array(shapes, np.int64)), their_ids)
 
 

@@ -1,14 +1,16 @@
 """KenLM's words: their hashes, and the way from our ids to its own."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.formats.kenlm_binary.header import Cursor
+from smoothgram.formats.kenlm_binary.header import Cursor, Header
 from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
 from smoothgram.runtime.intrinsics import load64, multiply_low, shift_right
 from smoothgram.runtime.jit import inline, kernel
+from smoothgram.text.markers import MARKER_SPELLINGS, announce_markers, markers_among
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, word_spans
 from smoothgram.text.word_index import (
@@ -55,38 +57,78 @@ def hashes_of(words: Spans) -> Array:
     return hashes
 
 
-def read_vocabulary(file: Cursor, hashes: Array, has_words: bool) -> tuple[Vocabulary, Array]:
-    """Also KenLM's id for each of ours. `hashes` go by its ids, and `file` stands at the words."""
-    markers = [
-        np.flatnonzero(hashes[1:] == key) + 1 for key in hashes_of(word_spans(["<s>", "</s>"]))
-    ]
-    listed = (True, bool(len(markers[0])), bool(len(markers[1])))
-    if has_words:
-        vocabulary, ours = _from_words(file, hashes)
+def find_sorted(hashes: Array, key: int) -> int:
+    """The id of a hash in a trie's vocabulary, or 0. From id 1, `hashes` ascend as unsigned.
+
+    Of equal hashes KenLM uses the first that its interpolation search meets, so this guesses as it
+    does: in float32, in proportion to where the key lies between the bounds.
+    """
+    key %= 1 << 64
+    below, above, lowest, highest = 0, len(hashes), 0, (1 << 64) - 1
+    while (between := above - below - 1) > 0:
+        offset, span, width = np.array([key - lowest, highest - lowest, between], np.uint64)
+        guess = int(np.float32(offset) / np.float32(span) * np.float32(width))
+        middle = below + 1 + min(guess, between - 1)
+        met = int(hashes[middle]) % (1 << 64)
+        if met == key:
+            return middle
+        if met < key:
+            below, lowest = middle, met
+        else:
+            above, highest = middle, met
+    return 0
+
+
+def read_vocabulary(
+    file: Cursor, header: Header, hashes: Array, find: Callable[[int], int]
+) -> tuple[Vocabulary, Array]:
+    """Also KenLM's id for each of ours. `hashes` go by its ids, and `file` stands at the words.
+
+    `find` gives the id that KenLM would find for a hash, or 0. That matters where an ARPA file
+    listed a word twice: it then has two ids, and only that one is ever used.
+    """
+    spellings = [spelling for pair in MARKER_SPELLINGS for spelling in pair]
+    found = dict(zip(spellings, map(find, hashes_of(word_spans(spellings)).tolist()), strict=True))
+    present = {spelling for spelling in spellings if found[spelling] and header.recipe.boundaries}
+    begin, end = markers = markers_among(present)
+    if markers != MARKER_SPELLINGS[0]:
+        announce_markers(file.name, markers)
+    if header.has_words:
+        aliases = {begin: BEGIN, end: END} if markers != MARKER_SPELLINGS[0] else {}
+        vocabulary, ours = _from_words(file, hashes, aliases)
     else:
-        vocabulary, ours = _from_hashes(hashes, markers)
+        vocabulary, ours = _from_hashes(hashes, found[begin], found[end], find)
     theirs = np.zeros(vocabulary.size, np.uint32)  # it takes a missing marker for <unk>
     theirs[ours] = np.arange(len(ours))
+    for repeated in np.flatnonzero(np.bincount(ours) > 1):
+        theirs[repeated] = find(int(hashes[theirs[repeated]]))
+    listed = (True, bool(found[begin]), bool(found[end]))
     return replace(vocabulary, listed=listed), frozen(theirs)
 
 
-def _from_words(file: Cursor, hashes: Array) -> tuple[Vocabulary, Array]:
+def _from_words(file: Cursor, hashes: Array, aliases: dict[str, int]) -> tuple[Vocabulary, Array]:
     """Also our id for each of KenLM's, as from `_from_hashes`."""
     text = file.take(len(file.data) - file.at)
     words = line_spans(np.where(text == 0, np.uint8(10), text))
-    if len(words.starts) != len(hashes) or text[-1] or (hashes_of(words)[1:] != hashes[1:]).any():
-        raise file.damaged("the words at its end are not those that it indexes")
-    vocabulary, ids = number_words([words.text], DEFAULT_UNKNOWN)
-    if ids[0] != UNKNOWN or np.bincount(ids).max() > 1:
-        raise file.damaged("it lists a word twice")
-    return vocabulary, ids
+    is_whole = len(words.starts) == len(hashes) and not text[-1]
+    if is_whole and (hashes_of(words)[1:] == hashes[1:]).all():
+        vocabulary, ids = number_words([words.text], DEFAULT_UNKNOWN, aliases)
+        if ids[0] == UNKNOWN and ids[1:].all():
+            return vocabulary, ids
+    raise file.damaged("the words at its end are not those that it indexes")
 
 
-def _from_hashes(hashes: Array, markers: list[Array]) -> tuple[Vocabulary, Array]:
+def _from_hashes(
+    hashes: Array, begin: int, end: int, find: Callable[[int], int]
+) -> tuple[Vocabulary, Array]:
+    """`begin` and `end` are KenLM's ids for the markers, or 0."""
     ours = np.zeros(len(hashes), np.int64)
-    ours[markers[0][:1]], ours[markers[1][:1]] = BEGIN, END
+    ours[begin], ours[end], ours[0] = BEGIN, END, UNKNOWN
     ordinary = np.flatnonzero(ours == 0)[1:]
     ours[ordinary] = SPECIAL_WORDS + np.arange(len(ordinary))
+    ascending = np.sort(hashes[1:])
+    for repeated in np.unique(ascending[1:][ascending[1:] == ascending[:-1]]).tolist():
+        ours[1:][hashes[1:] == repeated] = ours[find(repeated)]
     slots = empty_index(len(hashes) + 1).slots
     keys = np.concatenate([hashes_of(word_spans(["\n"])), hashes[1:]])
     _add_hashes(slots, keys, np.concatenate([[LINE_END], ours[1:]]))

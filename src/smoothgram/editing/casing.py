@@ -1,0 +1,78 @@
+"""Put a model's words in lower case, so that they match text that its recipe lower-cases."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.table import Layout, Table
+from smoothgram.formats.building import ListingBuilder, Placed
+from smoothgram.formats.stored import StoredModel
+from smoothgram.rows.keys import spell_out
+from smoothgram.runtime.arrays import Array, frozen
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.threads import run_all, slices
+from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, spelling
+from smoothgram.text.word_index import BEGIN, WordIndex
+from smoothgram.text.word_list import number_words
+
+_ROWS_A_RUN = 1 << 15
+
+
+def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
+    """The same scores under lower-case spellings. A model that needs no change is returned as is.
+
+    Two words that would become one are refused: the model does not say how to weigh their contexts.
+    """
+    table, old = model.table, model.table.vocabulary
+    if model.recipe.subwords or not isinstance(old.index, WordIndex):  # pieces, or only hashes
+        return model
+    text = old.spellings[old.spans.starts[BEGIN] :].tobytes().decode(errors="surrogateescape")
+    if (lower := text.lower()) == text:
+        return model
+    unknown = DEFAULT_UNKNOWN if old.unknown.lower() == DEFAULT_UNKNOWN else old.unknown
+    spellings = f"{unknown}\n{lower}".encode(errors="surrogateescape")
+    vocabulary, new_ids = number_words([np.frombuffer(spellings, np.uint8)], unknown)
+    _refuse_merging(old, new_ids, name)
+    vocabulary = replace(vocabulary, listed=old.listed, padded_size=old.padded_size)
+    old_ids, fallback = np.argsort(new_ids), table.fallback
+    content: Layout = table.content
+    if hasattr(content, "their_ids"):  # a KenLM binary, which keeps ids of its own
+        content = content._replace(their_ids=frozen(content.their_ids[old_ids]))
+    else:
+        content = _renumbered(table.listing(threads), vocabulary, new_ids, name, threads)
+    if len(fallback.log10_base):
+        fallback = fallback._replace(log10_base=frozen(fallback.log10_base[old_ids]))
+    return replace(model, table=Table(vocabulary, content, fallback, table.rows), fingerprint=None)
+
+
+def _refuse_merging(old: Vocabulary, new_ids: Array, name: str) -> None:
+    shared = np.flatnonzero(np.bincount(new_ids) > 1)
+    if len(shared):
+        first, second = (
+            quoted(spelling(old.spans, word)) for word in np.flatnonzero(new_ids == shared[-1])[:2]
+        )
+        raise SmoothgramError(
+            f"{name} tells {first} from {second}, and --lowercase would merge them; drop the "
+            "option, or train again with it"
+        )
+
+
+def _renumbered(
+    listing: Listing, vocabulary: Vocabulary, new_ids: Array, name: str, threads: int
+) -> Listing:
+    def values_of(at: int, rows: slice | Array) -> Array:
+        _, log10s, backoffs = listing.levels[at]
+        log10s = log10s[rows]
+        return np.stack([log10s, np.zeros_like(log10s) if backoffs is None else backoffs[rows]])
+
+    unigrams = values_of(0, np.argsort(new_ids))
+    builder = ListingBuilder(vocabulary, unigrams, name, listing.sizes, threads)
+    for at, keys in enumerate(listing.keys[1:], 1):
+
+        def place(rows: slice, at: int = at, keys: Array = keys) -> Placed:
+            words = new_ids.take(spell_out(listing.keys[:at], keys[rows]))
+            return builder.place(words, values_of(at, rows))
+
+        builder.add_order(run_all(place, slices(len(keys), _ROWS_A_RUN), threads))
+    return builder.finish()
