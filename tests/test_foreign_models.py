@@ -111,6 +111,14 @@ def test_lowercase_refuses_to_merge_words_and_leaves_lower_case_alone(write, tin
     assert smoothgram.load(tiny_arpa, lowercase=True).score("RED Fox") == approx(-0.7)
 
 
+def test_lowercase_on_a_binary_without_words(run, write):
+    run("build_binary", "-v", write("m.arpa", UPPER.replace("RED", "A")), "upper.bin")
+    with pytest.raises(SmoothgramError, match="only hashes of its upper-case words"):
+        smoothgram.load("upper.bin", lowercase=True)
+    run("build_binary", "-v", write("m.arpa", TINY.replace("red", "a")), "lower.bin")
+    assert smoothgram.load("lower.bin", lowercase=True).score("A FOX") == approx(-0.7)
+
+
 @pytest.mark.parametrize("kind", ["trie-both-no-words", "probing-no-words"])
 def test_data_after_a_binary_without_words(write, kind):
     whole, sentence = GOLDEN / f"{kind}.bin", "the ferry leaves at dusk"

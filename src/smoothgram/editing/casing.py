@@ -1,6 +1,7 @@
 """Put a model's words in lower case, so that they match text that its recipe lower-cases."""
 
 from dataclasses import replace
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -25,7 +26,10 @@ def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
     Two words that would become one are refused: the model does not say how to weigh their contexts.
     """
     table, old = model.table, model.table.vocabulary
-    if model.recipe.subwords or not isinstance(old.index, WordIndex):  # pieces, or only hashes
+    if model.recipe.subwords:  # a tokenizer's pieces are fixed, whatever text it is given
+        return model
+    if not isinstance(old.index, WordIndex):
+        _refuse_upper_case_hashes(old, name)
         return model
     text = old.spellings[old.spans.starts[BEGIN] :].tobytes().decode(errors="surrogateescape")
     if (lower := text.lower()) == text:
@@ -44,6 +48,17 @@ def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
     if len(fallback.log10_base):
         fallback = fallback._replace(log10_base=frozen(fallback.log10_base[old_ids]))
     return replace(model, table=Table(vocabulary, content, fallback, table.rows), fingerprint=None)
+
+
+def _refuse_upper_case_hashes(vocabulary: Vocabulary, name: str) -> None:
+    """Hashes cannot be respelled, but looking up all one- and two-letter words shows their case."""
+    short = [first + second for first in ascii_lowercase for second in ["", *ascii_lowercase]]
+    known_in_upper_case = np.count_nonzero(vocabulary.ids(map(str.upper, short)))
+    if known_in_upper_case > np.count_nonzero(vocabulary.ids(short)):
+        raise SmoothgramError(
+            f"{name} holds only hashes of its upper-case words (build_binary -v), so --lowercase "
+            "cannot change them; use the ARPA file that it came from"
+        )
 
 
 def _refuse_merging(old: Vocabulary, new_ids: Array, name: str) -> None:

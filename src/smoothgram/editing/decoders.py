@@ -52,6 +52,7 @@ _REFUSED_QUIRKS = {
         Quirk.ODD_HEADER,
         Quirk.ODD_GAPS,
         Quirk.END_BACKOFF,
+        Quirk.NO_END,
     },
     "NeMo NGPU-LM": {
         Quirk.BYTE_ORDER_MARK,

@@ -29,7 +29,7 @@ FORMAT_BY_SUFFIX = {
     ".bin": "kenlm",
     ".binary": "kenlm",
 }
-FORMATS = tuple(dict.fromkeys(FORMAT_BY_SUFFIX.values()))
+FORMATS = (*dict.fromkeys(FORMAT_BY_SUFFIX.values()), "bare-arpa")
 
 _HEAD_BYTES = 64
 
@@ -76,7 +76,7 @@ def write_model(
         else:
             from smoothgram.formats import arpa_writer
 
-            arpa_writer.write(stream, model, threads)
+            arpa_writer.write(stream, model, threads, bare=format == "bare-arpa")
 
 
 def read_model(

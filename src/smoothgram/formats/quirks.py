@@ -11,7 +11,7 @@ class Quirk(Enum):
     BYTE_ORDER_MARK = "it starts with a byte-order mark"
     MARKED_DATA = "the byte-order mark is on the \\data\\ line"
     PREAMBLE = "text other than # lines stands before \\data\\"
-    LATE_START = "\\data\\ is not on line 1"
+    LATE_START = "\\data\\ is not on line 1; --format bare-arpa writes it there"
     PADDED_DATA = "there are blanks around \\data\\"
     CRLF = "its lines end in CRLF"
     ODD_HEADER = "its counts are not one run of lines with a blank line after them"

@@ -9,6 +9,7 @@ import xxhash
 from smoothgram.backoff.table import Table
 from smoothgram.formats.kenlm_binary.header import TRIE, Cursor, read_header
 from smoothgram.formats.kenlm_binary.probing import read_probing
+from smoothgram.formats.kenlm_binary.settings import with_unknown
 from smoothgram.formats.kenlm_binary.trie import read_trie
 from smoothgram.formats.stored import StoredModel
 
@@ -21,6 +22,7 @@ def read(content: Any, name: str, mapped: bool) -> StoredModel:
     is_trie = header.kind >= TRIE
     # Other data may follow a model without words: DeepSpeech's .scorer has its lexicon there.
     vocabulary, layout = (read_trie if is_trie else read_probing)(file, header)
+    vocabulary = with_unknown(vocabulary, header.unknown)
     table = Table(vocabulary, layout, rows=[vocabulary.size, *header.counts[1:]])
     recipe = replace(header.recipe, boundaries=header.recipe.boundaries and vocabulary.has_markers)
     kind = "kenlm-trie" if is_trie else "kenlm-probing"
