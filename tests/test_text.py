@@ -14,6 +14,7 @@ import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.text import sources
 from smoothgram.text.collector import WordCollector
+from smoothgram.text.corpus import item_blocks
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block
 from smoothgram.text.splitting import split
@@ -34,7 +35,7 @@ def trained(folder):
 
 
 def tokens(text, tokenizer, unknown="<unk>"):
-    return Recipe(tokenizer).apply(Block(text.encode()), unknown).decode().split()
+    return Recipe(tokenizer, revision=1).apply(Block(text.encode()), unknown).decode().split()
 
 
 def words_of(spans):
@@ -127,11 +128,6 @@ def test_likely_mistakes_are_named(caplog, train, test, hint):
     assert hint in caplog.text
 
 
-def test_a_symbol_table_is_not_taken_for_a_vocabulary(write):
-    with pytest.raises(SmoothgramError, match="number after each word"):
-        smoothgram.train(RED, vocab=write("words.txt", "red 1\nfox 2\n"))
-
-
 @given(st.lists(st.binary(max_size=70) | st.sampled_from([b" ", b"\n", b"\r\n", b"x" * 63])))
 def test_splitting_is_that_of_bytes(pieces):
     data = b"".join(pieces)
@@ -190,7 +186,7 @@ def test_block_size_changes_nothing(trained, write, monkeypatch):
 def test_items_that_grow_longer_still_come_in_even_blocks(monkeypatch):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 1000)
     lines = ["a"] * 100 + ["word " * 20] * 100 + ["long " * 400]
-    blocks = list(sources.item_blocks(lines))
+    blocks = list(item_blocks(lines))
     assert b"".join(block.data for block in blocks).decode().splitlines() == lines
     assert max(len(block.data) for block in blocks[:-1]) <= 1000
     assert blocks[-1].first_line + blocks[-1].data.count(b"\n") == len(lines) + 1

@@ -1,11 +1,11 @@
 """The public model."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -20,15 +20,19 @@ from smoothgram.formats.stored import StoredModel
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name
+from smoothgram.runtime.numbers import optional_whole_number, real_number
 from smoothgram.runtime.threads import thread_count
+from smoothgram.text.corpus import document_block, read_blocks
 from smoothgram.text.framing import Framing
-from smoothgram.text.recipe import Recipe
-from smoothgram.text.sources import Corpus, Sentence, item_blocks, join_tokens, read_blocks
+from smoothgram.text.recipe import Recipe, Tokenizer, TokenSplitter
+from smoothgram.text.sources import Corpus, Sentence, join_tokens
 from smoothgram.text.vocabulary import Words
 
 if TYPE_CHECKING:
     from smoothgram.editing.checking import Findings
     from smoothgram.sampling import Prediction, Sampler
+
+Result = TypeVar("Result")
 
 
 class Model:
@@ -41,9 +45,11 @@ class Model:
         self.stored = stored
         self.scorer = Scorer(stored.table, stored.recipe)
         self._mapped_from = Path(path).resolve() if path and stored.fingerprint else None
-        self._normalise = self._prepare = None
+        self._normalise = None
+        self._prepare: Callable[[str], str | None] | None = None  # None sends it by block
         if stored.recipe.subwords:
-            self._prepare = stored.recipe.sentence_spacer("")
+            spaced = stored.recipe.sentence_spacer("")
+            self._prepare = lambda text: None if "\n" in text else spaced(text)
         elif stored.recipe.changes_text:
             self._normalise = self._prepare = stored.recipe.normalise
 
@@ -81,51 +87,75 @@ class Model:
 
         A .sgram file can be `compact`, which loses nothing, or keep `quantize` bits of each value.
         """
+        quantize = optional_whole_number(quantize, "quantize")
         write_model(self.stored, path, format, thread_count(threads), compact, quantize)
 
     def score(self, sentence: Sentence) -> float:
-        """The log10 probability of a string or a token list, with markers if the model has any."""
+        """The log10 probability of a string or a token list, with markers if the model has any.
+
+        A string's lines are sentences, whose scores add up.
+        """
         log10: float | bool
         if isinstance(sentence, str):
             log10 = self._score_short(self._prepare(sentence) if self._prepare else sentence)
-        elif isinstance(sentence, list | tuple):
+        elif type(sentence) in (list, tuple):
             text = join_tokens(sentence)
             log10 = self._score_tokenized(self._normalise(text) if self._normalise else text)
         else:
             log10 = False
         if log10 is False:
-            return float(next(self._scored([sentence], Scored.line_log10s))[0])
+            return float(self._scored(sentence, Scored.document_log10s)[0])
         return log10
 
     def score_batch(
-        self, sentences: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+        self,
+        sentences: Corpus,
+        *,
+        field: str | None = None,
+        encoding: str = "utf-8",
+        threads: int | None = None,
     ) -> Array:
-        """`score` for each sentence, or for each line of a `Path`, as a float64 array."""
+        """`score` for each document of a corpus, as a float64 array. A file must be a `Path`."""
         if isinstance(sentences, str):
             raise SmoothgramError(
                 "score_batch takes many sentences; use score for one, or pathlib.Path for a file"
             )
-        blocks = self.score_blocks(sentences, encoding=encoding, threads=threads)
+        blocks = self.score_blocks(sentences, field=field, encoding=encoding, threads=threads)
         return np.concatenate([np.zeros(0), *blocks])
 
     def score_blocks(
-        self, corpus: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+        self,
+        corpus: Corpus,
+        *,
+        field: str | None = None,
+        encoding: str = "utf-8",
+        threads: int | None = None,
     ) -> Iterator[Array]:
-        """`score_batch` a few thousand lines at a time, for text of any size."""
-        blocks = read_blocks(corpus, encoding, "Scoring")
-        return self.scorer.map(Scored.line_log10s, blocks, self._framing, thread_count(threads))
+        """`score_batch` a few thousand documents at a time, for text of any size."""
+        threads = thread_count(threads)
+        blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
+        return self.scorer.map(Scored.document_log10s, blocks, self._framing, threads)
 
     def score_tokens(self, sentence: Sentence) -> list[TokenScore]:
         """Each token's log10 probability, surprisal in bits, matched length and OOV flag."""
-        return next(next(self._scored([sentence], token_scores)))
+        return next(self._scored(sentence, self._token_scores))
 
     def score_tokens_batch(
-        self, corpus: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+        self,
+        corpus: Corpus,
+        *,
+        field: str | None = None,
+        encoding: str = "utf-8",
+        threads: int | None = None,
     ) -> Iterator[list[TokenScore]]:
-        """`score_tokens` for each line of a corpus."""
-        blocks = read_blocks(corpus, encoding, "Scoring")
-        for lines in self.scorer.map(token_scores, blocks, self._framing, thread_count(threads)):
-            yield from lines
+        """`score_tokens` for each document of a corpus."""
+        threads = thread_count(threads)
+        blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
+        for documents in self.scorer.map(self._token_scores, blocks, self._framing, threads):
+            yield from documents
+
+    def _token_scores(self, scored: Scored) -> Iterator[list[TokenScore]]:
+        return map(list, scored.grouped(token_scores(scored)))
 
     def prob(self, word: str, context: Sequence[str] = ()) -> float:
         """p(word | context). The context is tokens, and may start with `<s>`."""
@@ -136,31 +166,38 @@ class Model:
             raise SmoothgramError(
                 f"a context is a list of tokens, not the string {quoted(context)}"
             )
-        words: Iterable[str] = [*context, word][-self.order :]
-        log10 = self._score_last(*(map(self._normalise, words) if self._normalise else words))
+        words = [*context, word][-self.order :]
+        if self._prepare or " " in "".join(words):  # the recipe changes text, or one is a phrase
+            words = self._splitter.ngram(word, words[:-1])[-self.order :]
+        log10 = self._score_last(*words)
         if log10 is False:
             raise TypeError("a word and its context must be valid strings")
         return log10
 
     def evaluate(
-        self, corpus: Corpus, *, encoding: str = "utf-8", threads: int | None = None
+        self,
+        corpus: Corpus,
+        *,
+        field: str | None = None,
+        encoding: str = "utf-8",
+        threads: int | None = None,
     ) -> Evaluation:
         """Cross-entropy and perplexity. A `str` is a file name; put sentences in a list."""
         require_probabilities(self.scorer, "has no perplexity")
-        return evaluate(
-            self.scorer, read_blocks(corpus, encoding, "Scoring"), thread_count(threads)
-        )
+        threads = thread_count(threads)
+        blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
+        return evaluate(self.scorer, blocks, threads)
 
     def explain(self, sentence: Sentence) -> Explanation:
         """Where each bit of a sentence's cost comes from."""
-        return next(self._scored([sentence], partial(explain, self.scorer)))
+        return self._scored(sentence, partial(explain, self.scorer))
 
     def predict(self, context: Sentence = "", k: int | None = None) -> "Prediction":
         """Each next word's probability, likeliest first; or the top `k`.
 
         A string is the start of a sentence. A token list is the bare context, as in `prob`.
         """
-        return self._sampler.predict(context, k)
+        return self._sampler.predict(context, optional_whole_number(k, "k"))
 
     def generate(
         self,
@@ -180,6 +217,8 @@ class Model:
         """A model with at most `size` n-grams, or without those whose loss is below `threshold`."""
         from smoothgram.editing.pruning import prune
 
+        size = optional_whole_number(size, "size")
+        threshold = None if threshold is None else real_number(threshold, "threshold")
         return Model(prune(self.stored, size, threshold, thread_count(threads)))
 
     def check(self, *, threads: int | None = None) -> "Findings":
@@ -193,6 +232,10 @@ class Model:
         from smoothgram.sampling import Sampler
 
         return Sampler(self.scorer)
+
+    @cached_property
+    def _splitter(self) -> TokenSplitter:
+        return TokenSplitter(self.recipe, self.stored.table.vocabulary)
 
     @cached_property
     def _framing(self) -> Framing:
@@ -210,8 +253,8 @@ class Model:
     def _score_last(self) -> Callable[..., float]:
         return ngram_scorer(self.scorer)
 
-    def _scored(self, sentences: list[Sentence], work: Callable[[Scored], Any]) -> Iterator[Any]:
-        return self.scorer.map(work, item_blocks(sentences), self._framing, 1)
+    def _scored(self, sentence: Sentence, work: Callable[[Scored], Result]) -> Result:
+        return next(self.scorer.map(work, [document_block(sentence)], self._framing, 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._mapped_from and _fingerprint(self._mapped_from) == self.stored.fingerprint:
@@ -229,7 +272,7 @@ class Model:
 def load(
     path: FileName,
     *,
-    tokenizer: FileName | None = None,
+    tokenizer: Tokenizer | None = None,
     lowercase: bool | None = None,
     boundaries: bool | None = None,
     unk: str | None = None,

@@ -17,8 +17,9 @@ from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.jit import kernel
+from smoothgram.text.corpus import item_blocks
 from smoothgram.text.framing import WORD_BITS, Framing
-from smoothgram.text.sources import Sentence, item_blocks
+from smoothgram.text.sources import Sentence
 from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 

@@ -10,7 +10,7 @@ import numpy as np
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text import word_index
-from smoothgram.text.framing import FRESH, Framing, frame
+from smoothgram.text.framing import FRESH, Framing, as_sentences, frame_documents
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block, checked
 from smoothgram.text.splitting import Spans, split
@@ -32,10 +32,12 @@ class Encoder:
     order: int
 
     def encode(self, block: Block, framing: Framing) -> Encoded:
-        block = checked(block)[0]
-        spans = split(self.recipe.apply(block, self.vocabulary.unknown))
+        block = as_sentences(checked(block)[0], self.recipe)
+        spans = split(self.recipe.apply_for(block, self.vocabulary))
         ids = word_index.look_up(self.vocabulary.index, spans)
-        return Encoded(block, spans, ids, *frame(spans, ids, framing))
+        return Encoded(
+            block, spans, ids, *frame_documents(spans, ids, framing, block.document_starts)
+        )
 
     def corpus(self, blocks: Iterable[Block], threads: int) -> Iterator[tuple[Encoded, Array]]:
         """Each block, and the tokens just before it in its file."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from smoothgram.text.framing import (
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -33,6 +35,22 @@ class Scored(NamedTuple):
         totals = np.empty(len(self.text.lines))
         _sum_lines(self.text.tokens, self.log10s, self.text.lines, totals)
         return totals
+
+    def document_log10s(self) -> Array:
+        return self.by_document(self.line_log10s())
+
+    def by_document(self, values: Array) -> Array:
+        """The sum for each document, of values whose last axis has an entry for each line."""
+        starts = self.text.block.document_starts
+        return values if starts is None else np.add.reduceat(values, starts, axis=-1)
+
+    def grouped(self, lines: Iterable[Iterable[Item]]) -> Iterator[Iterable[Item]]:
+        """The items of each document, from those of each line. Exhaust each before the next."""
+        starts, rest = self.text.block.document_starts, iter(lines)
+        if starts is None:
+            return rest
+        sizes = np.diff(starts, append=len(self.text.lines)).tolist()
+        return (chain.from_iterable(islice(rest, size)) for size in sizes)
 
 
 @dataclass(frozen=True)
@@ -63,8 +81,8 @@ class Scorer:
 
         def finish(text: Encoded, history: Array | None = None) -> Result:
             tokens = text.tokens if history is None else np.concatenate([history, text.tokens])
-            own = slice(len(tokens) - len(text.tokens), None)
-            return work(Scored(text, *(column[own] for column in self.score_tokens(tokens))))
+            new = slice(len(tokens) - len(text.tokens), None)
+            return work(Scored(text, *(column[new] for column in self.score_tokens(tokens))))
 
         if framing.separate:
             return ordered_map(lambda block: finish(encode(block)), blocks, threads)

@@ -21,7 +21,6 @@ from smoothgram.text.framing import (
     Framing,
     frame_lines,
 )
-from smoothgram.text.recipe import rules_for
 from smoothgram.text.splitting import SPLIT_AT_ALL, Spans, find_spans
 from smoothgram.text.tokenizers import GROWTH, Rules, insert_spaces
 from smoothgram.text.word_index import BEGIN, MISSING, UNKNOWN, WordIndex
@@ -37,7 +36,7 @@ def sentence_scorer(scorer: Scorer, tokenized: bool = False) -> Callable[[object
     model = (scorer.table.layout(), scorer.table.fallback, vocabulary.index, framing)
     if tokenized or scorer.recipe.tokenizer == "whitespace" or scorer.recipe.subwords:
         return as_builtin(_score_spaced, *model)
-    return as_builtin(_score_raw, *model, rules_for(scorer.recipe.tokenizer, vocabulary.unknown))
+    return as_builtin(_score_raw, *model, scorer.recipe.rules(vocabulary.unknown))
 
 
 def ngram_scorer(scorer: Scorer) -> Callable[..., float | bool]:
@@ -123,9 +122,19 @@ def _score_text(
 
 
 @inline
+def _has_line_end(text: Array) -> bool:
+    found = False
+    for at in range(len(text)):
+        found |= text[unsigned(at)] == 10
+    return found
+
+
+@inline
 def _is_plain(is_text: bool, text: Array) -> bool:
-    """Others go by block, which frees the GIL, and checks for a byte-order mark."""
-    return is_text and len(text) <= _MOST_BYTES and not (len(text) and text[0] == _MARK_START)
+    """Others go by block, which frees the GIL, drops a byte-order mark and parts sentences."""
+    if not is_text or len(text) > _MOST_BYTES or (len(text) and text[0] == _MARK_START):
+        return False
+    return not _has_line_end(text[:-1])
 
 
 @kernel
@@ -148,8 +157,6 @@ def _score_raw(
     arguments: Array,
 ) -> int:
     is_text, text = utf8_of(arguments[0])
-    for byte in text[:-1]:
-        is_text &= byte != 10  # the tokenizer would take it for the end of a line
     address = borrow(GROWTH * len(text) + 1) if _is_plain(is_text, text) else 0
     if not address:
         return new_bool(False)

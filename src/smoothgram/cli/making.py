@@ -105,6 +105,7 @@ def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
 @click.option("--weights", metavar="0.7,0.3", help="One for each model.  [default: equal]")
 @click.option("--valid", metavar="TEXT", help="Held-out text, to tune the weights on.")
 @options.loading
+@options.field
 @options.encoding
 @options.running
 def mix(models: list[str], **rest: Any) -> None:

@@ -87,8 +87,16 @@ class TakesCounts(click.Command):
 model = click.argument("model")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 encoding = click.option("--encoding", metavar="NAME", help="Of the text.  [default: utf-8]")
+field = click.option(
+    "--field", metavar="NAME", help="The column that holds the text.  [default: text]"
+)
 counts = together(
-    click.option("--counts", multiple=True, metavar="COUNTS...", help="Count files to add."),
+    click.option(
+        "--counts",
+        multiple=True,
+        metavar="COUNTS...",
+        help="Count files, or folders of them, to add.",
+    ),
     click.option("-n", "--order", type=int, help="N-gram length.  [default: 5, or the counts']"),
 )
 cluster = click.option(
@@ -125,7 +133,11 @@ model_output = together(
         metavar="MODEL",
         help="Ends in .sgram (loads at once), .arpa or .lm (ARPA), or .bin (KenLM's binary).",
     ),
-    click.option("--format", metavar="sgram|arpa|kenlm", help="For any other name."),
+    click.option(
+        "--format",
+        metavar="sgram|arpa|bare-arpa|kenlm",
+        help="For any other name. bare-arpa has no comment lines, as NeMo needs.",
+    ),
     click.option("--compact", is_flag=True, help="A smaller .sgram file with the same scores."),
     click.option("--quantize", type=int, metavar="BITS", help="A smaller one still, rounded."),
     as_json,
@@ -134,7 +146,8 @@ recipe = together(
     click.option(
         "--tokenizer",
         metavar="NAME",
-        help="whitespace (the default), words or chars; or a tokenizer.json or SentencePiece file.",
+        help="whitespace (the default), words or chars; a tokenizer.json or SentencePiece file; "
+        "or a Hugging Face model's name or folder.",
     ),
     click.option("--lowercase", is_flag=True, default=None, help="Lower-case the text."),
     click.option(
@@ -148,7 +161,11 @@ recipe = together(
 unknown = click.option("--unk", metavar="WORD", help="The unknown word.  [default: <unk>]")
 loading = together(recipe, unknown)
 vocabulary = together(
-    click.option("--vocab", metavar="FILE", help="Keep the words in FILE; others become <unk>."),
+    click.option(
+        "--vocab",
+        metavar="FILE",
+        help="Keep the words in FILE: a list, lexicon or table. Others become <unk>.",
+    ),
     click.option("--min-count", type=int, metavar="N", help="Keep words seen at least N times."),
     click.option("--max-vocab", type=int, metavar="N", help="Keep the N most frequent words."),
     click.option("--closed-vocab", is_flag=True, default=None, help="Have no <unk>."),
@@ -157,10 +174,11 @@ vocabulary = together(
 )
 reading = together(
     recipe,
+    field,
     encoding,
     click.option(
         "--bad-lines",
         type=click.Choice(["error", "skip"]),
-        help="For undecodable lines, and markers in mid-line.  [default: error]",
+        help="For undecodable lines, broken records and markers in mid-line.  [default: error]",
     ),
 )

@@ -13,12 +13,15 @@ from smoothgram.cli.options import given, load_model, paths, show
 @options.model
 @options.texts()
 @options.loading
+@options.field
 @options.encoding
 @options.as_json
 @options.running
 def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
     """Cross-entropy and perplexity of a corpus."""
-    result = load_model(model, rest).evaluate(paths(texts), **given(rest, "encoding", "threads"))
+    result = load_model(model, rest).evaluate(
+        paths(texts), **given(rest, "field", "encoding", "threads")
+    )
     show(result, as_json)
 
 
@@ -27,11 +30,12 @@ def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
 @options.texts()
 @click.option("--tokens", is_flag=True, help="JSON Lines, with the score of each token.")
 @options.loading
+@options.field
 @options.encoding
-@click.option("--json", "as_json", is_flag=True, help="JSON Lines, with each line's score.")
+@click.option("--json", "as_json", is_flag=True, help="JSON Lines, with each document's score.")
 @options.running
 def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any) -> None:
-    """One log10 probability for each line of text."""
+    """One log10 probability for each document: a line of text, or a record."""
     from smoothgram.cli import terminal
     from smoothgram.evaluation.score_lines import format_scores
 
@@ -39,7 +43,7 @@ def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any
     terminal.results_are_streaming()
     style = "tokens" if tokens else "json" if as_json else "plain"
     for text in format_scores(
-        loaded.scorer, paths(texts), style, **given(rest, "encoding", "threads")
+        loaded.scorer, paths(texts), style, **given(rest, "field", "encoding", "threads")
     ):
         sys.stdout.buffer.write(text)
 

@@ -12,6 +12,7 @@ from smoothgram.cli.options import given, paths, show
 @click.command()
 @click.argument("text", required=False)
 @click.option("--sentence", help="The sentence to explain.")
+@options.field
 @options.encoding
 @options.as_json
 @options.running

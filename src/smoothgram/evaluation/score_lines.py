@@ -1,4 +1,4 @@
-"""The output of `score`: a line for each line of text."""
+"""The output of `score`: a line for each document."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -11,19 +11,25 @@ from smoothgram.evaluation.entropy import some_oovs
 from smoothgram.evaluation.tokens import lazy_token_scores
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text import hints
+from smoothgram.text.corpus import read_blocks
 from smoothgram.text.framing import Framing
-from smoothgram.text.sources import Corpus, read_blocks
+from smoothgram.text.sources import Corpus
 
 _TOKENS_A_PIECE = 4096
 
 
 def format_scores(
-    scorer: Scorer, corpus: Corpus, style: str, encoding: str = "utf-8", threads: int | None = None
+    scorer: Scorer,
+    corpus: Corpus,
+    style: str,
+    field: str | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
 ) -> Iterator[bytes]:
     """`style` is "plain", "json" or "tokens"."""
     work = {"plain": _plain, "json": _json, "tokens": _tokens}[style]
     framing = Framing.of_each_line(scorer.recipe.boundaries)
-    blocks = read_blocks(corpus, encoding, "Scoring")
+    blocks = read_blocks(corpus, encoding, "Scoring", field, thread_count(threads))
     explained = scorer.recipe.tokenizer != "whitespace"
     for text, pieces in scorer.map(
         lambda scored: (scored.text, work(scored)), blocks, framing, thread_count(threads)
@@ -35,7 +41,7 @@ def format_scores(
 
 
 def _plain(scored: Scored) -> Iterable[str]:
-    log10s = scored.line_log10s().tolist()
+    log10s = scored.document_log10s().tolist()
     return ["%.6f\n" * len(log10s) % tuple(log10s)]
 
 
@@ -44,14 +50,15 @@ def _number(value: float) -> str:
 
 
 def _json(scored: Scored) -> Iterable[str]:
-    totals = scored.line_log10s().tolist()
+    totals = scored.document_log10s().tolist()
     return ["".join(f'{{"log10_probability": {_number(total)}}}\n' for total in totals)]
 
 
 def _tokens(scored: Scored) -> Iterable[str]:
     """In pieces, since the output is twenty times the size of the text."""
-    for total, line in zip(scored.line_log10s().tolist(), lazy_token_scores(scored), strict=True):
-        tokens = starmap(_token, line)
+    documents = scored.grouped(lazy_token_scores(scored))
+    for total, document in zip(scored.document_log10s().tolist(), documents, strict=True):
+        tokens = starmap(_token, document)
         piece = ", ".join(islice(tokens, _TOKENS_A_PIECE))
         piece = f'{{"log10_probability": {_number(total)}, "tokens": [{piece}'
         while more := ", ".join(islice(tokens, _TOKENS_A_PIECE)):

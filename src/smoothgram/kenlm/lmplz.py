@@ -2,19 +2,21 @@
 
 import re
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import psutil
 
 from smoothgram.formats import arpa_writer
 from smoothgram.runtime.errors import SmoothgramError, printable, quoted
-from smoothgram.runtime.files import display_name, open_output
+from smoothgram.runtime.files import FileName, display_name, open_output
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
 from smoothgram.text.framing import Framed, Framing, frame
-from smoothgram.text.sources import Block
+from smoothgram.text.sources import Block, Corpus, text_blocks
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.training_text import TextReader
 from smoothgram.text.word_index import SPECIAL_WORDS
@@ -32,6 +34,10 @@ class _Reader(TextReader):
     """A blank line is a sentence, and special words are an error or are dropped."""
 
     skip_symbols = False
+
+    def blocks(self, corpus: Corpus, threads: int) -> Iterator[Block]:
+        """Plain text, whatever it looks like."""
+        return text_blocks(cast(FileName, corpus), self.encoding)
 
     def framed(self, block: Block) -> Framed:
         spans = split(block.data)

@@ -19,7 +19,8 @@ from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.registry import smoothers_from
 from smoothgram.tasks.comparison import Comparison, Entry, rank_entries
 from smoothgram.tasks.named_models import Models, named_models
-from smoothgram.text.sources import Block, Corpus, Sentence, checked, read_blocks
+from smoothgram.text.corpus import read_blocks
+from smoothgram.text.sources import Block, Corpus, Sentence, checked
 from smoothgram.training.counted import Counted
 from smoothgram.training.counting import TextOptions, count_text
 from smoothgram.training.pipeline import smooth

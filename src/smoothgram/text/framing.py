@@ -6,7 +6,10 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.jit import kernel
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.sources import Block
 from smoothgram.text.splitting import Spans, count_lines
+from smoothgram.text.subwords import CC_NET
 from smoothgram.text.word_index import BEGIN, END, LINE_END, MISSING, SPECIAL_WORDS, UNKNOWN
 
 FRESH = 1 << 31  # a flag on a token that has no history
@@ -21,8 +24,8 @@ LINE_COLUMNS = 5
 class Framing(NamedTuple):
     begin: bool  # put <s> before each line
     end: bool  # put </s> after it
-    separate: bool  # a line's first word has no history, even without <s>
-    keep_blank: bool  # a line with no words gets its markers too
+    separate: bool  # a document's first word has no history, even without <s>
+    keep_blank: bool  # a document with no words gets its markers too
 
     @classmethod
     def of_corpus(cls, boundaries: bool) -> "Framing":
@@ -32,10 +35,19 @@ class Framing(NamedTuple):
     def of_each_line(cls, boundaries: bool) -> "Framing":
         return cls(boundaries, boundaries, separate=True, keep_blank=True)
 
+    @classmethod
+    def of_documents(cls, boundaries: bool) -> "Framing":
+        return cls(boundaries, boundaries, separate=True, keep_blank=False)
+
 
 class Framed(NamedTuple):
     tokens: Array  # uint32 word ids, some with FRESH
     lines: Array  # int64, a row for each line, blank ones too
+
+
+def as_sentences(block: Block, recipe: Recipe) -> Block:
+    """The block with a sentence on each line. To cc_net a whole document is one sentence."""
+    return block.a_line_a_document() if recipe.tokenizer == CC_NET else block
 
 
 def frame(spans: Spans, ids: Array, framing: Framing) -> Framed:
@@ -45,11 +57,29 @@ def frame(spans: Spans, ids: Array, framing: Framing) -> Framed:
     return Framed(tokens[:count], lines)
 
 
+def frame_documents(spans: Spans, ids: Array, framing: Framing, starts: Array | None) -> Framed:
+    """`frame` for documents whose first lines are `starts`. Their blank lines are no sentences."""
+    if starts is None:
+        return frame(spans, ids, framing)
+    tokens, lines = frame(spans, ids, framing._replace(separate=False))
+    if framing.keep_blank:
+        is_sentence = lines[:, WORDS] > 0
+        is_sentence[starts[~np.logical_or.reduceat(is_sentence, starts)]] = True
+        sizes = np.diff(lines[:, TOKENS_END], prepend=0)
+        tokens = tokens[np.repeat(is_sentence, sizes)]
+        lines[:, TOKENS_END] = np.cumsum(sizes * is_sentence)
+    if framing.separate:
+        firsts = np.append(0, lines[:, TOKENS_END])[starts]
+        tokens[firsts[firsts < len(tokens)]] |= np.uint32(FRESH)
+    return Framed(tokens, lines)
+
+
 @kernel
 def frame_lines(spans: Spans, ids: Array, framing: Framing, tokens: Array, lines: Array) -> int:
     """Fill `tokens` and the flat `lines`, and return the number of tokens.
 
-    Markers around a line are dropped, and any others become the unknown word.
+    Markers around a line are dropped, and any others become the unknown word. Each OOV's entry
+    of `ids` becomes MISSING, so those spans are exactly the unknown tokens, in order.
     """
     count = at = 0
     for row in range(0, len(lines), LINE_COLUMNS):
@@ -70,7 +100,7 @@ def frame_lines(spans: Spans, ids: Array, framing: Framing, tokens: Array, lines
                     continue
                 strays += word == BEGIN or word == END
                 unknown_size += length
-                word = UNKNOWN
+                word, ids[unsigned(at - 1)] = UNKNOWN, MISSING
             tokens[unsigned(count)] = word
             count += 1
             size += length

@@ -10,8 +10,9 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
 from smoothgram.text.collector import WordCollector
+from smoothgram.text.corpus import item_blocks
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.sources import checked, item_blocks, text_blocks
+from smoothgram.text.sources import checked, text_blocks
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange, spelling
 from smoothgram.text.word_index import LINE_END, SPECIAL_WORDS

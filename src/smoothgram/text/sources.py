@@ -1,29 +1,23 @@
-"""Turn files and iterables into blocks of whole lines."""
+"""Blocks of whole lines, from the bytes of a file or from strings."""
 
 import codecs
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, islice
-from operator import length_hint
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from itertools import pairwise
+from typing import IO, Any
+
+import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
-from smoothgram.runtime.files import FileName, display_name, open_input, plain_size
-from smoothgram.runtime.messages import progress
-from smoothgram.text.splitting import count_lines
+from smoothgram.runtime.files import FileName, display_name, open_input
+from smoothgram.text.splitting import count_lines, line_spans
 
 Sentence = str | Sequence[str]
-Corpus = FileName | Iterable[os.PathLike[str] | Sentence]
+Corpus = FileName | Iterable[Any]  # as `corpus.read_blocks` takes it
 
 BLOCK_BYTES = 1 << 20
-_MOST_ITEMS_A_BLOCK = 1 << 15
-_SAMPLE_ITEMS = 64
-_BYTES_A_UNIT = 4  # a guess, for a character or a token
 MAX_LINE_BYTES = 1 << 30
 
 # A native file starts with eight bytes, which another encoding may have made longer.
@@ -47,63 +41,77 @@ class Block:
     is_checked: bool = False
     # The first line of each document, ascending from 0. None where each line is a document.
     document_starts: Array | None = None
+    unit: str = "line"  # what `first_line` counts in the source: one for each document
+    record_numbers: Array | None = None  # of each document, unless they run on from `first_line`
+    left_out: int = 0  # broken records
 
     @property
     def starts_source(self) -> bool:
         return self.first_line == 1
 
+    @property
+    def documents(self) -> int:
+        starts = self.document_starts
+        return count_lines(self.data) if starts is None else len(starts)
+
     def place(self, line: int) -> str:
-        """Where the block's `line`, counted from 0, is."""
-        return f"{self.source}, line {self.first_line + line}"
+        """Where the block's `line`, counted from 0, is in the source."""
+        starts, numbers = self.document_starts, self.record_numbers
+        document = line if starts is None else int(starts.searchsorted(line, "right")) - 1
+        number = self.first_line + document if numbers is None else numbers[document]
+        return f"{self.source}, {self.unit} {number}"
 
+    def texts(self) -> list[str]:
+        """Each document. The block must be checked."""
+        if self.document_starts is None:
+            return self.data.decode().split("\n")[:-1]
+        return [self.data[start : end - 1].decode() for start, end in pairwise(self._offsets())]
 
-def read_blocks(corpus: Corpus, encoding: str = "utf-8", doing: str = "Reading") -> Iterator[Block]:
-    """The corpus in one pass. A `str` or a path is a file; other iterables hold any `Corpus`."""
-    if isinstance(corpus, str | os.PathLike):
-        corpus = [Path(corpus)]
-    _refuse_mistaken(corpus)
-    with progress(doing, _size(corpus)) as advance:
-        for block in item_blocks(corpus, encoding):
-            yield block
-            advance(len(block.data))
+    def a_line_a_document(self) -> "Block":
+        """With CR for each line end within a document."""
+        if self.document_starts is None:
+            return self
+        text = np.frombuffer(self.data.replace(b"\n", b"\r"), np.uint8).copy()
+        text[self._offsets()[1:] - 1] = 10
+        return replace(self, data=text.tobytes(), document_starts=None)
 
+    def cut_evenly(self) -> Iterator["Block"]:
+        """Whole documents, in blocks so small that no thread holds up the others."""
+        if len(self.data) <= BLOCK_BYTES:
+            yield self
+            return
+        offsets, starts, first = self._offsets(), self.document_starts, 0
+        while first < len(offsets) - 1:
+            end = min(offsets.searchsorted(offsets[first] + BLOCK_BYTES // 2 + 1), len(offsets) - 1)
+            yield replace(
+                self,
+                data=self.data[offsets[first] : offsets[end]],
+                document_starts=None if starts is None else starts[first:end] - starts[first],
+            )
+            first = int(end)
 
-def _refuse_mistaken(corpus: object) -> None:
-    if isinstance(corpus, bytes) or not isinstance(corpus, Iterable):
-        raise TypeError(f"a corpus is a file name or an iterable, not {type(corpus).__name__}")
-    # os.path.isfile, unlike Path.is_file, accepts sentences that are too long for a name.
-    listed = corpus if isinstance(corpus, list | tuple) else ()
-    if listed and all(isinstance(item, str) and os.path.isfile(item) for item in listed):  # noqa: PTH113
-        raise SmoothgramError(
-            f"strings in a list are sentences, but these name files, such as {quoted(listed[0])}; "
-            "wrap each in pathlib.Path"
-        )
-
-
-def _size(corpus: Iterable[object]) -> int | None:
-    """The size of a list of plain files. A missing one fails here, before any work."""
-    if not isinstance(corpus, list | tuple):
-        return None
-    total: int | None = 0
-    for item in corpus:
-        if not isinstance(item, os.PathLike) or os.fspath(item) == "-":
-            return None
-        Path(item).stat()
-        size = plain_size(item)
-        total = None if total is None or size is None else total + size
-    return total
+    def _offsets(self) -> Array:
+        """The first byte of each document, and then the block's length."""
+        offsets = line_spans(np.frombuffer(self.data, np.uint8)).starts.astype(np.int64)
+        if self.document_starts is not None:
+            offsets = offsets[self.document_starts]
+        return np.append(offsets, len(self.data))
 
 
 def text_blocks(path: FileName, encoding: str) -> Iterator[Block]:
     """`file_blocks` for a file that must not be a model."""
     for block in file_blocks(path, encoding):
-        start = block.data[: 1 << 13] if block.starts_source else b""
-        if _BINARY_MODEL.match(start) or _ARPA_MODEL.search(start):
-            raise SmoothgramError(
-                f"{block.source} is a model, where text is expected; check the order of the "
-                "arguments, or combine models with `smoothgram mix`"
-            )
+        if block.starts_source:
+            refuse_model(block.data, block.source)
         yield block
+
+
+def refuse_model(start: bytes, name: str) -> None:
+    if _BINARY_MODEL.match(start) or _ARPA_MODEL.search(start[: 1 << 13]):
+        raise SmoothgramError(
+            f"{name} is a model, where text is expected; check the order of the "
+            "arguments, or combine models with `smoothgram mix`"
+        )
 
 
 def file_blocks(path: FileName, encoding: str = "utf-8") -> Iterator[Block]:
@@ -181,81 +189,51 @@ def _check_start(data: bytes, name: str) -> None:
         )
 
 
-def item_blocks(items: Iterable[Any], encoding: str = "utf-8") -> Iterator[Block]:
-    """One line for each string or token list, and the lines of each path."""
-    items = iter(items)
-    first = list(islice(items, _SAMPLE_ITEMS))
-    line, items = 1, chain(first, items)
-    size = _next_batch(len(first), _BYTES_A_UNIT * sum(map(length_hint, first)))
-    while batch := list(islice(items, size)):
-        size = 0
-        for run in _runs(batch):
-            if isinstance(run, _Lines):
-                for data in _cut_evenly(run.data):
-                    yield Block(data, "the input", line, run.tokenized, is_checked=run.is_checked)
-                    line += count_lines(data)
-                size += len(run.data)
-            else:
-                yield from text_blocks(run, encoding)
-                line = 1
-        size = _next_batch(len(batch), size)
-
-
-def _next_batch(items: int, their_bytes: int) -> int:
-    """An item may be a word or a whole book. Aim at half a block, so that threads share evenly."""
-    return max(1, min(_MOST_ITEMS_A_BLOCK, items * BLOCK_BYTES // 2 // (their_bytes + 1)))
-
-
-def _cut_evenly(data: bytes) -> Iterator[bytes]:
-    """Where items grow longer a batch overshoots, and one thread would hold up the others."""
-    start = 0
-    while len(data) - start > BLOCK_BYTES:
-        end = data.index(b"\n", start + BLOCK_BYTES // 2) + 1
-        yield data[start:end]
-        start = end
-    if start < len(data):
-        yield data[start:]
-
-
-class _Lines(NamedTuple):
-    data: bytes
-    tokenized: bool
-    is_checked: bool
-
-
-def _runs(batch: list[Any]) -> Iterator[_Lines | os.PathLike[str]]:
-    with suppress(TypeError):  # joining is the quickest test that all are strings
-        yield _as_lines(batch, tokenized=False)
-        return
-    kinds = {kind: _kind_of(kind) for kind in set(map(type, batch))}
-    for kind, items in groupby(batch, lambda item: kinds[type(item)]):
-        run = list(items)
-        if kind is os.PathLike:
-            yield from run
-        else:
-            yield _as_lines(run if kind is str else [*map(join_tokens, run)], kind is not str)
-
-
-def _kind_of(kind: type) -> type:
-    return next((own for own in (str, os.PathLike) if issubclass(kind, own)), list)
-
-
-def _as_lines(lines: list[str], tokenized: bool) -> _Lines:
-    text = "\n".join(lines)
+def strings_block(texts: list[str], tokenized: bool = False) -> Block:
+    """A document for each string."""
+    text = "\n".join([*texts, ""])
     try:
-        data = text.encode() + b"\n"
-        is_checked = text.isascii() or not _has_byte_order_mark(data)
+        data, is_checked = without_marks(text.encode()), True
     except UnicodeEncodeError:
-        data, is_checked = text.encode(errors="surrogatepass") + b"\n", False
-    if len(data) > MAX_LINE_BYTES:
-        raise SmoothgramError("a sentence is past the limit of 1 GiB; split it")
-    if count_lines(data) != len(lines):
-        return _as_lines([line.replace("\n", " ") for line in lines], tokenized)
-    return _Lines(data, tokenized, is_checked)
+        data, is_checked = text.encode(errors="surrogatepass"), False
+    check_size(len(data))
+    starts = None
+    if count_lines(data) != len(texts):
+        starts = np.cumsum([0, *(one.count("\n") + 1 for one in texts[:-1])])
+    return Block(data, tokenized=tokenized, is_checked=is_checked, document_starts=starts)
 
 
-def _has_byte_order_mark(data: bytes) -> bool:
-    return codecs.BOM_UTF8[:1] in data and codecs.BOM_UTF8 in data  # one byte is found faster
+def check_size(size: int) -> None:
+    if size > MAX_LINE_BYTES:
+        raise SmoothgramError("a document is past the limit of 1 GiB; split it")
+
+
+def without_marks(data: bytes) -> bytes:
+    """No byte-order mark at the start of any line, where concatenated files have them."""
+    if codecs.BOM_UTF8[:1] in data and codecs.BOM_UTF8 in data:  # one byte is found faster
+        return re.sub(b"(?m)^(?:%s)+" % codecs.BOM_UTF8, b"", data)
+    return data
+
+
+def undecodable_lines(data: bytes) -> set[int]:
+    """The lines that are not valid UTF-8, counted from 0."""
+    if _is_utf8(data):
+        return set()
+    return {at for at, line in enumerate(data.split(b"\n")) if not _is_utf8(line)}
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def encoding_fault(encoding: str) -> str:
+    return (
+        f"not valid {encoding}; name the file's encoding, such as --encoding cp1252 for Western "
+        "text from Excel or Windows"
+    )
 
 
 def join_tokens(tokens: Sequence[str]) -> str:
@@ -279,18 +257,12 @@ def checked(block: Block, skip_bad_lines: bool = False) -> tuple[Block, int]:
     """The block as valid UTF-8 with no byte-order marks, and how many bad lines were blanked."""
     if block.is_checked or block.data.isascii():
         return block, 0
-    try:
-        text = block.data.decode()
-    except UnicodeDecodeError as error:
+    data, bad = block.data, undecodable_lines(block.data)
+    if bad:
         if not skip_bad_lines:
-            place = block.place(block.data.count(b"\n", 0, error.start))
             raise SmoothgramError(
-                f"{place}: not valid {block.encoding}; name the file's encoding, "
-                "as in --encoding latin-1, or in training pass --bad-lines skip"
-            ) from None
-        text = block.data.decode(errors="surrogateescape")
-        text, skipped = re.subn(r"(?m)^.*[\udc80-\udcff].*", "", text)
-        return checked(replace(block, data=text.encode()))[0], skipped
-    if "\ufeff" in text:  # at the start of any line, since files get concatenated
-        block = replace(block, data=re.sub("(?m)^\ufeff+", "", text).encode())
-    return block, 0
+                f"{block.place(min(bad))}: {encoding_fault(block.encoding)}, or in training pass "
+                "--bad-lines skip"
+            )
+        data = b"\n".join(b"" if at in bad else line for at, line in enumerate(data.split(b"\n")))
+    return replace(block, data=without_marks(data), is_checked=True), len(bad)

@@ -14,6 +14,7 @@ from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import ordered_map, run_all
 from smoothgram.text import hints
 from smoothgram.text.collector import WordCollector
+from smoothgram.text.corpus import read_blocks
 from smoothgram.text.framing import (
     STRAY_MARKERS,
     TOKENS_END,
@@ -21,11 +22,12 @@ from smoothgram.text.framing import (
     WORDS,
     Framed,
     Framing,
+    as_sentences,
     frame,
 )
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
-from smoothgram.text.sources import Block, Corpus, checked, read_blocks
+from smoothgram.text.sources import Block, Corpus, checked
 from smoothgram.text.splitting import split
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import END, UNKNOWN
@@ -58,11 +60,17 @@ class TextReader:
     """Reads a corpus piece by piece, and then settles its vocabulary."""
 
     def __init__(
-        self, recipe: Recipe, options: VocabularyOptions, encoding: str, bad_lines: str
+        self,
+        recipe: Recipe,
+        options: VocabularyOptions,
+        encoding: str,
+        bad_lines: str,
+        field: str | None = None,
     ) -> None:
         if bad_lines not in ("error", "skip"):
             raise SmoothgramError("--bad-lines is either error or skip")
         self.recipe, self.options, self.encoding = recipe, options, encoding
+        self.field = field
         self.skip_bad_lines = bad_lines == "skip"
         self.collector: WordCollector = options.collector(recipe)
         self.listed = options.listed_ids(self.collector, recipe, encoding)
@@ -74,8 +82,13 @@ class TextReader:
         """What a model records of its text."""
         return {"sentences": self.sentences, "words": self.words}
 
+    def blocks(self, corpus: Corpus, threads: int) -> Iterator[Block]:
+        return read_blocks(
+            corpus, self.encoding, "Reading", self.field, threads, self.skip_bad_lines
+        )
+
     def pieces(self, corpus: Corpus, threads: int) -> Iterator[Array]:
-        for piece in ordered_map(self._encode, read_blocks(corpus, self.encoding), threads):
+        for piece in ordered_map(self._encode, self.blocks(corpus, threads), threads):
             self.sentences += piece.sentences
             self.words += piece.words
             self.skipped_lines += piece.skipped_lines
@@ -104,6 +117,7 @@ class TextReader:
 
     def _encode(self, block: Block) -> Piece:
         block, skipped = checked(block, self.skip_bad_lines)
+        block, skipped = as_sentences(block, self.recipe), skipped + block.left_out
         tokens, lines = self.framed(block)
         bad = lines[:, STRAY_MARKERS] > 0
         if bad.any():

@@ -10,9 +10,10 @@ from smoothgram.counts.counting import count_ngrams
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text import hints
-from smoothgram.text.recipe import Recipe
+from smoothgram.text.recipe import Recipe, Tokenizer
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import TextReader, read_training_text
@@ -26,18 +27,19 @@ DEFAULT_ORDER = 5
 class TextOptions(VocabularyOptions):
     """All that decides how a corpus becomes tokens."""
 
-    tokenizer: FileName = "whitespace"
+    tokenizer: Tokenizer = "whitespace"
     lowercase: bool = False
     boundaries: bool = True
     encoding: str = "utf-8"
     bad_lines: str = "error"
+    field: str | None = None
 
     @cached_property
     def recipe(self) -> Recipe:
         return Recipe.of(self.tokenizer, self.lowercase, self.boundaries)
 
     def reader(self) -> TextReader:
-        return TextReader(self.recipe, self, self.encoding, self.bad_lines)
+        return TextReader(self.recipe, self, self.encoding, self.bad_lines, self.field)
 
 
 CountSources = FileName | Counted | Iterable[FileName | Counted]
@@ -52,6 +54,7 @@ def count(
     **options: Any,
 ) -> Counted:
     """Count a corpus, and add any `counts`. `options` are `train`'s for text and vocabulary."""
+    order = optional_whole_number(order, "order")
     return count_all(corpus, counts, order, TextOptions(**options), thread_count(threads))
 
 
@@ -103,13 +106,13 @@ def _add_up(
     if corpus is not None:
         # The vocabulary is chosen after adding, from all the counts.
         every_word = VocabularyOptions(unk=options.unk)
-        reader = TextReader(recipe, every_word, options.encoding, options.bad_lines)
+        reader = TextReader(recipe, every_word, options.encoding, options.bad_lines, options.field)
         text = read_training_text(corpus, reader, threads)
         merger.add_counts(
             count_ngrams(text.tokens, text.vocabulary, merger.order, threads), "the text"
         )
     merged = merger.finish(threads)
-    if recipe.tokenizer == "whitespace" and not all(isinstance(own, Counted) for own in sources):
+    if recipe.tokenizer == "whitespace" and not all(isinstance(one, Counted) for one in sources):
         hints.about_vocabulary(merged.vocabulary)
     unigrams = merged.orders[0].counts
     history = {

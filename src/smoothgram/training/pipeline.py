@@ -13,6 +13,7 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import parse_size
 from smoothgram.runtime.messages import notice
+from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.runtime.workers import Cluster
 from smoothgram.smoothing import driver
@@ -20,6 +21,7 @@ from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.method import Learned
 from smoothgram.smoothing.registry import smoother_from
+from smoothgram.text.recipe import Tokenizer
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.training.budget import Limits, appetite_of, counted_within
 from smoothgram.training.counted import AnyCounts, Counted
@@ -33,11 +35,12 @@ def train(
     order: int | None = None,
     smoothing: str | Smoother = "kneser-ney",
     *,
+    field: str | None = None,
     counts: CountSources = (),
     valid: Corpus | None = None,
     prune: str | int | Sequence[int] | None = None,
     size: int | None = None,
-    tokenizer: FileName = "whitespace",
+    tokenizer: Tokenizer = "whitespace",
     lowercase: bool = False,
     boundaries: bool = True,
     vocab: FileName | Iterable[str] | None = None,
@@ -55,11 +58,13 @@ def train(
 ) -> Model:
     """Train a model. The options are those of `smoothgram train`.
 
-    A `str` or a `Path` is a file. Any other iterable holds `Path`s, sentences or token lists.
+    The corpus is a file, a folder, a table, or an iterable of `Path`s, strings, token lists or
+    rows. `field` names the text's column, there and in `valid`.
     `counts` are count files, or results of `count`, to add. The order is theirs, or else 5.
     `cluster` is a Dask scheduler's address, "local", or a `distributed.Client`.
     """
     smoother = smoother_from(smoothing)
+    order, size = optional_whole_number(order, "order"), optional_whole_number(size, "size")
     thresholds_for(prune, order or MAX_ORDER)  # refuse a bad one before the work
     if size is not None and prune is not None:
         raise SmoothgramError("--size and --prune both choose n-grams; pass one of them")
@@ -76,8 +81,9 @@ def train(
         boundaries=boundaries,
         encoding=encoding,
         bad_lines=bad_lines,
+        field=field,
     )
-    valid_blocks = None if valid is None else valid_text(valid, encoding)
+    valid_blocks = None if valid is None else valid_text(valid, encoding, field)
     limits = Limits(None if memory is None else parse_size(memory), temp, cluster)
     sources = listed(counts)
     is_tuned = valid is not None or smoother.needs_held_out

@@ -8,8 +8,9 @@ import numpy as np
 from smoothgram.backoff.encoder import Encoder
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.text.corpus import read_blocks
 from smoothgram.text.framing import FRESH
-from smoothgram.text.sources import Block, Corpus, checked, read_blocks
+from smoothgram.text.sources import Block, Corpus, checked
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN
 
@@ -19,10 +20,10 @@ _MOST_VALID_BYTES = 16 * MOST_VALID_TOKENS
 _MOST_RUNS, _SHORTEST_RUN = 20, 100
 
 
-def valid_text(corpus: Corpus, encoding: str) -> list[Block]:
+def valid_text(corpus: Corpus, encoding: str, field: str | None = None) -> list[Block]:
     """Enough of the text, read before training so that a fault in it shows at once."""
     blocks, size = [], 0
-    for block in read_blocks(corpus, encoding):
+    for block in read_blocks(corpus, encoding, field=field):
         blocks.append(checked(block)[0])
         size += len(block.data)
         if size > _MOST_VALID_BYTES:

@@ -1,192 +1,198 @@
-"""Files of documents: JSON Lines, Parquet, and plain text with a document a line."""
+"""Write a file's records again, in its format, with their scores added."""
 
-import codecs
+import csv
+import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, printable, quoted
-from smoothgram.runtime.extras import require
-from smoothgram.runtime.files import open_input, open_output, plain_suffix
+from smoothgram.runtime.files import open_output
 from smoothgram.tasks.filtering import json_records
-from smoothgram.text.sources import Block, file_blocks
+from smoothgram.text.records import delimited, json_lines, parquet, plain
+from smoothgram.text.records.base import Broken as Broken
+from smoothgram.text.records.base import Parsed as Parsed
+from smoothgram.text.records.base import Records
+from smoothgram.text.records.opening import records_in
 
 Scores = Mapping[str, Array]  # by the name of their field
+Format = TypeVar("Format", bound=Records)
+Write = Callable[[Any], object]
 
-_JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
-_PARQUET_ROWS = 1024
 _ROW_GROUP_BYTES = 1 << 26
-
-
-class Broken(NamedTuple):
-    place: str
-    cause: str
-    record: bytes
-
-    @property
-    def report(self) -> str:
-        return printable(f"{self.place}: {self.cause}")
-
-
-class Parsed(NamedTuple):
-    texts: list[str]
-    records: Any  # what `render` needs to write them again
-    broken: list[Broken]
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4"}  # as the writer has them
 
 
 @dataclass(frozen=True)
-class Documents(ABC):
+class _Documents(ABC, Generic[Format]):
     """One file. Its chunks are read and written in order, and parsed and rendered on any thread."""
 
-    path: Path
-    field: str
+    records: Format
     added: tuple[str, ...]  # the names of the scores
-    encoding: str
 
     def chunks(self) -> Iterator[Any]:
-        return file_blocks(self.path, self.encoding)
+        return self.records.chunks(whole=True)
 
-    @abstractmethod
-    def parse(self, block: Any) -> Parsed: ...
+    def parse(self, chunk: Any) -> Parsed:
+        return self.records.parse(chunk)
 
     @abstractmethod
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
         """The documents that `keep` marks, with their scores, as `writing` takes them."""
 
     @contextmanager
-    def writing(self, output: Path) -> Iterator[Callable[[Any], object]]:
+    def writing(self, output: Path) -> Iterator[Write]:
         with open_output(output) as stream:
             yield stream.write
 
 
-class PlainText(Documents):
-    """The output has each score and a tab before the line."""
+Documents = _Documents[Any]
 
-    def parse(self, block: Block) -> Parsed:
-        parsed = Parsed([], [], [])
-        for at, line in enumerate(block.data.split(b"\n")[:-1]):
-            try:
-                parsed.texts.append(line.decode())
-                parsed.records.append(line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r"))
-            except UnicodeDecodeError:
-                parsed.broken.append(Broken(block.place(at), f"not valid {self.encoding}", line))
-        return parsed
+
+class PlainText(_Documents[plain.PlainText]):
+    """Each score and a tab stand before the line. Scripts cut by position, so no OOV rate does."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
         columns = [
-            [f"{value!r}\t".encode() for value in own[keep].tolist()] for own in scores.values()
+            [f"{value!r}\t".encode() for value in values[keep].tolist()]
+            for name, values in scores.items()
+            if name != "oov_rate"
         ]
-        rows = zip(*columns, compress(parsed.records, keep.tolist()), strict=True)
+        lines = parsed.records.replace(b"\r\n", b"\n").split(b"\n")
+        rows = zip(*columns, compress(lines, keep.tolist()), strict=True)
         return b"".join([b"".join(row) + b"\n" for row in rows])
 
 
-class JsonLines(Documents):
+class JsonLines(_Documents[json_lines.JsonLines]):
     """A record's bytes are copied as they are, with the scores before its closing brace."""
 
-    def parse(self, block: Block) -> Parsed:
-        usual = json_records.usual_texts(block.data, self.field, self.added)
-        if None not in usual:
-            return Parsed(cast(list[str], usual), block.data, [])
-        texts, lines, broken = [], [], []
-        for at, (text, line) in enumerate(zip(usual, block.data.split(b"\n")[:-1], strict=True)):
-            try:
-                if text is None and line.strip():
-                    text, line = json_records.unusual_text(line, self.field, self.added)
-            except UnicodeDecodeError:
-                broken.append(Broken(block.place(at), f"not valid {self.encoding}", line))
-            except SmoothgramError as error:
-                broken.append(Broken(block.place(at), str(error), line))
-            if text is not None:
-                texts.append(text)
-                lines.append(line)
-        return Parsed(texts, b"\n".join([*lines, b""]), broken)
+    def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
+        lines = json_records.without_fields(parsed.records, self.added)
+        return json_records.with_fields(lines, scores, keep)
+
+
+class Delimited(_Documents[delimited.Delimited]):
+    """The scores are the last columns. A title above the header is not copied."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
-        return json_records.with_fields(parsed.records, scores, keep)
-
-
-class Parquet(Documents):
-    """The scores are new columns. A null text is an empty document."""
+        columns = [
+            ["" if value != value else repr(value) for value in values[keep].tolist()]
+            for values in scores.values()
+        ]
+        return self._lines(compress(parsed.records, keep.tolist()), zip(*columns, strict=True))
 
     @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        parquet = require("pyarrow.parquet", "parquet", "reading Parquet")
-        import pyarrow
+    def writing(self, output: Path) -> Iterator[Write]:
+        with open_output(output) as stream:
+            if self.records.has_mark:  # without which Excel would misread UTF-8
+                stream.write("\ufeff".encode())
+            if self.records.has_header and self.records.layout.header:
+                stream.write(self._lines([self.records.layout.header], [self.added]))
+            yield stream.write
 
-        try:
-            with parquet.ParquetFile(self.path) as file:
-                yield file
-        except (pyarrow.ArrowException, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise SmoothgramError(f"{self.path} is not Parquet, or is damaged: {error}") from None
+    def _lines(self, rows: Iterable[list[str]], added: Iterable[Iterable[str]]) -> bytes:
+        layout, has_header = self.records.layout, self.records.has_header
+        is_kept = [not has_header or name not in self.added for name in layout.header]
+        rows = ([*compress(old, is_kept), *new] for old, new in zip(rows, added, strict=True))
+        if not self.records.is_quoted:
+            return "".join(layout.delimiter.join(row) + "\n" for row in rows).encode()
+        lines = _Lines()
+        csv.writer(lines, delimiter=layout.delimiter).writerows(rows)
+        return lines.getvalue().encode()
 
-    def chunks(self) -> Iterator[Any]:
-        with self._opened() as file:
-            schema = file.schema_arrow
-            if self.field not in schema.names or "string" not in str(schema.field(self.field).type):
-                raise SmoothgramError(
-                    f"{self.path} has no column of strings named {quoted(self.field)}; "
-                    f"--field can be one of {json_records.listed(schema.names)}"
-                )
-            yield from file.iter_batches(_PARQUET_ROWS)
 
-    def parse(self, block: Any) -> Parsed:
-        try:
-            texts = block.column(self.field).to_pylist()
-        except UnicodeDecodeError:
-            raise SmoothgramError(
-                f"{self.path} is damaged: the column {quoted(self.field)} is not valid UTF-8"
-            ) from None
-        if not all(isinstance(text, str | None) for text in texts):
-            raise SmoothgramError(
-                f"{self.path}: the column {quoted(self.field)} is not plain strings"
-            )
-        return Parsed([text or "" for text in texts], block, [])
+class _Lines(io.StringIO):
+    """Ends rows with LF. Asked to do that, Python 3.11's writer would leave a CR unquoted."""
+
+    def write(self, row: str) -> int:
+        return super().write(row.removesuffix("\r\n") + "\n")
+
+
+class Parquet(_Documents[parquet.Parquet]):
+    """The scores are new columns. The others keep their types, and the file its compression."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
         import pyarrow
 
-        table = pyarrow.Table.from_batches([parsed.records])
-        table = table.drop_columns([name for name in scores if name in table.column_names])
-        for name, own in scores.items():
-            table = table.append_column(name, pyarrow.array(own, mask=np.isnan(own)))
-        return table.filter(keep)
+        return _kept_rows(_with_scores(pyarrow.Table.from_batches([parsed.records]), scores), keep)
 
     @contextmanager
-    def writing(self, output: Path) -> Iterator[Callable[[Any], object]]:
-        with self._opened() as file:
-            schema = file.schema_arrow
-        from pyarrow import RecordBatch, concat_tables, parquet
+    def writing(self, output: Path) -> Iterator[Write]:
+        from pyarrow import Table, concat_tables
+        from pyarrow.parquet import ParquetWriter
 
-        empty = Parsed([], RecordBatch.from_pylist([], schema), [])
-        waiting = [self.render(empty, dict.fromkeys(self.added, np.zeros(0)), np.zeros(0, bool))]
+        empty = Table.from_batches([], self.records.schema)
+        schema = _with_scores(empty, dict.fromkeys(self.added, np.zeros(0))).schema
+        waiting: list[Any] = []
+        size = 0
 
-        def write(table: Any, last: bool = False) -> None:
-            waiting.append(table)
-            if last or sum(own.nbytes for own in waiting) > _ROW_GROUP_BYTES:
+        def write(table: Any) -> None:
+            nonlocal size
+            if len(table):
+                waiting.append(table)
+                size += table.get_total_buffer_size()
+            if size > _ROW_GROUP_BYTES:
+                flush()
+                size = 0
+
+        def flush() -> None:
+            if waiting:
                 writer.write_table(concat_tables(waiting))
-                del waiting[1:]
+                waiting.clear()
 
-        with parquet.ParquetWriter(output, waiting[0].schema) as writer:
+        with (
+            open_output(output) as stream,
+            ParquetWriter(stream, schema, **self._as_stored()) as writer,
+        ):
             yield write
-            write(waiting[0], last=True)
+            flush()
+
+    def _as_stored(self) -> dict[str, Any]:
+        """The writer's options. Its INT96 is for all timestamps or none."""
+        metadata = self.records.metadata
+        codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else "SNAPPY"
+        has_int64 = any(column.logical_type.type == "TIMESTAMP" for column in metadata.schema)
+        return {
+            "compression": _CODECS.get(codec, codec),
+            "use_deprecated_int96_timestamps": bool(self.records.int96_columns) and not has_int64,
+        }
 
 
-def documents_in(path: Path, field: str, added: tuple[str, ...], encoding: str) -> Documents:
-    """The format goes by the name; or, if that tells nothing, by a first line that is an object."""
-    suffix = plain_suffix(path)
-    if suffix in (".parquet", ".pq"):
-        return Parquet(path, field, added, encoding)
-    if suffix not in (*_JSON_SUFFIXES, ".txt"):
-        with open_input(path) as stream:
-            if stream.read(64).lstrip(codecs.BOM_UTF8 + b" \n").startswith(b'{"'):
-                suffix = ".jsonl"
-    return (JsonLines if suffix in _JSON_SUFFIXES else PlainText)(path, field, added, encoding)
+def _with_scores(table: Any, scores: Scores) -> Any:
+    import pyarrow
+
+    table = table.drop_columns([name for name in scores if name in table.column_names])
+    for name, values in scores.items():
+        table = table.append_column(name, pyarrow.array(values, mask=np.isnan(values)))
+    return table
+
+
+def _kept_rows(table: Any, keep: Array) -> Any:
+    import pyarrow
+
+    try:
+        return table.filter(keep)
+    except pyarrow.ArrowNotImplementedError:  # as for string views, which can still be sliced
+        runs = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2).tolist()
+        slices = [table.slice(start, end - start) for start, end in runs]
+        return pyarrow.concat_tables(slices).combine_chunks() if slices else table.slice(0, 0)
+
+
+_WRITERS: dict[type[Records], Callable[[Any, tuple[str, ...]], Documents]] = {
+    plain.PlainText: PlainText,
+    json_lines.JsonLines: JsonLines,
+    delimited.Delimited: Delimited,
+    parquet.Parquet: Parquet,
+}
+
+
+def documents_in(path: Path, field: str | None, added: tuple[str, ...], encoding: str) -> Documents:
+    """`path` may be `-`, whose chunks can be read only once."""
+    records = records_in(path, field, encoding)
+    return _WRITERS[type(records)](records, added)

@@ -1,74 +1,43 @@
-"""JSON objects, one a line: read a field of each, and add fields without respelling the rest."""
+"""Add fields to JSON objects, one a line, without respelling the rest."""
 
-import io
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+import re
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import orjson
 
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.jit import kernel
 from smoothgram.text.splitting import line_spans
 
 _NUMBER, _COMMA, _CLOSING_BRACE = b"\0,}"
+_BETWEEN_VALUES = re.compile(r"[ \t\r:,]*")
 
 
-def usual_texts(lines: bytes, field: str, added: tuple[str, ...]) -> list[str | None]:
-    """Each line's string in `field`, or None if the line is one for `unusual_text`."""
-    texts: list[str | None] = []
-    first, last = added[0], added[-1]  # there are at most two, and a set would slow the loop
-    for line in io.BytesIO(lines):
-        try:
-            record = orjson.loads(line)
-            text = record[field]
-            is_usual = type(text) is str and first not in record and last not in record
-            texts.append(text if is_usual else None)
-        except (ValueError, TypeError, KeyError):
-            texts.append(None)
-    return texts
+def without_fields(lines: bytes, names: Collection[str]) -> bytes:
+    """The lines, which are valid objects, less their members of these names."""
+    keys = re.compile("|".join(f'"{name}"' for name in names).encode())
+    if not keys.search(lines):
+        return lines
+    return b"\n".join(
+        _without_members(line.decode(), names).encode() if keys.search(line) else line
+        for line in lines.split(b"\n")
+    )
 
 
-def unusual_text(line: bytes, field: str, added: tuple[str, ...]) -> tuple[str, bytes]:
-    """The string, and the line without any field of `added`.
+def _without_members(source: str, names: Collection[str]) -> str:
+    decoder, members, at = json.JSONDecoder(), [], source.index("{") + 1
 
-    Python's own parser takes NaN and lone surrogates, which web data has.
-    """
-    source = line.decode("utf-8-sig")
-    try:
-        record = json.loads(source)
-        fields = record if isinstance(record, dict) else {}
-        if not fields.keys().isdisjoint(added):
-            source = _without_fields(source, added)
-    except (ValueError, RecursionError):
-        raise SmoothgramError("not valid JSON") from None
-    if not isinstance(text := fields.get(field), str):
-        present = f" (the record has {listed(fields)})" if fields else ""
-        raise SmoothgramError(f"no string in the field {quoted(field)}{present}")
-    return text.encode(errors="replace").decode(), source.encode()
+    def skip(at: int) -> int:
+        return _BETWEEN_VALUES.match(source, at).end()  # type: ignore[union-attr]
 
-
-def listed(fields: Iterable[str]) -> str:
-    return quoted(", ".join(fields), 200)
-
-
-def _without_fields(source: str, names: tuple[str, ...]) -> str:
-    """A valid JSON object's other members, each spelled as it was."""
-    decoder, members = json.JSONDecoder(), []
-
-    def next_value(at: int) -> tuple[int, Any, int]:
-        start = at + len(source[at:]) - len(source[at:].lstrip(" \t\r:,"))
-        return start, *decoder.raw_decode(source, start)
-
-    at = source.index("{") + 1
-    while source[at:].strip() != "}":
-        start, name, at = next_value(at)
-        _, _, at = next_value(at)
-        if name not in names:
-            members.append(source[start:at])
-    return "{" + ", ".join(members) + "}"
+    while source[start := skip(at)] != "}":
+        name, at = decoder.raw_decode(source, start)
+        _, at = decoder.raw_decode(source, skip(at))
+        members.append((name, source[start:at]))
+    kept = [member for name, member in members if name not in names]
+    return source if len(kept) == len(members) else "{" + ", ".join(kept) + "}"
 
 
 def with_fields(lines: bytes, fields: Mapping[str, Array], keep: Array) -> bytes:

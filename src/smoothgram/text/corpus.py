@@ -1,0 +1,210 @@
+"""The one reader of corpora: files, folders, tables and iterables become blocks of documents."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice
+from operator import length_hint
+from pathlib import Path
+from typing import Any
+
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.files import plain_size, plain_suffix
+from smoothgram.runtime.messages import progress
+from smoothgram.runtime.threads import ordered_map
+from smoothgram.text import sources
+from smoothgram.text.records import tables
+from smoothgram.text.records.base import Parsed
+from smoothgram.text.records.folders import files_under
+from smoothgram.text.records.opening import RECORD_SUFFIXES, records_in
+from smoothgram.text.records.plain import PlainText
+from smoothgram.text.sources import Block, Corpus, join_tokens, strings_block
+
+_MOST_ITEMS_A_BLOCK = 1 << 15
+_SAMPLE_ITEMS = 64
+_BYTES_A_UNIT = 4  # a guess, for a character or a token
+
+
+def read_blocks(
+    corpus: Corpus,
+    encoding: str = "utf-8",
+    doing: str = "Reading",
+    field: str | None = None,
+    threads: int = 1,
+    skip_broken: bool = False,
+) -> Iterator[Block]:
+    """The corpus in one pass. A `str` is a file or a folder, but within an iterable a document."""
+    items = _items(corpus, field)
+    with progress(doing, _size(items)) as advance:
+        for block in _Reader(encoding, field, threads, skip_broken).blocks(items):
+            yield block
+            advance(len(block.data))
+
+
+def item_blocks(items: Iterable[Any]) -> Iterator[Block]:
+    """The blocks of strings and token lists, with no progress shown."""
+    return _Reader().blocks(items)
+
+
+def document_block(document: Any) -> Block:
+    """The block of one string, token list or row."""
+    if isinstance(document, os.PathLike) or (
+        tables.is_table(document) and not isinstance(document, Mapping)
+    ):
+        raise SmoothgramError(
+            f"this takes one string or token list, not a {type(document).__name__}; "
+            "score_batch, score_tokens_batch and evaluate take a corpus"
+        )
+    (item,) = _as_yielded([document], None)
+    if isinstance(item, str):
+        return strings_block([item])
+    return strings_block([join_tokens(item)], tokenized=True)
+
+
+def _items(corpus: Any, field: str | None) -> Iterable[Any]:
+    if isinstance(corpus, str | os.PathLike):
+        return [Path(corpus)]
+    if tables.is_table(corpus):
+        return tables.column_of(corpus, field)
+    if isinstance(corpus, bytes) or not isinstance(corpus, Iterable):
+        raise TypeError(f"a corpus is a file name or an iterable, not {type(corpus).__name__}")
+    if isinstance(corpus, io.TextIOBase):
+        name = str(getattr(corpus, "name", ""))
+        if plain_suffix(name) in RECORD_SUFFIXES:
+            raise SmoothgramError(f"an open file is read as plain text; pass {quoted(name)} itself")
+        return (line.removesuffix("\n") for line in corpus)
+    if isinstance(corpus, list | tuple):
+        _refuse_names(corpus[:_SAMPLE_ITEMS])
+        return corpus
+    items = _as_yielded(tables.values_of(corpus), field)
+    first = list(islice(items, _SAMPLE_ITEMS))
+    _refuse_names(first)
+    return chain(first, items)
+
+
+def _refuse_names(first: Any) -> None:
+    # os.path, unlike Path, accepts sentences that are too long for a name.
+    exist = all(isinstance(item, str) and os.path.exists(item) for item in first)  # noqa: PTH110
+    if exist and any(map(os.path.isfile, first)):
+        raise SmoothgramError(
+            f"strings in a list are sentences, but these name files, such as {quoted(first[0])}; "
+            "wrap each in pathlib.Path"
+        )
+
+
+def _size(items: Iterable[Any]) -> int | None:
+    """The size of a list of plain text files. A missing one fails here, before any work."""
+    if not isinstance(items, list | tuple):
+        return None
+    total: int | None = 0
+    for item in items:
+        if not isinstance(item, os.PathLike) or os.fspath(item) == "-":
+            return None
+        Path(item).stat()
+        size = None if plain_suffix(item) in RECORD_SUFFIXES else plain_size(item)
+        total = None if total is None or size is None else total + size
+    return total
+
+
+def _as_yielded(items: Iterable[Any], field: str | None) -> Iterator[Any]:
+    """Strings, paths and tuples of tokens, which a generator cannot change after it yields them."""
+    for item in items:
+        kind = type(item)
+        if kind is str or kind is tuple:
+            yield item
+        elif kind is list:
+            yield tuple(item)
+        elif kind is dict and type(text := tables.text_of(item, field)) is str:
+            yield text
+        else:
+            yield from _other_item(item, field)
+
+
+def _other_item(item: Any, field: str | None) -> Iterable[Any]:
+    if isinstance(item, str | os.PathLike):
+        return [str(item) if isinstance(item, str) else Path(item)]
+    if tables.is_null(item):
+        return [""]
+    if hasattr(item, "as_py"):  # a PyArrow scalar
+        return _as_yielded([item.as_py()], field)
+    if hasattr(item, "_asdict"):  # a named tuple
+        item = item._asdict()
+    if isinstance(item, Mapping):
+        return _as_yielded([tables.text_of(item, field)], field)
+    if tables.is_table(item):
+        return _as_yielded(tables.column_of(item, field), field)
+    if isinstance(item, Iterable) and not isinstance(item, bytes):
+        return [tuple(item)]
+    raise TypeError(f"a sentence is a str or a list of str, not {quoted(repr(item))}")
+
+
+@dataclass(frozen=True)
+class _Reader:
+    encoding: str = "utf-8"
+    field: str | None = None
+    threads: int = 1
+    skip_broken: bool = False
+
+    def blocks(self, items: Iterable[Any]) -> Iterator[Block]:
+        number = 1
+        for part in self._parts(items):
+            if isinstance(part, Block):
+                yield part if number == 1 else replace(part, first_line=number)
+                number += part.documents
+                continue
+            files = files_under(part) if str(part) != "-" and part.is_dir() else [part]
+            if not files:
+                raise SmoothgramError(f"there are no files in the folder {part}")
+            yield from chain.from_iterable(map(self._file_blocks, files))
+            number = 1
+
+    def _file_blocks(self, path: Path) -> Iterator[Block]:
+        records = records_in(path, self.field, self.encoding)
+        if isinstance(records, PlainText):  # its blocks are checked by the threads that use them
+            return records.chunks()
+        return map(self._sound, ordered_map(records.parse, records.chunks(), self.threads))
+
+    def _sound(self, parsed: Parsed) -> Block:
+        if parsed.broken and not self.skip_broken:
+            raise SmoothgramError(
+                f"{parsed.broken[0].report}; check the record and --field, or in training pass "
+                "--bad-lines skip"
+            )
+        return replace(parsed.block, left_out=len(parsed.broken))
+
+    def _parts(self, items: Iterable[Any]) -> Iterator[Block | Path]:
+        """An item may be a word or a book, so each batch's size sets the length of the next."""
+        if not isinstance(items, list | tuple) or not isinstance(next(iter(items), ""), str):
+            items = _as_yielded(items, self.field)
+        items = iter(items)
+        first = list(islice(items, _SAMPLE_ITEMS))
+        items = chain(first, items)
+        size = _next_batch(len(first), _BYTES_A_UNIT * sum(map(length_hint, first)))
+        while batch := list(islice(items, size)):
+            size = 0
+            for part in self._runs(batch):
+                if isinstance(part, Block):
+                    size += len(part.data)
+                    yield from part.cut_evenly()
+                else:
+                    yield part
+            size = _next_batch(len(batch), size)
+
+    def _runs(self, batch: list[Any]) -> Iterable[Block | Path]:
+        try:
+            return [strings_block(batch)]  # joining is the quickest test that all are strings
+        except TypeError:
+            runs: list[Block | Path] = []
+        for kind, run in groupby(_as_yielded(batch, self.field), type):
+            if kind is str:
+                runs.append(strings_block(list(run)))
+            elif kind is tuple:
+                runs.append(strings_block([*map(join_tokens, run)], tokenized=True))
+            else:
+                runs += run
+        return runs
+
+
+def _next_batch(items: int, their_bytes: int) -> int:
+    return max(1, min(_MOST_ITEMS_A_BLOCK, items * sources.BLOCK_BYTES // 2 // (their_bytes + 1)))

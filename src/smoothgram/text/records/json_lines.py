@@ -1,0 +1,94 @@
+"""JSON Lines: an object on each line, with the text in one field."""
+
+import codecs
+import json
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.text.records.base import (
+    DEFAULT_FIELD,
+    Broken,
+    Parsed,
+    Records,
+    Source,
+    listed,
+    text_field,
+)
+from smoothgram.text.records.joining import document_starts
+from smoothgram.text.records.json_scan import field_texts
+from smoothgram.text.sources import Block, encoding_fault, undecodable_lines, without_marks
+
+_SAMPLED_RECORDS = 20
+
+
+class JsonLines(Records):
+    """A chunk's `records` are the bytes of its sound lines. A blank line is no record."""
+
+    def __init__(self, source: Source, field: str | None) -> None:
+        super().__init__(source, field)
+        if source.sample.lstrip().startswith("["):
+            raise SmoothgramError(
+                f"{source.name}, line 1: this is a JSON array, and JSON Lines has an object a "
+                "line; convert it, as with `jq -c '.[]'`"
+            )
+        self._key = DEFAULT_FIELD if field is None else field
+        with suppress(SmoothgramError):  # then each record says which fields it has
+            self._key = text_field(first_keys(source.sample), field, source.name)
+
+    def parse(self, chunk: Block) -> Parsed:
+        data, ends = field_texts(chunk.data, self._key)
+        unusual = undecodable_lines(chunk.data)
+        unusual.update(np.flatnonzero(np.diff(ends, prepend=0) == 0).tolist())
+        if not unusual:
+            return Parsed(_block(chunk, data, ends), chunk.data, [])
+        lines, starts = chunk.data.split(b"\n"), np.append(0, ends)
+        sizes, pieces, broken, done = np.diff(starts), [], [], 0
+        for at in sorted(unusual):
+            text, line = b"", lines[at].removeprefix(codecs.BOM_UTF8)
+            try:
+                if line.strip():
+                    text = self._text_of(line) + b"\n"
+            except SmoothgramError as error:
+                broken.append(Broken(chunk.place(at), str(error), lines[at]))
+            pieces += [data[done : starts[at]], text]
+            lines[at], sizes[at], done = line, len(text), ends[at]
+        sound = np.flatnonzero(sizes)
+        block = _block(chunk, b"".join([*pieces, data[done:]]), np.cumsum(sizes[sound]))
+        records = b"\n".join([*(lines[at] for at in sound.tolist()), b""])
+        return Parsed(replace(block, record_numbers=chunk.first_line + sound), records, broken)
+
+    def _text_of(self, line: bytes) -> bytes:
+        """Python's parser takes NaN and lone surrogates, which web data has."""
+        try:
+            record = json.loads(line.decode())
+        except UnicodeDecodeError:
+            raise SmoothgramError(encoding_fault(self.source.encoding)) from None
+        except (ValueError, RecursionError):
+            raise SmoothgramError("not valid JSON") from None
+        fields: dict[str, Any] = record if isinstance(record, dict) else {}
+        text = fields.get(self._key, False)
+        if text is None or text != text:  # null or NaN
+            return b""
+        if not isinstance(text, str):
+            present = f" (the record has {listed(fields)})" if fields else ""
+            raise SmoothgramError(f"no string in the field {quoted(self._key)}{present}")
+        return text.encode(errors="replace")
+
+
+def first_keys(sample: str) -> list[str]:
+    """The keys of the objects on the first lines."""
+    keys: dict[str, Any] = {}
+    for line in sample.split("\n", _SAMPLED_RECORDS)[:_SAMPLED_RECORDS]:
+        with suppress(ValueError, RecursionError):
+            keys |= record if isinstance(record := json.loads(line), dict) else {}
+    return list(keys)
+
+
+def _block(chunk: Block, data: bytes, ends: Array) -> Block:
+    starts = document_starts(data, ends)
+    return replace(chunk, data=without_marks(data), is_checked=True, document_starts=starts)

@@ -1,0 +1,72 @@
+"""Tables, columns and rows in memory. They are known by their methods, so no library is needed."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.text.records.base import DEFAULT_FIELD, listed, text_field
+
+_ROWS = 1024
+_TABLE = "the table"
+
+
+def is_table(value: Any) -> bool:
+    """Or a row of one, which likewise has the text under a name."""
+    return (
+        isinstance(value, Mapping)
+        or any(hasattr(type(value), name) for name in ("columns", "column_names", "to_batches"))
+        or bool(getattr(getattr(value, "dtype", None), "names", None))
+    )
+
+
+def column_of(table: Any, field: str | None) -> Iterable[Any]:
+    """The values in the text's column."""
+    if isinstance(table, Mapping):
+        if table and all(hasattr(part, "column_names") for part in table.values()):
+            raise SmoothgramError(f"this data set has the splits {listed(table)}; pass one of them")
+        column = text_of(table, field)
+        return values_of(column) if _is_column(column) else [column]
+    if hasattr(type(table), "collect_schema"):  # Polars, lazy or not
+        name = text_field(table.collect_schema().names(), field, _TABLE)
+        return values_of(table.lazy().select(name).collect()[name])
+    if hasattr(type(table), "with_format"):  # Hugging Face
+        if table.column_names is None:  # a stream that has not been read yet
+            return (text_of(row, field) for row in table)
+        name = text_field(table.column_names, field, _TABLE)
+        batches = table.select_columns([name]).with_format(None).iter(_ROWS)
+        return chain.from_iterable(batch[name] for batch in batches)
+    if hasattr(type(table), "to_batches"):  # a PyArrow table, or a data set on disk
+        batches = table.to_batches()
+        return chain.from_iterable(column_of(batch, field) for batch in batches)
+    names = table.column_names if hasattr(type(table), "column_names") else None
+    names = names or (table.columns if hasattr(type(table), "columns") else table.dtype.names)
+    return values_of(table[text_field(list(names), field, _TABLE)])
+
+
+def text_of(row: Mapping[Any, Any], field: str | None) -> Any:
+    name = DEFAULT_FIELD if field is None else field
+    return row[name if name in row else text_field(list(row), field, _TABLE)]
+
+
+def values_of(column: Any) -> Iterable[Any]:
+    """A column's values as Python's, which its library makes faster a slice at a time."""
+    kind = type(column)
+    method = next((name for name in ("to_pylist", "to_list", "tolist") if hasattr(kind, name)), "")
+    return chain.from_iterable(_slices(column, method)) if method else column
+
+
+def is_null(value: Any) -> bool:
+    """None, NaN, or pandas' NA."""
+    is_nan = isinstance(value, float) and value != value
+    return value is None or is_nan or type(value).__name__ == "NAType"
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _slices(column: Any, method: str) -> Iterator[list[Any]]:
+    by_position = getattr(column, "iloc", column)
+    for start in range(0, len(column), _ROWS):
+        yield getattr(by_position[start : start + _ROWS], method)()
