@@ -44,7 +44,7 @@ _REFUSED_QUIRKS = {
         Quirk.TOP_FIELD,
         Quirk.TOP_BACKOFF,
     },
-    "PocketSphinx": {Quirk.SPACED_EQUALS},
+    "PocketSphinx": {Quirk.SPACED_EQUALS, Quirk.NO_END},
     "OpenGrm": {
         Quirk.MARKED_DATA,
         Quirk.PADDED_DATA,
