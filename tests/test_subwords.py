@@ -9,6 +9,7 @@ import subprocess
 import sys
 import unicodedata
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import sentencepiece
@@ -298,3 +299,83 @@ def test_the_recipe_of_cc_net_and_datatrove(folder, files, peer, by_line):
     for lines, perplexity in zip(documents, theirs, strict=True):
         tokens = sum(len(model.score_tokens(line)) for line in lines)
         assert 10 ** (-model.score_batch(lines).sum() / tokens) == approx(perplexity, abs=0.051)
+
+
+CODE = ["def tide():\n    return the\r\n\n\n\tgull  \n", "  the tide", "a\n \nb"]
+
+
+def byte_pieces(files, text):
+    settings = json.loads((files / "tokenizer.json").read_text()) | {"truncation": None}
+    library = tokenizers.Tokenizer.from_str(json.dumps(settings))
+    library = library.compile() if hasattr(library, "compile") else library
+    return [*map(library.id_to_token, library.encode(text).ids)]
+
+
+@given(st.text(" \t\n\rthe.", max_size=20).map(lambda text: text.rstrip("\r")).filter(str.strip))
+@example(CODE[0])
+def test_a_documents_tokens_are_the_pieces_of_the_whole(files, text):
+    model = smoothgram.train([*CODE, text], 2, "witten-bell", tokenizer=files / "tokenizer.json")
+    scores = model.score_tokens(text)
+    assert not any(score.oov for score in scores)
+    expected = " ".join(byte_pieces(files, text)).replace("\u010a", "\u010a </s>").split()
+    assert [score.token for score in scores] == expected + ["</s>"] * (not text.endswith("\n"))
+    total = sum(score.log10_probability for score in scores)
+    assert model.score(text) == model.score_batch(["a", text])[1] == approx(total)
+
+
+def test_a_model_of_plain_lines_is_not_charged_for_line_ends(files, write):
+    text = write("code.txt", "the tide\r\n  the gull\r\n")
+    model = smoothgram.train(text, 2, "witten-bell", tokenizer=files / "tokenizer.json")
+    assert tokens_of(model, "  the gull")[:-1] == byte_pieces(files, "  the gull")
+    assert model.score("the tide\r\n  the gull") == approx(model.score_batch(text).sum())
+
+
+def test_text_with_no_piece_is_the_unknown_word(files):
+    model = smoothgram.train([*LINES, "the ZZ tide"], 2, tokenizer=files / "en.sp.model")
+    assert "ZZ" not in model.vocabulary
+    assert [score.token for score in model.score_tokens("the ZZ") if score.oov] == ["<unk>"]
+
+
+def test_a_marker_inside_raw_text_is_text(files, write):
+    settings = json.loads((files / "tokenizer.json").read_text())
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    number = len(settings["model"]["vocab"])
+    settings["added_tokens"] = [{"id": number, "content": "</s>", "special": True, **flags}]
+    page = "was <s>$20</s> now"
+    for tokenizer in (files / "tokenizer.json", write("special.json", json.dumps(settings))):
+        model = smoothgram.train([page], 2, "witten-bell", tokenizer=tokenizer)
+        assert tokens_of(model, page)[:-1] == byte_pieces(files, page)
+    smoothgram.train([page], 2, "witten-bell", tokenizer=files / "en.sp.model")
+
+
+def test_prob_takes_pieces_or_their_text(files):
+    model = smoothgram.train(TEXT, 2, tokenizer=files / "tokenizer.json")
+    assert model.prob(" the", [" at"]) == model.prob("\u0120the", ["at"]) > model.prob("<unk>")
+    assert model.prob("\u0100") == model.prob("<unk>")  # a piece that training never met
+    with pytest.raises(SmoothgramError, match="not one token"):
+        model.prob(" tide")
+
+
+def test_a_tokenizer_may_be_an_object_a_folder_or_a_models_name(files, folder, monkeypatch):
+    path, asked = files / "tokenizer.json", []
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda *name: asked.append(name) or str(path)
+    )
+    library = tokenizers.Tokenizer.from_file(str(path))
+    processor = sentencepiece.SentencePieceProcessor(str(files / "en.sp.model"))
+    for given_as, file in [
+        (library, path),
+        (SimpleNamespace(backend_tokenizer=library), path),
+        (files, path),
+        ("someone/model", path),
+        (processor, files / "en.sp.model"),
+    ]:
+        smoothgram.train(LINES, 2, tokenizer=given_as).save("m.sgram")
+        expected = smoothgram.train(LINES, 2, tokenizer=file).score_batch(ODD).tolist()
+        assert smoothgram.load("m.sgram").score_batch(ODD).tolist() == expected
+    for wrong in ("word", "words2", "bpe", "absent.json", "en/absent.model", "./absent", ""):
+        with pytest.raises(SmoothgramError, match="is not one of whitespace"):
+            smoothgram.train(LINES, tokenizer=wrong)
+    assert asked == [("someone/model", "tokenizer.json")]
+    with pytest.raises(SmoothgramError, match="pass lists of tokens"):
+        smoothgram.train(LINES, tokenizer=str.split)

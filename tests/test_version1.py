@@ -9,6 +9,7 @@ import smoothgram
 
 FOLDER = DATA / "version1"
 STORED = json.loads((FOLDER / "scores.json").read_bytes())
+RECIPES = json.loads((FOLDER / "recipe-scores.json").read_bytes())
 
 
 def assert_as_stored(model, name):
@@ -28,3 +29,19 @@ def test_a_model_opens_whole_and_keeps_its_scores(folder, name):
 
 def test_a_count_file_gives_the_model_of_its_text():
     assert_as_stored(smoothgram.train(counts=FOLDER / "text.counts"), "default.sgram")
+
+
+@pytest.mark.parametrize("name", RECIPES["models"])
+def test_a_recipe_keeps_its_rules(folder, name):
+    """On curly quotes, Chinese, markers, indentation and letters that have no piece."""
+    model, expected = smoothgram.load(FOLDER / name), pytest.approx(RECIPES["models"][name])
+    assert model.score_batch(RECIPES["lines"]).tolist() == expected
+    assert [*map(model.score, RECIPES["lines"])] == expected
+    model.save(name)
+    assert smoothgram.load(name).score_batch(RECIPES["lines"]).tolist() == expected
+
+
+def test_an_old_recipe_may_be_named_again():
+    for tokenizer in ("words", "words@1"):
+        model = smoothgram.load(FOLDER / "words.arpa", tokenizer=tokenizer)
+        assert str(model.recipe) == "--tokenizer words@1"

@@ -15,10 +15,12 @@ from smoothgram.backoff.trie import LOG10, TAG, Trie
 from smoothgram.evaluation.entropy import gives_probabilities
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.display import Report, Sheet, figure
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.jit import kernel
 from smoothgram.text.corpus import item_blocks
 from smoothgram.text.framing import WORD_BITS, Framing
+from smoothgram.text.recipe import TokenSplitter
+from smoothgram.text.corpus import item_blocks
 from smoothgram.text.sources import Sentence
 from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
@@ -65,6 +67,7 @@ class Prediction(Report, Mapping[str, float]):
 class Sampler:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._table = scorer, scorer.table
+        self._splitter = TokenSplitter(scorer.recipe, scorer.table.vocabulary)
         self._trie = scorer.table.trie()
         self._unigrams = self._trie.slots_of(1)[:-1, LOG10].copy().view(np.float32)
         self._possible = np.flatnonzero(scorer.table.vocabulary.predictable_mask())
@@ -78,6 +81,11 @@ class Sampler:
     def generate(
         self, prompt: str, seed: Any, max_words: int, temperature: float, top_k: int | None
     ) -> str:
+        if not isinstance(prompt, str):
+            raise SmoothgramError(
+                f"generate takes the prompt first, as a string, not {quoted(repr(prompt))}; "
+                "give a length as max_words="
+            )
         if not 0 <= temperature < math.inf or max_words < 0:
             raise SmoothgramError("--temperature and --max-words cannot be negative")
         random, history = np.random.default_rng(seed), self._history(prompt)
@@ -119,14 +127,16 @@ class Sampler:
     def _history(self, context: Sentence) -> list[int]:
         recipe = self._scorer.recipe
         if not isinstance(context, str):
-            return self._table.vocabulary.ids(map(recipe.normalise, context)).tolist()
+            return self._table.vocabulary.ids(self._splitter.context(context)).tolist()
         framing = Framing(recipe.boundaries, end=False, separate=True, keep_blank=True)
         tokens = self._scorer.encoder.encode(next(item_blocks([context])), framing).tokens
         return (tokens & np.uint32(WORD_BITS)).tolist() + self._last_gap(context)
 
     def _last_gap(self, text: str) -> list[int]:
         """Among characters a final space starts a word, though a whole line would lose it."""
-        ends_word = isinstance(text, str) and text.strip() and text[-1].isspace()
+        ends_word = (
+            isinstance(text, str) and text.rpartition("\n")[2].strip() and text[-1].isspace()
+        )
         if self._scorer.recipe.tokenizer != "chars" or not ends_word:
             return []
         return [gap for gap in self._table.vocabulary.ids([WORD_GAP]).tolist() if gap != UNKNOWN]

@@ -12,10 +12,11 @@ from smoothgram.runtime.files import FileName
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.corpus import item_blocks
 from smoothgram.text.recipe import Recipe
-from smoothgram.text.sources import checked, text_blocks
+from smoothgram.text.sources import join_tokens
 from smoothgram.text.splitting import Spans, split
+from smoothgram.text.vocab_files import read_words
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange, spelling
-from smoothgram.text.word_index import LINE_END, SPECIAL_WORDS
+from smoothgram.text.word_index import SPECIAL_WORDS
 
 MAX_PADDED_SIZE = 10**15
 
@@ -53,19 +54,12 @@ class VocabularyOptions:
         """The collector's ids of the words of `vocab`, if there is one."""
         if self.vocab is None:
             return None
-        if isinstance(self.vocab, str | os.PathLike):
-            blocks = text_blocks(self.vocab, encoding)
-        else:
-            blocks = item_blocks([word] for word in self.vocab)
-        parts = [np.empty(0, np.uint32)]
-        for block in blocks:
-            block = replace(checked(block)[0], tokenized=True)
-            _refuse_table(block.data, block.source)
-            parts.append(collector.ids(split(recipe.apply(block, self.unk))))
-        ids = np.concatenate(parts)
-        if (ids == LINE_END).all():
+        words = self.vocab
+        if isinstance(words, str | os.PathLike):
+            words = read_words(words, encoding)
+        if not (line := join_tokens(list(words))):
             raise SmoothgramError("--vocab lists no words")
-        return ids[ids != LINE_END]
+        return collector.ids(split(recipe.normalise(line).encode(errors="replace")))
 
     def choose(
         self, words: Spans, counts: Array | None, listed: Array | None, boundaries: bool
@@ -90,16 +84,6 @@ def check_unknown(word: str) -> None:
         raise SmoothgramError(f"--unk {quoted(word)} must be one word of at most 100 characters")
     if word.lower() in ("<s>", "</s>"):
         raise SmoothgramError(f"--unk cannot be the marker {word}")
-
-
-def _refuse_table(data: bytes, source: str) -> None:
-    """A symbol table or a count list would put its numbers in the vocabulary."""
-    rows = [line.split() for line in data[: 1 << 12].splitlines()[:50] if line.strip()]
-    if len(rows) > 1 and all(len(row) == 2 and row[1].isdigit() for row in rows):
-        raise SmoothgramError(
-            f"{source} has a number after each word, and --vocab takes words alone; "
-            "keep the first column, as with `awk '{print $1}'`"
-        )
 
 
 def _most_frequent(words: Spans, counts: Array, how_many: int) -> Array:
