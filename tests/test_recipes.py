@@ -166,7 +166,7 @@ def test_numbers_of_any_type(folder):
     expected = model.generate(seed=1, max_words=3, top_k=2)
     assert model.generate(seed=np.int64(1), max_words=3.0, top_k=np.int8(2)) == expected
     assert len(model.predict("he", 2.0)) == 2
-    with pytest.raises(SmoothgramError, match="vocab.size"):
+    with pytest.raises(SmoothgramError, match="vocab_size"):
         train(vocab_size=99.5)
     with pytest.raises(SmoothgramError, match="max_words="):
         model.generate(10)

@@ -17,7 +17,7 @@ from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.jit import kernel
-from smoothgram.text.corpus import item_blocks
+from smoothgram.runtime.numbers import optional_whole_number, real_number, whole_number
 from smoothgram.text.framing import WORD_BITS, Framing
 from smoothgram.text.recipe import TokenSplitter
 from smoothgram.text.corpus import item_blocks
@@ -74,7 +74,7 @@ class Sampler:
 
     def predict(self, context: Sentence, k: int | None) -> Prediction:
         log10s = self._next_log10s(self._history(context))
-        ids = self._likeliest(log10s, k)
+        ids = self._likeliest(log10s, optional_whole_number(k, "k"))
         noun = "probability" if gives_probabilities(self._scorer) else "score"
         return Prediction(self._table.vocabulary.words, ids, log10s[ids], noun)
 
@@ -86,6 +86,11 @@ class Sampler:
                 f"generate takes the prompt first, as a string, not {quoted(repr(prompt))}; "
                 "give a length as max_words="
             )
+        max_words = whole_number(max_words, "max_words")
+        temperature = real_number(temperature, "temperature")
+        top_k = optional_whole_number(top_k, "top_k")
+        if isinstance(seed, float | np.floating):
+            seed = whole_number(seed, "seed")
         if not 0 <= temperature < math.inf or max_words < 0:
             raise SmoothgramError("--temperature and --max-words cannot be negative")
         random, history = np.random.default_rng(seed), self._history(prompt)

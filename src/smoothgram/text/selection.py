@@ -9,6 +9,7 @@ import numpy as np
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.numbers import whole_number
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.corpus import item_blocks
 from smoothgram.text.recipe import Recipe
@@ -33,6 +34,9 @@ class VocabularyOptions:
     unk: str = DEFAULT_UNKNOWN
 
     def __post_init__(self) -> None:
+        for name in ("min_count", "max_vocab", "vocab_size"):
+            if (value := getattr(self, name)) is not None or name == "min_count":
+                object.__setattr__(self, name, whole_number(value, name))
         if self.min_count < 1 or (self.max_vocab is not None and self.max_vocab < 1):
             raise SmoothgramError("--min-count and --max-vocab must be at least 1")
         if self.vocab_size is not None and not 1 <= self.vocab_size <= MAX_PADDED_SIZE:
@@ -80,6 +84,8 @@ class VocabularyOptions:
 
 
 def check_unknown(word: str) -> None:
+    if not isinstance(word, str):
+        raise SmoothgramError(f"--unk must be a string, not {quoted(repr(word))}")
     if word.split() != [word] or not word.isprintable() or len(word) > 100:
         raise SmoothgramError(f"--unk {quoted(word)} must be one word of at most 100 characters")
     if word.lower() in ("<s>", "</s>"):

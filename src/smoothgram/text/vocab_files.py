@@ -71,23 +71,35 @@ def _text_words(lines: list[str], name: str) -> list[str]:
         return [row[0] for row in rows]
     for table in (rows, rows[1:]):  # the first row may name the columns, or give the table's size
         if (column := _word_column(table)) is not None:
-            return [_VARIANT.sub("", row[column]) for row in table if _FIELD.fullmatch(row[column])]
+            words = [row[column] for row in table if _FIELD.fullmatch(row[column])]
+            return words if len(table[0]) == 2 else [_VARIANT.sub("", word) for word in words]
         if len(rows) < 3 or len(set(_numeric(rows[0]))) > 1:
             break
-    if len(rows) > 1 and all(len(row) > 1 and all(_numeric(row)) for row in rows):
-        raise SmoothgramError(
-            f"{name} has only columns of numbers, so it is not clear which holds the words; "
-            "keep that column alone, as with `awk '{print $1}'`"
-        )
-    if _is_lexicon(rows[:: len(rows) // _SAMPLE_ROWS + 1]):
+    sample = rows[:: len(rows) // _SAMPLE_ROWS + 1]
+    _refuse_unclear_numbers(sample, name)
+    if _is_lexicon(sample):
         return [_VARIANT.sub("", row[0]) for row in rows]
-    if 2 * sum(len(row) > 1 and _numeric(row)[-1] for row in rows) > len(rows) > 1:
-        uneven = next((line for line in lines if len(_FIELD.findall(line)) != 2), lines[0])
-        raise SmoothgramError(
-            f"{name} has numbers after its words, but its lines are not alike, as in "
-            f"{quoted(uneven.strip())}; give --vocab one word on each line"
-        )
     return [word for row in rows for word in row]
+
+
+def _refuse_unclear_numbers(rows: list[list[str]], name: str) -> None:
+    """Rows of several fields, which `_word_column` does not take for a table."""
+    if len(rows) == 1:
+        return
+    if all(all(_numeric(row)) for row in rows):
+        if len({len(row) for row in rows}) == 1:
+            raise SmoothgramError(
+                f"{name} has only columns of numbers, so it is not clear which holds the words; "
+                "keep that column alone, as with `awk '{print $1}'`"
+            )
+        return
+    for end in (0, -1):
+        if 10 * sum(len(row) > 1 and _numeric(row)[end] for row in rows) > 6 * len(rows):
+            uneven = next((row for row in rows if len(row) != 2), rows[0])
+            raise SmoothgramError(
+                f"{name} has numbers beside its words, but its lines are not alike, as in "
+                f"{quoted(' '.join(uneven))}; give --vocab one word on each line"
+            )
 
 
 def _numeric(row: Sequence[str]) -> list[bool]:
@@ -125,8 +137,12 @@ def _is_lexicon(rows: list[list[str]]) -> bool:
     distinct_phones = set(phones)
     new_words = {word for word in words if not {word, word.lower()} & distinct_phones}
     if len(rows) >= 20:
-        return 3 * len(new_words) > len(rows) and 2 * len(distinct_phones) < len(phones)
-    if any(phone >= "\u2e80" for phone in phones):  # short, but words of Chinese or Korean
+        return 3 * len(new_words) > len({*map(tuple, rows)}) and 2 * len(distinct_phones) < len(
+            phones
+        )
+    if not phones or any(
+        phone >= "\u2e80" for phone in phones
+    ):  # short, but words of Chinese or Korean
         return False
     length = fmean(map(len, phones))
     is_upper = all(phone == phone.upper() for phone in phones)
