@@ -350,7 +350,9 @@ def test_a_marker_inside_raw_text_is_text(files, write):
 
 def test_prob_takes_pieces_or_their_text(files):
     model = smoothgram.train(TEXT, 2, tokenizer=files / "tokenizer.json")
-    assert model.prob(" the", [" at"]) == model.prob("\u0120the", ["at"]) > model.prob("<unk>")
+    assert (
+        model.prob(" the", [" at"]) == model.prob("\u0120the", ["at"]) > model.prob("<unk>", ["at"])
+    )
     assert model.prob("\u0100") == model.prob("<unk>")  # a piece that training never met
     with pytest.raises(SmoothgramError, match="not one token"):
         model.prob(" tide")

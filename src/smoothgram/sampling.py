@@ -18,9 +18,9 @@ from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.numbers import optional_whole_number, real_number, whole_number
+from smoothgram.text.corpus import item_blocks
 from smoothgram.text.framing import WORD_BITS, Framing
 from smoothgram.text.recipe import TokenSplitter
-from smoothgram.text.corpus import item_blocks
 from smoothgram.text.sources import Sentence
 from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN

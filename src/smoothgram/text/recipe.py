@@ -15,8 +15,6 @@ from smoothgram.text.subwords import CC_NET, KINDS, Subwords, read_tokenizer
 from smoothgram.text.tokenizers import REVISION, rules_for
 from smoothgram.text.vocabulary import Vocabulary
 
-__all__ = ["TOKENIZERS", "Recipe", "TokenSplitter", "Tokenizer", "rules_for"]
-
 TOKENIZERS = ("whitespace", "words", "chars")
 
 # A name, a file, a folder, or a tokenizer object of a library that may not be installed.

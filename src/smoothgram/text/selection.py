@@ -11,7 +11,6 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.numbers import whole_number
 from smoothgram.text.collector import WordCollector
-from smoothgram.text.corpus import item_blocks
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import join_tokens
 from smoothgram.text.splitting import Spans, split

@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -73,7 +73,9 @@ class Subwords:
         return _engine(self, kind == HUGGING_FACE)
 
 
-def _split_around(special: re.Pattern[str], texts: list[str], split: Any) -> list[str]:
+def _split_around(
+    special: re.Pattern[str], texts: list[str], split: Callable[[list[str]], list[str]]
+) -> list[str]:
     """`split`, but the group of each match of `special` is one token."""
     if not any("<" in text and special.search(text) for text in texts):
         return split(texts)
@@ -98,7 +100,10 @@ def _unwrapped(line: str) -> str:
 class _Engine(ABC):
     """A library's tokenizer. It works through ids, so that it gives no piece that has none."""
 
-    pieces: dict[int, str]
+    @cached_property
+    @abstractmethod
+    def pieces(self) -> dict[int, str]:
+        """By id."""
 
     @abstractmethod
     def encode(self, texts: list[str]) -> list[list[int]]: ...
@@ -170,7 +175,7 @@ class _SentencePiece(_Engine):
         self._processor = library.SentencePieceProcessor(model_proto=data)
 
     @cached_property
-    def pieces(self) -> dict[int, str]:  # type: ignore[override]
+    def pieces(self) -> dict[int, str]:
         pieces = dict(enumerate(self._processor.id_to_piece([*range(len(self._processor))])))
         return pieces | {self._processor.unk_id(): "<unk>"}
 
@@ -195,7 +200,10 @@ class _HuggingFace(_Engine):
         settings["model"].pop("dropout", None)  # it would split at random
         tokenizer = library.Tokenizer.from_str(json.dumps(settings))
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-        self.pieces = {number: piece for piece, number in self._tokenizer.get_vocab().items()}
+
+    @cached_property
+    def pieces(self) -> dict[int, str]:
+        return {number: piece for piece, number in self._tokenizer.get_vocab().items()}
 
     def encode(self, texts: list[str]) -> list[list[int]]:
         # Not encode_batch, whose thread pool would ignore --threads and be lost in a fork.

@@ -51,7 +51,7 @@ def _classes(revision: int) -> Array:
 
 
 @lru_cache(maxsize=16)
-def rules_for(name: str, unknown: str, revision: int = REVISION) -> Rules:
+def rules_for(name: str, unknown: str, revision: int) -> Rules:
     whole = dict.fromkeys(["<s>", "</s>", "<unk>", unknown, unknown.lower()])
     spelled = "".join(f"{token} " for token in whole).encode()
     tokens = np.frombuffer(spelled, np.uint8)
