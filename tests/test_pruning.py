@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import plain
 import plain_editing
 import pytest
@@ -33,7 +34,7 @@ def file_size(model):
 def test_a_threshold_gives_the_plain_version(method, threshold):
     whole = smoothgram.train(LINES, 3, method)
     expected = plain_editing.prune(as_plain(whole), threshold or -1)
-    assert_same(whole.prune(threshold=threshold), expected)
+    assert_same(whole.prune(threshold=threshold, refit=False), expected)
 
 
 def test_one_bigram_by_hand(write):
@@ -51,10 +52,12 @@ def test_one_bigram_by_hand(write):
     assert model.prune(threshold=1.001 * rise).prob("b", ["a"]) == pytest.approx(0.25)
 
 
-def test_a_size_keeps_what_the_matching_threshold_keeps(model):
-    by_threshold = model.prune(threshold=5e-4)
+@pytest.mark.parametrize("refit", [False, True])
+def test_a_size_keeps_what_the_matching_threshold_keeps(model, refit):
+    by_threshold = model.prune(threshold=5e-4, refit=refit)
     assert sum(model.ngrams) > sum(by_threshold.ngrams) > model.ngrams[0]
-    assert arpa_text(model.prune(size=sum(by_threshold.ngrams))) == arpa_text(by_threshold)
+    by_size = model.prune(size=sum(by_threshold.ngrams), refit=refit)
+    assert arpa_text(by_size) == arpa_text(by_threshold)
 
 
 @pytest.mark.parametrize("size", [33, 34, 100, 500, 10**6])
@@ -98,7 +101,8 @@ def test_tiny_corpora(lines, order, extra, method, options):
     size = table.ngrams[0] + extra
     contexts = [(), *(ngram for ngram in table.probabilities if ngram[-1] != "</s>")]
     for small in (
-        whole.prune(size=size),
+        whole.prune(size=size, refit=False),
+        whole.prune(size=size, refit=True),
         smoothgram.train(lines, order, method, size=size, **options),
     ):
         assert sum(small.ngrams) <= size
@@ -127,14 +131,48 @@ def test_padding_survives_where_training_counted_unk():
         assert_sound(model, padding)
 
 
-def test_training_to_a_size_beats_pruning(moby_dick):
+@pytest.fixture(scope="module")
+def prose(moby_dick):
     lines = moby_dick[0].read_text("utf-8").lower().splitlines()
-    text, held_out = lines[500:9000], lines[9000:10000]
-    whole = smoothgram.train(text, 4, tokenizer="words")
-    size = whole.ngrams[0] + 8000
-    trained = smoothgram.train(text, 4, tokenizer="words", size=size)
-    known = [m.evaluate(held_out).perplexity_known for m in (trained, whole.prune(size=size))]
-    assert known[0] < 0.99 * known[1]
+    return lines[500:9000], lines[9000:10000]
+
+
+def test_kneser_ney_prunes_about_as_well_as_it_trains_to_a_size(prose, folder):
+    text, held_out = prose
+    smoothgram.train(text, 4, tokenizer="words").save("whole.arpa")
+    whole = smoothgram.load("whole.arpa")
+    default = whole.prune(threshold=1e-5)
+    size = sum(default.ngrams)
+    others = (
+        smoothgram.train(text, 4, tokenizer="words", size=size),
+        whole.prune(size=size, refit=False),
+    )
+    pruned, trained, unfitted = (m.evaluate(held_out).perplexity_known for m in (default, *others))
+    assert 0.99 * pruned < trained < pruned < 0.97 * unfitted
+    assert arpa_text(whole.prune(size=size)) == arpa_text(default)
+
+
+@pytest.mark.parametrize("method", ["katz", "witten-bell", "absolute"])
+def test_lower_orders_that_are_marginals_keep_their_probabilities(prose, method):
+    whole = smoothgram.train(prose[0], 3, method, tokenizer="words")
+    small = whole.prune(size=20_000)
+    assert arpa_text(small) == arpa_text(whole.prune(size=20_000, refit=False))
+    assert small.prob("whale", ["the"]) == pytest.approx(whole.prob("whale", ["the"]), rel=1e-5)
+
+
+def test_numbers_may_be_floats_or_from_numpy(model, folder):
+    for small, expected in [
+        (model.prune(size=3e2), model.prune(size=300)),
+        (model.prune(threshold=np.float32(2**-10)), model.prune(threshold=2**-10)),
+        (smoothgram.train(LINES, 3, size=np.int64(99)), smoothgram.train(LINES, 3, size=99)),
+        (
+            smoothgram.train(LINES, 3, prune=np.array([0, 1])),
+            smoothgram.train(LINES, 3, prune="0,1"),
+        ),
+        (smoothgram.train(LINES, 3, prune=1.0), smoothgram.train(LINES, 3, prune=1)),
+    ]:
+        small.save("small.sgram")
+        assert arpa_text(smoothgram.load("small.sgram")) == arpa_text(expected)
 
 
 def test_threads_change_nothing(model):
@@ -168,6 +206,7 @@ def test_bad_options_are_refused(model, options, message):
     ("options", "message"),
     [
         ({"size": 32}, "cannot hold the 33 unigrams"),
+        ({"prune": [0, 1.5]}, "prune must be a whole number"),
         ({"size": 99, "prune": 1}, "pass one of them"),
         ({"size": 99, "smoothing": "stupid-backoff"}, "not probabilities"),
     ],

@@ -11,7 +11,7 @@ import numpy as np
 
 from smoothgram.backoff.logarithm import natural_logs
 from smoothgram.editing.linked import NO_ROOM, TINY, Order, select
-from smoothgram.editing.pruning import keep_best
+from smoothgram.editing.ranking import keep_best
 from smoothgram.editing.traffic import Traffic
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
@@ -22,15 +22,19 @@ _FAR = 8  # times the size that is wanted
 _STEPS, _LAST_STEPS = 1, 8  # of refitting
 
 
-def distil(orders: list[Order], traffic: Traffic, trust: list[Array], size: int) -> list[Order]:
-    """At most `size` rows above order 1. `trust` scales each row's gain in choosing them."""
+def distil(
+    orders: list[Order], traffic: Traffic, size: int, trust: Sequence[Array] = ()
+) -> list[Order]:
+    """At most `size` rows above order 1. Any `trust` scales each row's gain in choosing them."""
     with progress("Choosing n-grams") as advance:
         while (rows := sum(len(order.words) for order in orders[1:])) > size:
             shrink = _FAR_SHRINK if rows > _FAR * size else _NEAR_SHRINK
-            gains = list(map(np.multiply, _gains(orders, traffic), trust[1:]))
+            gains = _gains(orders, traffic)
+            if trust:
+                gains = list(map(np.multiply, gains, trust[1:]))
             keep = keep_best(orders, gains, max(size, int(rows * shrink)))
             traffic = traffic.select(keep)
-            trust = [own[mask] for own, mask in zip(trust, keep, strict=True)]
+            trust = [scales[mask] for scales, mask in zip(trust, keep, strict=False)]
             orders = _refit(select(orders, keep), traffic, _STEPS)
             advance(1)
     return _refit(orders, traffic, _LAST_STEPS)
@@ -90,9 +94,13 @@ def _refit_order(orders: list[Order], at: int, traffic: Traffic, steps: int) -> 
 
 
 def _reweighted(order: Order, weights: Array, backoff_weights: Array) -> Order:
-    """Probabilities in these proportions. A context that the text never reaches stays as it is."""
-    is_unreached = order.by_context(weights) == 0
-    if is_unreached.any():
-        weights = np.where(is_unreached[order.prefixes], order.probabilities, weights)
-        backoff_weights = np.where(is_unreached, order.backoff_mass, backoff_weights)
-    return order._replace(probabilities=weights, backoff_mass=backoff_weights).normalised()
+    """Probabilities in these proportions, with a trace of the old ones.
+
+    The trace keeps every word possible, and keeps a context that the text never reaches as it is.
+    """
+    totals = order.by_context(weights) + backoff_weights
+    trace = np.where(totals > 0, NO_ROOM * totals, 1)
+    return order._replace(
+        probabilities=weights + gather(trace, order.prefixes) * order.probabilities,
+        backoff_mass=backoff_weights + trace * order.backoff_mass,
+    ).normalised()

@@ -1,5 +1,7 @@
-"""Prune any model by relative entropy (Stolcke 1998), as SRILM's `-prune` does.
+"""Prune any model, given nothing but the model.
 
+Relative entropy pruning (Stolcke 1998) takes the lower orders for marginals of the higher ones.
+Kneser-Ney's are not (Chelba, Brants, Neveitt and Xu 2010), so a model like that is distilled.
 Unlike SRILM we keep the suffix of every n-gram that stays, since some decoders need it.
 """
 
@@ -11,8 +13,18 @@ import numpy as np
 from smoothgram.backoff.logarithm import natural_logs
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
-from smoothgram.editing.linked import NO_ROOM, TINY, Order, link, normalised_listing, select
-from smoothgram.editing.traffic import as_history, chain_rule
+from smoothgram.editing.distilling import distil
+from smoothgram.editing.linked import (
+    NO_ROOM,
+    TINY,
+    Order,
+    backoff_weights,
+    link,
+    normalised_listing,
+    select,
+)
+from smoothgram.editing.ranking import keep_above, keep_best
+from smoothgram.editing.traffic import Traffic, as_history, chain_rule, run_model
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
@@ -20,32 +32,42 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 
+# Nats between the words that a model writes and its unigrams. On prose, Kneser-Ney has about 0.3,
+# and Katz, Witten-Bell and absolute discounting have under 0.05.
+_MOST_DIVERGENCE = 0.1
+_TOKENS_TO_JUDGE = 4  # that a model writes before that divergence is taken
+_TOKENS_TO_SETTLE = 4  # further ones, besides one for each order
+
 
 def prune(
-    model: StoredModel, size: int | None, threshold: float | None, threads: int
+    model: StoredModel,
+    size: int | None,
+    threshold: float | None,
+    threads: int,
+    refit: bool | None = None,
 ) -> StoredModel:
     if (size is None) == (threshold is None):
         raise SmoothgramError("pass either --size or --threshold")
     if threshold is not None and not 0 <= threshold < math.inf:
         raise SmoothgramError("--threshold is a small number from 0 up, such as 1e-7")
-    vocabulary = model.table.vocabulary
+    table, vocabulary = model.table, model.table.vocabulary
     room = None if size is None else room_above_unigrams(size, vocabulary)
-    orders = link(plain_listing(model.table, threads, "pruned"), vocabulary.padding, threads)
-    frequencies = chain_rule(orders[:-1] or orders)
-    losses = [
-        _losses(orders[at], orders[at - 1], as_history(frequencies[at - 1], at), threads)
-        for at in range(1, len(orders))
-    ]
-    if room is not None:
-        keep = keep_best(orders, losses, room)
-    else:
-        _raise_to_dependants(orders, losses)
-        least = math.log1p(threshold or 0)
-        keep = [np.ones(vocabulary.size, bool), *(own >= least for own in losses)]
-    listing = normalised_listing(select(orders, keep), threads).with_padding(vocabulary.padding)
+    listing = plain_listing(table, threads, "pruned")
+    orders = link(listing, vocabulary.padding, threads)
+    keep = None
+    if room is None:
+        keep = keep_above(orders, _all_losses(orders, threads), math.log1p(threshold or 0))
+        room = sum(int(mask.sum()) for mask in keep[1:])
+    if room < sum(listing.sizes[1:]):
+        if traffic := _traffic_to_refit(orders, backoff_weights(listing), refit):
+            small = distil(orders, traffic, room)
+        else:
+            small = select(orders, keep or keep_best(orders, _all_losses(orders, threads), room))
+        listing = normalised_listing(small, threads).with_padding(vocabulary.padding)
+        table = Table(vocabulary, listing)
     history = {name: value for name, value in model.history.items() if name == "smoothing"}
     history["pruned"] = {"size": size} if threshold is None else {"threshold": threshold}
-    return StoredModel(Table(vocabulary, listing), model.recipe, history)
+    return StoredModel(table, model.recipe, history)
 
 
 def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
@@ -57,6 +79,32 @@ def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
             "--max-vocab or --min-count"
         )
     return size - words
+
+
+def _traffic_to_refit(
+    orders: Sequence[Order], backoffs: Sequence[Array], refit: bool | None
+) -> Traffic | None:
+    """The expected counts in the model's text, or None if its probabilities are to stay."""
+    if refit is not None and not refit:
+        return None
+    traffic = run_model(orders, backoffs, chain_rule(orders), _TOKENS_TO_JUDGE)
+    if not refit and _divergence(traffic.ngrams[0], orders[0].probabilities) < _MOST_DIVERGENCE:
+        return None
+    return run_model(orders, backoffs, traffic.ngrams, len(orders) + _TOKENS_TO_SETTLE)
+
+
+def _divergence(counts: Array, weights: Array) -> float:
+    """The relative entropy, in nats, between two distributions that need not be normalised."""
+    first, second = (values / (values.sum() + TINY) + TINY for values in (counts, weights))
+    return float((first * natural_logs(first / second)).sum())
+
+
+def _all_losses(orders: Sequence[Order], threads: int) -> list[Array]:
+    frequencies = chain_rule(orders[:-1] or orders)
+    return [
+        _losses(orders[at], orders[at - 1], as_history(frequencies[at - 1], at), threads)
+        for at in range(1, len(orders))
+    ]
 
 
 def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array:
@@ -75,23 +123,3 @@ def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array
 
     run_all(judge, slices(len(losses), 1 << 15), threads)
     return losses
-
-
-def _raise_to_dependants(orders: Sequence[Order], gains: list[Array]) -> None:
-    """Make each row count as at least as good as any that has it for a prefix or a suffix."""
-    for at in range(len(gains) - 1, 0, -1):
-        for links in (orders[at + 1].prefixes, orders[at + 1].suffixes):
-            np.maximum.at(gains[at - 1], links, gains[at])
-
-
-def keep_best(orders: Sequence[Order], gains: list[Array], size: int) -> list[Array]:
-    """Masks of every unigram and the `size` best other rows, whose `gains` start at order 2."""
-    _raise_to_dependants(orders, gains)
-    joined = np.concatenate([np.zeros(0), *gains])
-    size = min(size, len(joined))
-    least = np.partition(joined, -size)[-size] if size else np.inf
-    keep = joined > least
-    # Ties go to the lower orders, which the others need.
-    keep[np.flatnonzero(joined == least)[: size - int(keep.sum())]] = True
-    edges = np.cumsum([len(own) for own in gains], dtype=int)
-    return [np.ones(len(orders[0].words), bool), *np.split(keep, edges)[:-1]]

@@ -1,21 +1,18 @@
 """Pruning by count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, zip_longest
 
 from smoothgram.counts.table import Counts
 from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.numbers import whole_number
 from smoothgram.smoothing.driver import Keep
 from smoothgram.text.word_index import SPECIAL_WORDS
 
 
 def thresholds_for(prune: str | int | Sequence[int] | None, order: int) -> list[int]:
     """A threshold for each order. The last one given repeats."""
-    try:
-        parts = prune.replace(",", " ").split() if isinstance(prune, str) else prune
-        given = [int(part) for part in ([parts] if isinstance(parts, int) else parts or [0])]
-    except ValueError:
-        raise SmoothgramError(f"--prune {quoted(str(prune))} is not counts such as 0,0,1") from None
+    given = _as_counts(prune) or [0]
     if len(given) > order:
         raise SmoothgramError(f"--prune has {len(given)} thresholds, but the order is {order}")
     if given[0] < 0 or any(lower > higher for lower, higher in pairwise(given)):
@@ -23,6 +20,18 @@ def thresholds_for(prune: str | int | Sequence[int] | None, order: int) -> list[
             "--prune's thresholds cannot be negative or decrease, since an n-gram needs its parts"
         )
     return given + given[-1:] * (order - len(given))
+
+
+def _as_counts(prune: str | int | Sequence[int] | None) -> list[int]:
+    if prune is None:
+        return []
+    if not isinstance(prune, str):
+        parts = prune if isinstance(prune, Iterable) else [prune]
+        return [whole_number(part, "prune") for part in parts]
+    try:
+        return [int(part) for part in prune.replace(",", " ").split()]
+    except ValueError:
+        raise SmoothgramError(f"--prune {quoted(prune)} is not counts such as 0,0,1") from None
 
 
 def keep_by_count(counts: Counts, thresholds: Sequence[int]) -> Keep:

@@ -44,7 +44,7 @@ def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
         np.where((own == 1) & (order > 2 and not is_learned), np.float32(_TRUST_IN_SINGLETONS), 1)
         for order, own in enumerate(raw, 1)
     ]
-    small = normalised_listing(distil(orders, traffic, trust, room), threads)
+    small = normalised_listing(distil(orders, traffic, room, trust), threads)
     history = {**model.stored.history, "size": size}
     history["parameters"] = history["parameters"][: len(small.levels)]
     table = Table(table.vocabulary, small.with_padding(padding))
