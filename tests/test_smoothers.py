@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import plain
 import pytest
 from conftest import NORMALISED, SMOOTHERS
@@ -202,3 +203,36 @@ def test_a_list_of_methods_may_hold_a_name_with_a_digit(monkeypatch):
 )
 def test_bad_parameters(run, corpus, text, message):
     run("train", corpus, "-o", "m.sgram", "--smoothing", text, fails=message)
+
+
+@pytest.mark.parametrize(
+    ("method", "parameters", "text"),
+    [
+        ("Lidstone", {"alpha": np.float32(0.25)}, "lidstone:alpha=0.25"),
+        ("Absolute", {"discount": np.array([0.5, 0.75], np.float32)}, "absolute:discount=0.5/0.75"),
+        ("JelinekMercer", {"weight": np.float32(0.5)}, "jelinek-mercer:weight=0.5"),
+        ("KneserNey", {"discounts": np.array([0.5, 1, 2])}, "kneser-ney:discounts=0.5/1/2"),
+        ("Katz", {"max_count": 3.0}, "katz:max_count=3"),
+        ("WittenBell", {"interpolate": np.False_}, "witten-bell:interpolate=false"),
+    ],
+)
+def test_parameters_may_be_floats_or_from_numpy(folder, method, parameters, text):
+    for name, smoothing in (("given", getattr(smoothgram, method)(**parameters)), ("text", text)):
+        smoothgram.train(["red fox", "red hen"], 2, smoothing).save(f"{name}.sgram")
+    assert (folder / "given.sgram").read_bytes() == (folder / "text.sgram").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "value"),
+    [
+        ("Lidstone", "alpha", "0.1"),
+        ("Lidstone", "alpha", [0.1, 0.2]),
+        ("StupidBackoff", "alpha", None),
+        ("KneserNey", "discounts", 0.75),
+        ("Katz", "max_count", 2.5),
+        ("WittenBell", "interpolate", "no"),
+    ],
+)
+def test_a_parameter_of_the_wrong_kind_is_refused_by_name(method, name, value):
+    with pytest.raises(smoothgram.SmoothgramError, match=f"'s {name} must be"):
+        getattr(smoothgram, method)(**{name: value})

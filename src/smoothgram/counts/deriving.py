@@ -1,35 +1,47 @@
 """Work out from raw counts and suffix links alone what counting text would have given."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from smoothgram.counts.table import Counts, OrderCounts
-from smoothgram.rows.keys import first_follower
+from smoothgram.rows.keys import first_follower, prefixes_of, words_of
 from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import BEGIN
+from smoothgram.text.word_index import BEGIN, END
 
 
 def from_raw(
-    vocabulary: Vocabulary, keys: Sequence[Array], suffixes: Sequence[Array], raw: Sequence[Array]
+    vocabulary: Vocabulary,
+    keys: Sequence[Array],
+    suffixes: Sequence[Array],
+    raw: Sequence[Array],
+    cut_orders: Container[int] = (),
 ) -> Counts:
+    """`cut_orders` are those whose rare n-grams were left out."""
     dtype = np.uint32 if max(own.max(initial=0) for own in raw) < 1 << 32 else np.int64
     orders = []
     initial = slice(BEGIN, BEGIN + 1)  # the rows that start with <s>
     for at, own in enumerate(raw):
         adjusted = own
         if at + 1 < len(raw):
-            # Occurrences that the next order does not account for stood at the start of a stream.
-            extended = sum_into(suffixes[at + 1], raw[at + 1], len(own))
-            adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(own)) + (own > extended)
+            # Occurrences that the next order does not account for stood at the start of a stream,
+            # which counts as one word. After a cut-off they followed rare words, and each counts.
+            unexplained = own - sum_into(suffixes[at + 1], raw[at + 1], len(own))
+            adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(own))
+            adjusted += unexplained if at + 2 in cut_orders else unexplained > 0
             adjusted[initial] = own[initial]
             upper = keys[at + 1]
             start, stop = first_follower(upper, initial.start), first_follower(upper, initial.stop)
             initial = slice(start, stop)
         links = suffixes[at].view(np.uint32)
-        orders.append(OrderCounts(keys[at], links, own.astype(dtype), adjusted.astype(dtype)))
+        rows = OrderCounts(keys[at], links, own.astype(dtype), adjusted.astype(dtype))
+        if at + 1 in cut_orders:
+            unlisted = raw[at - 1] - sum_into(prefixes_of(keys[at]), own, len(raw[at - 1]))
+            rows = replace(rows, unlisted=unlisted * (words_of(keys[at - 1]) != END))
+        orders.append(rows)
     return Counts(vocabulary, orders)
 
 

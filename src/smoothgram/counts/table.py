@@ -21,13 +21,16 @@ class OrderCounts:
     # Optional, since it needs positions: uint32, a row for each of BURST_GAPS. How many
     # stretches of that many tokens it takes to cover the n-gram's occurrences.
     bursts: Array | None = None
+    # Only if rare n-grams were cut off. Float64, for each row one order down: how often a word
+    # came after it that has no row here.
+    unlisted: Array | None = None
 
     def select(self, rows: Array) -> "OrderCounts":
         """Some rows, with their links as they are."""
         columns = (self.keys, self.suffixes, self.counts, self.adjusted)
         keys, suffixes, counts, adjusted = (column[rows] for column in columns)
         bursts = None if self.bursts is None else self.bursts[:, rows]
-        return OrderCounts(keys, suffixes, counts, adjusted, bursts)
+        return OrderCounts(keys, suffixes, counts, adjusted, bursts, self.unlisted)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Counts:
     @property
     def order(self) -> int:
         return len(self.orders)
+
+    @property
+    def has_cutoff(self) -> bool:
+        return any(rows.unlisted is not None for rows in self.orders)
 
     def up_to(self, order: int) -> "Counts":
         """What counting to a lower order would have given."""

@@ -1,13 +1,17 @@
 """SRILM's count files: a line is an n-gram, a tab and its count. Repeated lines add up."""
 
+import codecs
+import re
 from dataclasses import replace
 from functools import partial
 from typing import IO
 
 import numpy as np
 
-from smoothgram.counts.merging import MAX_TOTAL, CountMerger, Piece
+from smoothgram.counts.merging import CAPITAL_UNKNOWN, MAX_TOTAL, CountMerger
+from smoothgram.counts.sources import CountedNgrams, Source
 from smoothgram.counts.table import Counts
+from smoothgram.formats.count_layouts import count_files_in, plain_blocks
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimal, read_integer, write_integer
 from smoothgram.formats.ngram_text import NgramSpeller, Speller
 from smoothgram.rows.keys import MAX_ORDER, spell_out
@@ -17,16 +21,19 @@ from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
+from smoothgram.text.markers import MARKER_SPELLINGS
 from smoothgram.text.sources import Block, checked, file_blocks
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN
 from smoothgram.text.word_index import BEGIN, END
 
 _TAB, _LF = b"\t\n"
+_FOREIGN_SPELLINGS = frozenset([CAPITAL_UNKNOWN]).union(*MARKER_SPELLINGS[1:])
 
 
 def write(stream: IO[bytes], counts: Counts, threads: int) -> None:
     speller, keys = NgramSpeller(counts.vocabulary), [rows.keys for rows in counts.orders]
+    has_marks = codecs.BOM_UTF8 in counts.vocabulary.spellings.tobytes()
 
     def format_piece(below: int, run: slice) -> tuple[int, Array]:
         words = spell_out(keys[:below], keys[below][run])
@@ -38,20 +45,43 @@ def write(stream: IO[bytes], counts: Counts, threads: int) -> None:
         for below, own in enumerate(keys):
             pieces = speller.pieces(below + 1, len(own))
             for rows, text in ordered_map(partial(format_piece, below), pieces, threads):
-                stream.write(text.data)
+                stream.write(_with_marks_indented(text) if has_marks else text.data)
                 advance(rows)
 
 
+def _with_marks_indented(lines: Array) -> bytes:
+    """A word may start with U+FEFF, which at the start of a line is read as a byte-order mark."""
+    return re.sub(b"(?m)^(?=%b)" % codecs.BOM_UTF8, b" ", lines.tobytes())
+
+
 def read(path: FileName, merger: CountMerger, encoding: str, threads: int) -> None:
+    """Add a file, or a folder of them."""
+    sources = []
     with progress("Reading counts") as advance:
-        for pieces in ordered_map(partial(_parse, merger), file_blocks(path, encoding), threads):
-            for piece in pieces:
-                merger.add(piece, display_name(path))
-            advance(1)
+        for file in count_files_in(path):
+            blocks, is_books = plain_blocks(file_blocks(file, encoding))
+            source = Source(display_name(file), has_cutoff=is_books)
+            for batches in ordered_map(partial(_parse, merger, source), blocks, threads):
+                for batch in batches:
+                    source.add(batch)
+                advance(1)
+            sources.append(source)
+    if not sources:
+        raise SmoothgramError(f"there are no count files in {display_name(path)}")
+    merger.add_files(sources)
 
 
-def _parse(merger: CountMerger, block: Block) -> list[Piece]:
+def _foreign_spellings(data: bytes, known: set[str]) -> set[str]:
+    """Other toolkits' special words among these lines, apart from those `known`."""
+    found = {word for word in _FOREIGN_SPELLINGS - known if word.encode() in data}
+    words = set(data.split()) if found else set()
+    return {word for word in found if word.encode() in words}
+
+
+def _parse(merger: CountMerger, source: Source, block: Block) -> list[CountedNgrams]:
     block = checked(block)[0]
+    if not source.has_markers:
+        merger.spellings_met |= _foreign_spellings(block.data, merger.spellings_met)
     fields = split(merger.recipe.apply(replace(block, tokenized=True), DEFAULT_UNKNOWN))
     line_ends = np.flatnonzero(fields.text[fields.starts] == _LF)
     lengths = np.diff(line_ends, prepend=-1) - 2  # -1 for a blank line
@@ -65,16 +95,15 @@ def _parse(merger: CountMerger, block: Block) -> list[Piece]:
 
     refuse(np.flatnonzero(counts < 0), "is not words and a whole count; is this a count file?")
     refuse(np.flatnonzero(lengths > MAX_ORDER), f"is past the limit of {MAX_ORDER} words")
-    pieces = []
+    batches = []
     for length in np.unique(lengths[(counts > 0) & (lengths <= merger.most_words)]).tolist():
         lines = np.flatnonzero((lengths == length) & (counts > 0))
         places = (line_ends[lines] + np.arange(-length - 1, -1)[:, None]).ravel()
         ids = merger.collector.ids(Spans(fields.text, fields.starts[places], fields.ends[places]))
-        words = ids.reshape(length, -1)
-        misplaced = (words[1:] == BEGIN).any(axis=0) | (words[:-1] == END).any(axis=0)
+        batches.append(CountedNgrams(ids.reshape(length, -1), counts[lines]))
+        misplaced = batches[-1].misplace(BEGIN, END)
         refuse(lines[misplaced], "has <s> or </s> inside it; count with one of each a sentence")
-        pieces.append(Piece(words, counts[lines]))
-    return pieces
+    return batches
 
 
 @kernel

@@ -30,6 +30,7 @@ class Absolute(Smoother):
     discount: PerOrder | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_range(self, "discount", 1e-30, 1)
 
     def plan(self, totals: Totals) -> Plan:

@@ -5,10 +5,11 @@ A method says how much weight each n-gram keeps and each context passes down:
     interpolated   p(w|h) = (kept(hw) + passed(h) p(w|h')) / total(h)
     back-off       p(w|h) = kept(hw) / total(h), and unseen words share passed(h) / total(h)
 
-where total(h) is all that h keeps and passes. The driver does the rest.
+where total(h) is all that h keeps and passes. The driver does the rest. Where a cut-off
+took n-grams out of the counts, it adds their count to total(h), and gives it to the unseen words.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -18,8 +19,9 @@ import numpy as np
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.counts.statistics import Totals
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.numbers import real_number, whole_number
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Rows:
     contexts: slice  # the rows, one order down, that the keys' prefixes lie in
     first_row: int = 0  # of these, in their order
     weights: Array | None = None  # in tuning, how many like n-grams each row stands for
+    unlisted: Array | None = None  # for each context: see `OrderCounts`
 
     def total(self, values: Array) -> Array:
         """The sum of a value for each n-gram, for each context."""
@@ -82,6 +85,13 @@ class Smoother:
 
     name: ClassVar[str]
     fixed_fallback: ClassVar[bool] = False  # pass down to the base, not to the shorter context
+
+    def __post_init__(self) -> None:
+        """Parameters are stored in a model's file, so NumPy's values become Python's."""
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is not field.default:
+                value = _as_declared(value, str(field.type), f"{self.name}'s {field.name}")
+                object.__setattr__(self, field.name, value)
 
     def plan(self, totals: Totals) -> Plan:
         """The rule for the order that `totals` describe."""
@@ -137,6 +147,22 @@ def check_range(method: Smoother, parameter: str, low: float, high: float) -> No
         raise SmoothgramError(
             f"{method.name}'s {parameter} must be above {low:g} and at most {high:g}"
         )
+
+
+def _as_declared(value: Any, annotation: str, name: str) -> Any:
+    """The value as the type that its field declares."""
+    if "tuple" in annotation:
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            return tuple(real_number(part, name) for part in value)
+        if annotation.startswith("tuple"):
+            raise SmoothgramError(f"{name} must be several numbers, not {quoted(repr(value))}")
+    if "bool" in annotation:
+        if value not in (True, False):
+            raise SmoothgramError(f"{name} must be True or False, not {quoted(repr(value))}")
+        return bool(value)
+    if "float" in annotation:  # NaN is left to the range check, which says what is allowed
+        return float(value) if isinstance(value, float) else real_number(value, name)
+    return whole_number(value, name) if "int" in annotation else value
 
 
 def _spell(value: Any) -> str:

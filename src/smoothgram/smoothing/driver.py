@@ -151,7 +151,8 @@ class Step:
         """`below` is the lower order's probabilities by row, or a fixed distribution by word."""
         keys = self.rows.keys[run]
         counts, adjusted = self.rows.counts[run], self.rows.adjusted[run]
-        rows = Rows(self.order, counts, adjusted, keys, contexts, run.start)
+        unlisted = None if self.rows.unlisted is None else self.rows.unlisted[contexts]
+        rows = Rows(self.order, counts, adjusted, keys, contexts, run.start, unlisted=unlisted)
         links = keys.astype(np.uint32) if self.smoother.fixed_fallback else self.rows.suffixes[run]
         lower = gather(below, links)
         keep = None if self.keep is None else self.keep[run]
@@ -168,17 +169,24 @@ def combine(
     if keep is not None:
         passed += rows.total(kept * ~keep)
         kept = kept * keep
-    if not interpolated:
+    unlisted = rows.unlisted
+    if not interpolated or unlisted is not None:
         # What the order below gives to the words that have no row here.
         room = 1 - rows.total(lower if keep is None else lower * keep)
+    if not interpolated:
         passed[room < _NO_ROOM] = 0
     scales = rows.total(kept)
+    if unlisted is not None:
+        unlisted = unlisted * (room >= _NO_ROOM)
+        scales += unlisted
     _normalise(scales, passed)
     if not interpolated:
         passed /= np.maximum(room, _NO_ROOM)
         lower = np.zeros(len(lower)) if keep is None else lower * ~keep
     probabilities = np.empty(len(lower))
     _interpolate(rows.keys, rows.contexts.start, kept, scales, passed, lower, probabilities)
+    if unlisted is not None:  # in back-off form, since none of it belongs to a listed word
+        passed += unlisted * scales / np.maximum(room, _NO_ROOM)
     return Estimate(probabilities, passed)
 
 

@@ -87,6 +87,7 @@ class GoodTuring(Smoother):
     k: float = 1.96
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_range(self, "k", 0, 100)
 
     def plan(self, totals: Totals) -> Plan:

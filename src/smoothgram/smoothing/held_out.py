@@ -1,6 +1,8 @@
 """The cross-entropy of held-out text under an interpolated method, without building a model.
 
 Only the contexts that the text meets matter, and their followers with equal counts are merged.
+For counts with a cut-off the figure is approximate: the unlisted words' shares are not
+scaled up to fill what was cut.
 """
 
 from collections.abc import Sequence
@@ -88,11 +90,14 @@ class HeldOut:
         own, passed = np.zeros(size), np.ones(size)
         for rows, keep, tokens, contexts, hits in self._parts:
             if rows.order == order:
-                estimate = driver.combine(
-                    rows, plan.split(rows), np.zeros(len(rows.keys)), interpolated=True, keep=keep
-                )
+                split, lower = plan.split(rows), np.zeros(len(rows.keys))
+                estimate = driver.combine(rows, split, lower, interpolated=True, keep=keep)
                 own[hits] = estimate.probabilities[: len(hits)]
                 passed[tokens] = estimate.backoffs[contexts]
+                if rows.unlisted is not None:  # listed words get none of what was cut off
+                    totals = rows.total(split.kept) + split.passed + rows.unlisted
+                    shares = rows.spread(rows.unlisted / np.maximum(totals, 1e-300))
+                    passed[hits] -= (shares if keep is None else shares * keep)[: len(hits)]
         return own, passed
 
 
@@ -128,7 +133,8 @@ def reduce_order(
     owners, raw, adjusted, kept = np.ascontiguousarray(np.hstack([targets, followers]))
     weights = np.concatenate([np.zeros(len(hits)), times])
     keys = make_keys(owners, np.zeros_like(owners))
-    reduced = Rows(order, raw, adjusted, keys, slice(0, len(met)), weights=weights)
+    unlisted = None if counts.unlisted is None else counts.unlisted[met]
+    reduced = Rows(order, raw, adjusted, keys, slice(0, len(met)), 0, weights, unlisted)
     return ReducedOrder(
         reduced, None if keep is None else kept > 0, numbers[tokens], contexts, numbers[hits]
     )

@@ -31,6 +31,7 @@ class JelinekMercer(Smoother):
     weight: PerOrder | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_range(self, "weight", 1e-30, 1)
 
     @property

@@ -24,6 +24,7 @@ class Katz(Smoother):
     max_count: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_range(self, "max_count", 0, 1000)
 
     def plan(self, totals: Totals) -> Plan:

@@ -35,6 +35,7 @@ class KneserNey(Smoother):
     fixed_discounts: tuple[float, ...] = FIXED_DISCOUNTS
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         given = (*self.fixed_discounts, *(self.discounts or ()))
         in_threes = len(self.fixed_discounts) == 3 and self.discounts != () and len(given) % 3 == 0
         if not (in_threes and _in_range(given)):

@@ -30,6 +30,7 @@ class Lidstone(Smoother):
     alpha: float | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_range(self, "alpha", 1e-30, 1e30)
 
     def plan(self, totals: Totals) -> Plan:

@@ -44,6 +44,10 @@ def smoother_from(given: str | Smoother) -> Smoother:
     """A method from text such as `lidstone:alpha=0.01` or `kneser-ney:discounts=0.5/1/1.5`."""
     if isinstance(given, Smoother):
         return given
+    if not isinstance(given, str):
+        raise SmoothgramError(
+            f"smoothing is a name, or an instance as KneserNey(), not {quoted(repr(given))}"
+        )
     # A comma before a number stands for "/", and any other for ":".
     name, *settings = re.split("[:,]", re.sub(r",(?=[\d.])", "/", given))
     if name not in METHODS:

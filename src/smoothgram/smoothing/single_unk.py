@@ -25,6 +25,7 @@ class SingleUnk(Smoother):
     share: str = "even"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.share not in ("even", "frequency"):
             raise SmoothgramError(
                 "single-unk's share is even or frequency; --vocab-size N shares over N words"

@@ -18,6 +18,7 @@ class StupidBackoff(Smoother):
     alpha: float = 0.4
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_range(self, "alpha", 0, 1)
 
     def plan(self, totals: Totals) -> Plan:

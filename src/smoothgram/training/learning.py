@@ -29,6 +29,9 @@ _LEAST_GAIN = 0.002  # nats a token
 
 
 def learn(counted: AnyCounts, method: Learned, valid: Array | None, threads: int) -> Fit | None:
+    if isinstance(counted, Counted) and counted.counts.has_cutoff:
+        notice("learned smoothing needs the rare n-grams that were cut off, so this is Kneser-Ney")
+        return None
     adapting = None if valid is None else examples_in(counted, valid, None, threads)
     return _fit_networks(_folds(counted, method.seed, threads), adapting, method.seed, threads)
 

@@ -16,6 +16,7 @@ class Learned(Smoother):
     seed: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_range(self, "seed", -1, 2**63)
 
     def plan(self, totals: Totals) -> Plan:

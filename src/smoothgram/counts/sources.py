@@ -1,0 +1,114 @@
+"""Counts as they arrive, and what their totals show: orders that belong together, and cut-offs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.text.word_index import END
+
+
+class CountedNgrams(NamedTuple):
+    """Some n-grams of one order, unsorted. One may come several times."""
+
+    words: Array  # uint32 ids of the merger's collector, an n-gram a column
+    counts: Array  # int64, above 0
+
+    @property
+    def order(self) -> int:
+        return len(self.words)
+
+    def misplace(self, begin: int, end: int) -> Array:
+        """A mask of those with `begin` after their first word, or `end` before their last."""
+        return (self.words[1:] == begin).any(axis=0) | (self.words[:-1] == end).any(axis=0)
+
+
+@dataclass
+class Source:
+    """One file, or the counts of one text."""
+
+    name: str
+    batches: list[CountedNgrams] = field(default_factory=list)  # none is empty
+    has_markers: bool = False
+    has_cutoff: bool = False  # known from its layout
+
+    @property
+    def orders(self) -> set[int]:
+        return {batch.order for batch in self.batches}
+
+    def add(self, batch: CountedNgrams) -> None:
+        self.batches.append(batch)
+        self.has_markers = self.has_markers or bool((batch.words[-1] == END).any())
+
+    def respell(self, special_ids: dict[int, int]) -> None:
+        """Put the special id that each of some words stands for in its place."""
+        batches, self.batches = self.batches, []
+        for batch in batches:
+            for word, special_id in special_ids.items():
+                batch.words[batch.words == word] = special_id
+            self.add(batch)
+
+    def of_order(self, order: int) -> list[CountedNgrams]:
+        return [batch for batch in self.batches if batch.order == order]
+
+
+def refuse_mismatches(sources: Sequence[Source], order: int) -> None:
+    """Every text must have been counted up to `order`, and all with markers or all without."""
+    has_markers = any(source.has_markers for source in sources)
+    for source in _joined_by_text(sources):
+        top = max(source.orders)
+        if top < order and any((batch.words[-1] != END).any() for batch in source.of_order(top)):
+            raise SmoothgramError(
+                f"{source.name} stops at {top}-grams, but the order is {order}; "
+                f"pass --order {top}, or count its text again"
+            )
+        if has_markers and not source.has_markers:
+            raise SmoothgramError(f"{source.name} has no sentence markers, unlike the other counts")
+
+
+def _joined_by_text(sources: Sequence[Source]) -> Sequence[Source]:
+    """Files that hold one order each, and several between them, are parts of one whole."""
+    parts = [source for source in sources if len(source.orders) == 1]
+    whole = [batch for part in parts for batch in part.batches]
+    if len({batch.order for batch in whole}) < 2:
+        return sources
+    name = max(parts, key=lambda part: max(part.orders)).name
+    has_markers = any(part.has_markers for part in parts)
+    return [
+        Source(name, whole, has_markers),
+        *(source for source in sources if len(source.orders) > 1),
+    ]
+
+
+def cut_orders(sources: Sequence[Source]) -> set[int]:
+    """The orders from which rare n-grams were left out.
+
+    Such an order's total falls short of its contexts' total. So does that of complete counts, by
+    one for each stream's end and each word outside a closed vocabulary. But those counts have
+    singletons, and their shortfall never grows from one order to the next.
+    """
+    shortfalls: Counter[int] = Counter()
+    for batch in (batch for source in sources for batch in source.batches):
+        shortfalls[batch.order] -= int(batch.counts.sum())
+        shortfalls[batch.order + 1] += int(batch.counts[batch.words[-1] != END].sum())
+    orders = set().union(*(source.orders for source in sources))
+    short = {order for order in orders if order > 1 and shortfalls[order] > 0}
+    if any(
+        order - 2 in orders and 0 <= shortfalls[order - 1] < shortfalls[order] for order in short
+    ):
+        return short
+    return {order for order in short if _lacks_rare_ngrams(sources, order, shortfalls[order])}
+
+
+def _lacks_rare_ngrams(sources: Sequence[Source], order: int, shortfall: int) -> bool:
+    least_counts = [
+        min(int(batch.counts.min()) for batch in batches)
+        for source in sources
+        if (batches := source.of_order(order))
+    ]
+    # Repeating a stream multiplies its least count and its shortfall alike.
+    stream_ends = 0 if any(source.has_markers for source in sources) else sum(least_counts)
+    is_known = any(source.has_cutoff for source in sources)
+    return is_known or (max(least_counts) > 1 and shortfall > stream_ends)
