@@ -13,14 +13,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import bench, quality, scale, speed, survey
+from benchmarks import bench, containers, quality, scale, speed, survey
 
 SUITES = {
     suite.__name__: suite
     for suite in (
         *(speed.headline, speed.variety, survey.survey, survey.first_run),
         *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
-        *(scale.bounded, scale.growth, scale.filtering),
+        *(scale.bounded, scale.growth, scale.filtering, containers.containers),
     )
 }
 

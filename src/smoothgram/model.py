@@ -289,7 +289,13 @@ def load(
     if verify:
         stored.table.verify()
     recipe = stored.recipe.overridden(display_name(path), tokenizer, lowercase, boundaries)
-    return Model(replace(stored, recipe=recipe), path)
+    is_newly_lowercase = recipe.lowercase and not stored.recipe.lowercase
+    stored = replace(stored, recipe=recipe)
+    if is_newly_lowercase:
+        from smoothgram.editing.casing import lowercased
+
+        stored = lowercased(stored, display_name(path), thread_count(threads))
+    return Model(stored, path)
 
 
 def _fingerprint(path: Path) -> str | None:

@@ -39,6 +39,7 @@ def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any
     from smoothgram.cli import terminal
     from smoothgram.evaluation.score_lines import format_scores
 
+    options.check_output("-", model, *texts)
     loaded = load_model(model, rest)
     terminal.results_are_streaming()
     style = "tokens" if tokens else "json" if as_json else "plain"

@@ -12,6 +12,7 @@ from smoothgram.counts.table import Counts
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.numbers import whole_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.good_turing import (
     GoodTuring,
@@ -159,6 +160,7 @@ def good_turing(
 ) -> FrequencyTable:
     """The table for n-grams of one order. `options` are `train`'s for text and vocabulary."""
     threads, method = thread_count(threads), GoodTuring(k)
+    order, rows = whole_number(order, "order"), whole_number(rows, "rows")
     counted = count_text(corpus, order, TextOptions(**options), threads)
     fixed = any(options.get(name) for name in ("vocab", "vocab_size", "closed_vocab"))
     return frequency_table(counted.counts, order, threads, rows, method.k, fixed)

@@ -20,6 +20,7 @@ from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName, open_output
 from smoothgram.runtime.messages import notice
+from smoothgram.runtime.numbers import real_number
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.tasks.nbest import NBest, NBestSource, read_nbest
 
@@ -119,6 +120,8 @@ def rescore(
     **load_options: Any,
 ) -> Rescoring:
     """Rerank `test` with each model. `dev` tunes whichever of `alpha` and `beta` is not given."""
+    alpha = None if alpha is None else real_number(alpha, "alpha")
+    beta = None if beta is None else real_number(beta, "beta")
     if not (0 <= (alpha or 0) < math.inf and math.isfinite(beta or 0)):
         raise SmoothgramError("--alpha must be a number from 0 up, and --beta a finite number")
     lists = _Lists(read_nbest(test, encoding), None if dev is None else read_nbest(dev, encoding))
@@ -166,7 +169,7 @@ class _Lists:
     ) -> Choice:
         """The model's choice, under whichever weights do best on the dev lists."""
         nats = {
-            own: model.score_batch(iter(own.texts), threads=threads) * NATS_PER_LOG10
+            own: model.score_batch({"text": own.texts}, threads=threads) * NATS_PER_LOG10
             for own in (self.test, self.dev)
             if own
         }
