@@ -1,6 +1,8 @@
 """Counts as others publish them: with a cut-off, in other layouts, and with other markers."""
 
 import gzip
+import tempfile
+from pathlib import Path
 
 import plain
 import pytest
@@ -85,8 +87,17 @@ def test_a_cutoff_still_shows_after_text_is_added(write):
     st.integers(1, 3),
 )
 def test_the_end_of_a_stream_is_no_cutoff(streams, order, repeats):
-    parts = [smoothgram.count([stream], order, boundaries=False) for stream in streams]
-    assert not smoothgram.count(counts=parts * repeats).counts.has_cutoff
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, str(at)) for at in range(len(streams))]
+        for stream, file in zip(streams, files, strict=True):
+            smoothgram.count([stream], order, boundaries=False).save(file)
+        assert not smoothgram.count(counts=files * repeats).counts.has_cutoff
+
+
+def test_counts_in_memory_know_that_they_are_complete():
+    lines, options = ["red fox", "red owl"] * 5, {"vocab": ["red", "fox"], "closed_vocab": True}
+    model = smoothgram.train(counts=smoothgram.count(lines, 2, **options), **options)
+    assert arpa_text(model) == arpa_text(smoothgram.train(lines, 2, **options))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ class Source:
     name: str
     batches: list[CountedNgrams] = field(default_factory=list)  # none is empty
     has_markers: bool = False
-    has_cutoff: bool = False  # known from its layout
+    has_cutoff: bool | None = None  # None where only the counts can tell
 
     @property
     def orders(self) -> set[int]:
@@ -103,12 +103,12 @@ def cut_orders(sources: Sequence[Source]) -> set[int]:
 
 
 def _lacks_rare_ngrams(sources: Sequence[Source], order: int, shortfall: int) -> bool:
-    least_counts = [
-        min(int(batch.counts.min()) for batch in batches)
-        for source in sources
-        if (batches := source.of_order(order))
-    ]
-    # Repeating a stream multiplies its least count and its shortfall alike.
-    stream_ends = 0 if any(source.has_markers for source in sources) else sum(least_counts)
-    is_known = any(source.has_cutoff for source in sources)
-    return is_known or (max(least_counts) > 1 and shortfall > stream_ends)
+    if any(source.has_cutoff for source in sources):
+        return True
+    stream_ends, lacks_singletons = 0, False
+    for source in sources:
+        least = min((int(batch.counts.min()) for batch in source.of_order(order)), default=0)
+        lacks_singletons |= least > 1 and source.has_cutoff is None
+        stream_ends += least  # a repeated stream has that many ends
+    has_markers = any(source.has_markers for source in sources)
+    return lacks_singletons and (has_markers or shortfall > stream_ends)

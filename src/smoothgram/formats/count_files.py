@@ -60,7 +60,7 @@ def read(path: FileName, merger: CountMerger, encoding: str, threads: int) -> No
     with progress("Reading counts") as advance:
         for file in count_files_in(path):
             blocks, is_books = plain_blocks(file_blocks(file, encoding))
-            source = Source(display_name(file), has_cutoff=is_books)
+            source = Source(display_name(file), has_cutoff=is_books or None)
             for batches in ordered_map(partial(_parse, merger, source), blocks, threads):
                 for batch in batches:
                     source.add(batch)
