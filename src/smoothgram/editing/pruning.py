@@ -7,6 +7,7 @@ Unlike SRILM we keep the suffix of every n-gram that stays, since some decoders 
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
@@ -48,8 +49,10 @@ def prune(
 ) -> StoredModel:
     if (size is None) == (threshold is None):
         raise SmoothgramError("pass either --size or --threshold")
-    if threshold is not None and not 0 <= threshold < math.inf:
-        raise SmoothgramError("--threshold is a small number from 0 up, such as 1e-7")
+    if threshold is not None:
+        if not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
+            raise SmoothgramError("--threshold is a small number from 0 up, such as 1e-7")
+        threshold = float(threshold)
     table, vocabulary = model.table, model.table.vocabulary
     room = None if size is None else room_above_unigrams(size, vocabulary)
     listing = plain_listing(table, threads, "pruned")
