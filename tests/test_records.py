@@ -46,6 +46,7 @@ def rewritten(path, keep=slice(None)):
         ("a.csv", 'text\na, b\n""\n"c\nd"\n', ["a, b", "", "c\nd"]),
         ("a.csv", "id\ttext\n1\ta, b\n", ["a, b"]),
         ("a.csv", f'id,text\n1,"{"a " * 100_000}"\n', ["a " * 100_000]),
+        ("a.csv", 'id,text\r1,a\r2,"b\nc"\r3,d', ["a", "b\nc", "d"]),
         ("a.csv", "id,text\n", []),
         ("a.csv", "", []),
         ("a.tsv", 'id\ttext\n1\t"Go," he said\n2\t"b\n3\tc"\n', ['"Go," he said', '"b', 'c"']),
@@ -62,7 +63,7 @@ def rewritten(path, keep=slice(None)):
         ("a.jsonl", '\ufeff{"Text": "a"}\n\n{"Text": null}\n{"Text": NaN}', ["a", "", ""]),
         ("a.jsonl", '{"sentence": "a\\ud800"}', ["a?"]),
     ],
-    ids=range(23),
+    ids=range(24),
 )
 def test_files_as_they_are_saved(write, name, content, texts):
     assert texts_in(write(name, content)) == texts

@@ -120,11 +120,16 @@ def file_blocks(path: FileName, encoding: str = "utf-8") -> Iterator[Block]:
 
 
 def stream_blocks(
-    stream: IO[bytes], name: str, encoding: str = "utf-8", head: bytes = b""
+    stream: IO[bytes], name: str, encoding: str = "utf-8", head: bytes = b"", takes_cr: bool = False
 ) -> Iterator[Block]:
-    """The blocks of an open file. `head` is what has been read from it already."""
+    """The blocks of an open file. `head` is what has been read from it already.
+
+    With `takes_cr`, CR alone ends lines if it ends the first, as in Excel's Macintosh CSV.
+    """
     line = 1
     for data in _utf8_runs(stream, encoding, head):
+        if takes_cr := takes_cr and (line > 1 or bool(re.match(rb"[^\r\n]*\r[^\n\0]", data))):
+            data = re.sub(rb"\r\n?", b"\n", data)
         if line == 1:
             _check_start(data, name)
         if len(data) > MAX_LINE_BYTES:

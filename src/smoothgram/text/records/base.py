@@ -14,13 +14,15 @@ from smoothgram.runtime.files import display_name, open_input
 from smoothgram.text.sources import Block, stream_blocks
 
 DEFAULT_FIELD = "text"
+DELIMITERS = ",;\t|"  # of cells, the likeliest first
 _HEAD_BYTES = 1 << 16
 
 
 class Source:
     """A file whose first bytes have been seen. A pipe stays open, and can be read only once."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, encoding: str, takes_cr: bool) -> None:
+        self._takes_cr = takes_cr
         self.path, self.encoding, self.name = path, encoding, display_name(path)
         self.is_file = str(path) != "-" and path.is_file()
         with ExitStack() as stack:
@@ -40,12 +42,14 @@ class Source:
 
     def blocks(self) -> Iterator[Block]:
         with self.opened() as (stream, head):
-            yield from stream_blocks(stream, self.name, self.encoding, head)
+            yield from stream_blocks(stream, self.name, self.encoding, head, self._takes_cr)
 
     @cached_property
     def sample(self) -> str:
         """The head as text. Its last line may be cut short."""
-        blocks = stream_blocks(io.BytesIO(self.head), self.name, self.encoding)
+        blocks = stream_blocks(
+            io.BytesIO(self.head), self.name, self.encoding, takes_cr=self._takes_cr
+        )
         return b"".join(block.data for block in blocks).decode("utf-8-sig", "replace")
 
 

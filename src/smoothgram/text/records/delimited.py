@@ -15,6 +15,7 @@ import numpy as np
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text import sources
 from smoothgram.text.records.base import (
+    DELIMITERS,
     Broken,
     Parsed,
     Records,
@@ -24,7 +25,6 @@ from smoothgram.text.records.base import (
 )
 from smoothgram.text.sources import MAX_LINE_BYTES, Block, encoding_fault, strings_block
 
-DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 40
 _NO_DELIMITER = "\x1f"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)  # Excel's hint, on line 1

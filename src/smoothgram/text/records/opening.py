@@ -6,15 +6,7 @@ from pathlib import Path
 
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import plain_suffix
-from smoothgram.text.records.base import Records, Source, matching_fields
-from smoothgram.text.records.delimited import (
-    DELIMITERS,
-    Delimited,
-    likeliest_layout,
-    named_layout,
-)
-from smoothgram.text.records.json_lines import JsonLines, first_keys
-from smoothgram.text.records.parquet import MAGIC, Parquet
+from smoothgram.text.records.base import DEFAULT_FIELD, DELIMITERS, Records, Source, matching_fields
 from smoothgram.text.records.plain import PlainText
 from smoothgram.text.sources import refuse_model
 
@@ -23,7 +15,8 @@ _PARQUET_SUFFIXES = (".parquet", ".pq")
 _DELIMITERS = {".csv": DELIMITERS, ".tsv": "\t,;|", ".tab": "\t,;|"}  # the usual one first
 RECORD_SUFFIXES = (*_JSON_SUFFIXES, *_PARQUET_SUFFIXES, *_DELIMITERS)
 
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_JSON_START = r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
+_PARQUET_START = b"PAR1\x15"  # its signature, and the start of a page
 _USUAL_COLUMNS = ("id", "label", "sentence", "content", "body")
 _TOKEN_IDS = "decode token ids with their tokenizer, and pass the text"
 _OTHER_KINDS = {
@@ -42,40 +35,54 @@ _CONTROLS = bytes([*range(1, 9), *range(14, 27), *range(28, 32)])
 
 def records_in(path: Path, field: str | None = None, encoding: str = "utf-8") -> Records:
     """The documents of a file, or of standard input if `path` is `-`."""
-    source, suffix = Source(path, encoding), plain_suffix(path)
-    if suffix in _PARQUET_SUFFIXES or source.head.startswith(MAGIC + b"\x15"):
+    # Each format is imported on first use, so that plain text does not wait for the others.
+    suffix = plain_suffix(path)
+    source = Source(path, encoding, takes_cr=suffix in _DELIMITERS)
+    if suffix in _PARQUET_SUFFIXES or source.head.startswith(_PARQUET_START):
+        from smoothgram.text.records.parquet import Parquet
+
         return Parquet(source, field)
     refuse_model(source.head, source.name)
     _refuse_binary(source, suffix)
     refuse_model(source.sample.encode(), source.name)
-    if suffix in _DELIMITERS:
-        return Delimited(source, field, _DELIMITERS[suffix])
-    if suffix in _JSON_SUFFIXES or _is_json(source.sample, field, suffix):
+    if suffix in _JSON_SUFFIXES or (suffix not in _DELIMITERS and _is_json(source, field, suffix)):
+        from smoothgram.text.records.json_lines import JsonLines
+
         return JsonLines(source, field)
-    return (Delimited if _is_table(source.sample, field) else PlainText)(source, field)
+    if suffix in _DELIMITERS or _is_table(source.sample, field):
+        from smoothgram.text.records.delimited import Delimited
+
+        return Delimited(source, field, _DELIMITERS.get(suffix, DELIMITERS))
+    return PlainText(source, field)
 
 
-def _is_json(sample: str, field: str | None, suffix: str) -> bool:
-    if not _JSON_START.match(sample):
+def _is_json(source: Source, field: str | None, suffix: str) -> bool:
+    if not re.match(_JSON_START, source.sample):
         return False
-    return suffix != ".txt" or bool(matching_fields(first_keys(sample), field))
+    from smoothgram.text.records.json_lines import first_keys
+
+    return suffix != ".txt" or bool(matching_fields(first_keys(source.sample), field))
 
 
 def _is_table(sample: str, field: str | None) -> bool:
     """Prose has commas too, so a header must have a telling name, and regular rows below it."""
-    start = sample[:1000].casefold()
-    if field is not None and start.partition("\n")[0].strip() == str(field).casefold():
+    start, wanted = sample[:1000].casefold(), str(field or DEFAULT_FIELD).casefold()
+    if field is not None and start.partition("\n")[0].strip() == wanted:
         return True
-    if str(field).isdecimal():
+    is_number = wanted.isdecimal()
+    names = {wanted, *_USUAL_COLUMNS} & {*re.split(r'"?(?:[,;\t|\r\n]|^)"?', start)}
+    if not (names or is_number):
+        return False
+    from smoothgram.text.records.delimited import likeliest_layout, named_layout
+
+    if is_number:
         return len(likeliest_layout(sample, DELIMITERS).header) > 1
-    for name in (field or "text", *_USUAL_COLUMNS):
-        cell = rf'"?{re.escape(str(name).casefold())}"?'
-        in_header = rf"(?m)^{cell}[,;\t|]\S|\S[,;\t|]{cell}(?:[,;\t|]\S|\r?$)|^\t{cell}\r?$"
-        if str(name).casefold() in start and re.search(in_header, start):
-            layout = named_layout(sample, name, DELIMITERS)
-            if layout and layout.is_regular and len(layout.header) > 1:
-                return True
-    return False
+    layouts = filter(None, (named_layout(sample, name, DELIMITERS) for name in names))
+    return any(layout.is_regular and _are_names(layout.header) for layout in layouts)
+
+
+def _are_names(cells: list[str]) -> bool:
+    return len(cells) > 1 and not any(cell.startswith(" ") for cell in cells)
 
 
 def _refuse_binary(source: Source, suffix: str) -> None:

@@ -17,7 +17,6 @@ from smoothgram.text.records.base import Parsed, Records, Source, listed, text_f
 from smoothgram.text.records.joining import document_starts, joined
 from smoothgram.text.sources import Block, check_size, undecodable_lines, without_marks
 
-MAGIC = b"PAR1"
 _MOST_ROWS = 1 << 14
 
 
@@ -142,7 +141,7 @@ def _is_uncompressed_file(source: Source) -> bool:
     if not source.is_file:
         return False
     with source.path.open("rb") as file:
-        return file.read(len(MAGIC)) == source.head[: len(MAGIC)]
+        return source.head.startswith(file.read(8))
 
 
 def _holds_text(kind: Any) -> bool:
