@@ -212,14 +212,23 @@ class Model:
         return self._sampler.generate(prompt, seed, max_words, temperature, top_k)
 
     def prune(
-        self, *, size: int | None = None, threshold: float | None = None, threads: int | None = None
+        self,
+        *,
+        size: int | None = None,
+        threshold: float | None = None,
+        refit: bool | None = None,
+        threads: int | None = None,
     ) -> "Model":
-        """A model with at most `size` n-grams, or without those whose loss is below `threshold`."""
+        """A model with at most `size` n-grams, or without those whose loss is below `threshold`.
+
+        `refit` says whether to estimate the remaining probabilities again. By default the model
+        decides.
+        """
         from smoothgram.editing.pruning import prune
 
         size = optional_whole_number(size, "size")
         threshold = None if threshold is None else real_number(threshold, "threshold")
-        return Model(prune(self.stored, size, threshold, thread_count(threads)))
+        return Model(prune(self.stored, size, threshold, thread_count(threads), refit))
 
     def check(self, *, threads: int | None = None) -> "Findings":
         """Whether each context sums to 1, and which decoders would refuse the model."""

@@ -119,13 +119,20 @@ def mix(models: list[str], **rest: Any) -> None:
 @options.model_output
 @options.size
 @click.option("--threshold", type=float, metavar="T", help="The least relative gain, as 1e-7.")
+@click.option(
+    "--refit/--no-refit",
+    default=None,
+    help="Estimate the remaining probabilities again.  [default: for Kneser-Ney and the like]",
+)
 @options.unknown
 @options.running
 def prune(model: str, **rest: Any) -> None:
-    """Shrink any model by relative entropy. With the text, `train --size` does better."""
+    """Shrink any model by relative entropy."""
     output = Output(rest, model)
     output.save(
-        options.load_model(model, rest).prune(**given(rest, "size", "threshold", "threads"))
+        options.load_model(model, rest).prune(
+            **given(rest, "size", "threshold", "refit", "threads")
+        )
     )
 
 
