@@ -341,7 +341,7 @@ def test_a_marker_inside_raw_text_is_text(files, write):
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     number = len(settings["model"]["vocab"])
     settings["added_tokens"] = [{"id": number, "content": "</s>", "special": True, **flags}]
-    page = "was <s>$20</s> now"
+    page = "was <s>$20</s> now '<unk>'"
     for tokenizer in (files / "tokenizer.json", write("special.json", json.dumps(settings))):
         model = smoothgram.train([page], 2, "witten-bell", tokenizer=tokenizer)
         assert tokens_of(model, page)[:-1] == byte_pieces(files, page)

@@ -81,3 +81,9 @@ def test_a_text_gives_all_its_words_and_its_lexicon_the_same(words_of):
 def test_what_is_not_clear_is_refused(words_of, content, cause):
     with pytest.raises(SmoothgramError, match=cause):
         words_of(content)
+
+
+def test_a_lexicon_of_long_syllables(words_of):
+    syllables = {"装": "zhuang1", "双": "shuang1", "想": "xiang3", "成": "cheng2"}
+    lexicon = {a + b: f"{syllables[a]} {syllables[b]}" for a in syllables for b in syllables}
+    assert words_of("".join(f"{word} {said}\n" for word, said in lexicon.items())) == set(lexicon)

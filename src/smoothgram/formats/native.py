@@ -25,6 +25,8 @@ from smoothgram.text.vocabulary import Vocabulary, index_of
 from smoothgram.text.word_index import SPECIAL_WORDS, WordIndex
 
 VERSION = "1"
+# The same layout, with a recipe of revision 2. Releases without those rules ask for an upgrade.
+REVISED_RECIPE_VERSION = "1.1"
 
 
 def write(
@@ -53,7 +55,8 @@ def write(
         "tokenizer_file": recipe.subwords and recipe.subwords.label,
         "history": model.history | ({"quantized_bits": quantize} if quantize else {}),
     }
-    metadata = {"format": "smoothgram", "version": VERSION, "model": json.dumps(description)}
+    version = REVISED_RECIPE_VERSION if recipe.revision > 1 else VERSION
+    metadata = {"format": "smoothgram", "version": version, "model": json.dumps(description)}
     tensors = {
         **(
             _compact_tensors(table, quantize, threads)
@@ -98,10 +101,10 @@ def _compact_tensors(table: Table, bits: int | None, threads: int) -> dict[str, 
 def read(content: Any, name: str, mapped: bool) -> StoredModel:
     """`content` is the file's bytes, or a map of them."""
     file = TensorFile(content, name)
-    if file.metadata.get("version") != VERSION:
+    if file.metadata.get("version") not in (VERSION, REVISED_RECIPE_VERSION):
         raise SmoothgramError(
             f"{name} has format version {quoted(str(file.metadata.get('version')))}, and this "
-            f"smoothgram reads version {VERSION}; upgrade smoothgram"
+            f"smoothgram reads versions up to {REVISED_RECIPE_VERSION}; upgrade smoothgram"
         )
     try:
         description = json.loads(file.metadata["model"])

@@ -25,7 +25,7 @@ _LINE_FEED_SYMBOL = "\u240a"
 _MAYBE_LINE_END = re.compile("\n|\u010a|<0x0A>")  # as it is, byte-level, and as a fallback byte
 _KINDS_OF_LINE_END = "a\nb.\nc\r\nd\n\ne"
 _SPECIAL = re.compile(r"\s*(<s>|</s>|<unk>)\s*")
-_UNKNOWN = re.compile(r" ?(<unk>)")
+_UNKNOWN = re.compile(r" ?((?<!\S)<unk>|<unk>(?!\S))")  # as in Penn Treebank, and not `"<unk>"`
 
 
 @dataclass(frozen=True)

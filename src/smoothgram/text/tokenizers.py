@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array, signed
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.jit import inline, kernel
 
 REVISION = 2
@@ -80,7 +80,7 @@ def _class_of(character: str, revision: int) -> int:
 @inline
 def _decode(text: Array, at: int) -> tuple[int, int]:
     """The code point at `at`, and its length in bytes."""
-    lead = signed(text[at])
+    lead = signed(text[unsigned(at)])
     if lead < 0x80:
         return lead, 1
     length = min(2 + (lead >= 0xE0) + (lead >= 0xF0), len(text) - at)
@@ -161,8 +161,12 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
     is_wrapped = False
     before, line_has_tokens, wanted = _SPACE, False, False
     while at < len(text):
+        if before == _WORD and not rules.by_character:  # most bytes go on with an ASCII word
+            while at < len(text) - 1 and text[at] < 0x80 and rules.classes[text[at]] == _WORD:
+                spaced[unsigned(size)] = text[at]
+                at, size = at + 1, size + 1
         code, length = _decode(text, at)
-        kind = signed(rules.classes[code])
+        kind = signed(rules.classes[unsigned(code)])
         if kind <= _WANTED:
             rules.classes[code], wanted = _WANTED, True
         elif kind == _OTHER and (text[at] == _LESS_THAN or text[at] == rules.unknown_start):
@@ -183,10 +187,10 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
                 for byte in _WORD_GAP:
                     spaced[size] = byte
                     size += 1
-            spaced[size] = 32
+            spaced[unsigned(size)] = 32
             size += (kind != before) | (kind >= _WHOLE) | rules.by_character
             for offset in range(length):
-                spaced[size + offset] = text[at + offset]
+                spaced[unsigned(size + offset)] = text[unsigned(at + offset)]
             size += length
             line_has_tokens = is_text
         before = kind

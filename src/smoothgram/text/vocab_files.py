@@ -14,6 +14,7 @@ from smoothgram.text.markers import markers_among
 from smoothgram.text.sources import checked, text_blocks
 
 _SAMPLE_ROWS = 2000
+_FIRST_CJK = "\u2e80"
 _FIELD = re.compile(r"[^\0\t-\r ]+")
 _NUMBER = re.compile(r"[-+]?(?:\d[\d,]*\.?\d*|\.\d+|inf)(?:[eE][-+]?\d+)?%?", re.ASCII)
 # CMUCLMTK's `## ...`, a `# ...` comment, and IRSTLM's `dictionary 0 1234`.
@@ -66,9 +67,10 @@ def _json_words(text: str, name: str) -> list[str] | None:
 
 
 def _text_words(lines: list[str], name: str) -> list[str]:
-    rows = _separated_values(lines) or [*map(_FIELD.findall, lines)]
-    if all(len(row) == 1 for row in rows):
-        return [row[0] for row in rows]
+    rows = _separated_values(lines)
+    if not rows and len(fields := _FIELD.findall("\n".join(lines))) == len(lines):
+        return fields
+    rows = rows or [*map(_FIELD.findall, lines)]
     for table in (rows, rows[1:]):  # the first row may name the columns, or give the table's size
         if (column := _word_column(table)) is not None:
             words = [row[column] for row in table if _FIELD.fullmatch(row[column])]
@@ -128,23 +130,28 @@ def _word_column(rows: list[list[str]]) -> int | None:
 
 
 def _is_lexicon(rows: list[list[str]]) -> bool:
-    """Whether each row is a word and its phones, letters or pieces, rather than several words."""
-    if 10 * sum(len(row) > 1 for row in rows) < 9 * len(rows):
+    """Whether each row is a word and its phones, letters or pieces, rather than several words.
+
+    In text, lines start with words that also stand elsewhere. In a lexicon the first fields are
+    new, and the others come from a small set of symbols, which are mostly short.
+    """
+    if fmean(len(row) > 1 for row in rows) < 0.9:
         return False
-    words = [row[0] for row in rows]
+    if fmean("".join(row[1:]).strip("|_\u2581") == row[0] for row in rows) >= 0.9:
+        return True
+    words = {row[0] for row in rows}
     phones = [_PHONE_DECORATION.sub("", field) for row in rows for field in row[1:]]
-    # In text, lines start with words that also stand elsewhere. A phone set is small and apart.
-    distinct_phones = set(phones)
-    new_words = {word for word in words if not {word, word.lower()} & distinct_phones}
-    if len(rows) >= 20:
-        return 3 * len(new_words) > len({*map(tuple, rows)}) and 2 * len(distinct_phones) < len(
-            phones
-        )
-    if not phones or any(
-        phone >= "\u2e80" for phone in phones
-    ):  # short, but words of Chinese or Korean
-        return False
+    phone_set = set(phones)
+    new_words = sum(phone_set.isdisjoint([word, word.lower()]) for word in words)
+    share_new, uses = new_words / len({*map(tuple, rows)}), len(phones) / len(phone_set)
+    if share_new > 0.7 and uses > 4:
+        return True
     length = fmean(map(len, phones))
-    is_upper = all(phone == phone.upper() for phone in phones)
-    is_short = length <= 2 and (is_upper or length < fmean(len(word.encode()) for word in words))
-    return is_short and 2 * len(new_words) >= len(set(words))
+    if length > 3.2 or max(phone_set) >= _FIRST_CJK:  # Chinese words are short too
+        return False
+    if len(rows) >= 20:
+        return share_new > 1 / 3 and uses > 2
+    # Too few rows for symbols to repeat, so their shape decides.
+    is_upper = all(phone == phone.upper() for phone in phone_set)
+    is_shorter = length < fmean(len(word.encode()) for word in words)
+    return length <= 2 and (is_upper or is_shorter) and 2 * new_words >= len(words)
