@@ -148,7 +148,7 @@ def test_kneser_ney_prunes_about_as_well_as_it_trains_to_a_size(prose, folder):
         whole.prune(size=size, refit=False),
     )
     pruned, trained, unfitted = (m.evaluate(held_out).perplexity_known for m in (default, *others))
-    assert 0.99 * pruned < trained < pruned < 0.97 * unfitted
+    assert pruned < min(1.01 * trained, 0.98 * unfitted)
     assert arpa_text(whole.prune(size=size)) == arpa_text(default)
 
 

@@ -33,9 +33,9 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 
-# Nats between the words that a model writes and its unigrams. On prose, Kneser-Ney has about 0.3,
-# and Katz, Witten-Bell and absolute discounting have under 0.05.
-_MOST_DIVERGENCE = 0.1
+# Nats between the words that a model writes and its unigrams. Kneser-Ney has from 0.06 on a few
+# pages to 0.3 on a million words. Katz, Witten-Bell and absolute discounting have less.
+_MOST_DIVERGENCE = 0.05
 _TOKENS_TO_JUDGE = 4  # that a model writes before that divergence is taken
 _TOKENS_TO_SETTLE = 4  # further ones, besides one for each order
 
@@ -91,15 +91,18 @@ def _traffic_to_refit(
     if refit is not None and not refit:
         return None
     traffic = run_model(orders, backoffs, chain_rule(orders), _TOKENS_TO_JUDGE)
-    if not refit and _divergence(traffic.ngrams[0], orders[0].probabilities) < _MOST_DIVERGENCE:
+    if not refit and not _is_too_flat(orders[0].probabilities, traffic.ngrams[0]):
         return None
     return run_model(orders, backoffs, traffic.ngrams, len(orders) + _TOKENS_TO_SETTLE)
 
 
-def _divergence(counts: Array, weights: Array) -> float:
-    """The relative entropy, in nats, between two distributions that need not be normalised."""
-    first, second = (values / (values.sum() + TINY) + TINY for values in (counts, weights))
-    return float((first * natural_logs(first / second)).sum())
+def _is_too_flat(unigrams: Array, word_counts: Array) -> bool:
+    """Whether the unigrams are far from the words' frequencies, and have the higher entropy."""
+    stated, actual = (values / (values.sum() + TINY) + TINY for values in (unigrams, word_counts))
+    log_stated, log_actual = natural_logs(stated), natural_logs(actual)
+    divergence = (actual * (log_actual - log_stated)).sum()
+    is_flatter = (stated * log_stated).sum() < (actual * log_actual).sum()
+    return bool(is_flatter and divergence > _MOST_DIVERGENCE)
 
 
 def _all_losses(orders: Sequence[Order], threads: int) -> list[Array]:
