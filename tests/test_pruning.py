@@ -193,7 +193,7 @@ def test_the_command_keeps_the_recipe(run, write):
         ({}, "either --size or --threshold"),
         ({"size": 99, "threshold": 0.1}, "either --size or --threshold"),
         ({"threshold": -1}, "from 0 up"),
-        ({"threshold": math.nan}, "from 0 up"),
+        ({"threshold": math.nan}, "threshold .* number"),
         ({"size": 32}, "cannot hold the 33 unigrams"),
     ],
 )
