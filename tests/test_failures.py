@@ -67,9 +67,12 @@ def test_missing_files(refuses, text, tiny_arpa):
 
 
 def test_a_folder_in_place_of_a_file(refuses, folder, text):
-    refuses("is a directory", "train", folder, "-o", "old.sgram")
     refuses("is a directory", "info", folder)
     refuses("is a folder", "train", text, "-o", folder, "--format", "arpa")
+
+
+def test_an_empty_folder(refuses, tmp_path_factory):
+    refuses("no files in the folder", "train", tmp_path_factory.mktemp("empty"), "-o", "old.sgram")
 
 
 def test_the_output_may_not_replace_the_text(refuses, text):
@@ -103,7 +106,10 @@ def test_an_empty_archive_among_others_is_not_passed_over(refuses, write, text, 
 def test_a_model_cut_off_anywhere(write, folder, tiny, name):
     tiny.save(name)
     whole = (folder / name).read_bytes().removesuffix(b"\n")
+    every_ngram = whole.removesuffix(b"\n\n\\end\\")  # ARPA loads without its end line
     for length in range(len(whole)):
+        if whole[:length].rstrip() == every_ngram:
+            continue
         with pytest.raises(SmoothgramError, match=name):
             smoothgram.load(write(name, whole[:length]))
 

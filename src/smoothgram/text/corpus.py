@@ -43,7 +43,7 @@ def read_blocks(
 
 
 def item_blocks(items: Iterable[Any]) -> Iterator[Block]:
-    """The blocks of strings and token lists, with no progress shown."""
+    """The blocks of strings and of token lists that do not change, with no progress shown."""
     return _Reader().blocks(items)
 
 
@@ -74,7 +74,7 @@ def _items(corpus: Any, field: str | None) -> Iterable[Any]:
         if plain_suffix(name) in RECORD_SUFFIXES:
             raise SmoothgramError(f"an open file is read as plain text; pass {quoted(name)} itself")
         return (line.removesuffix("\n") for line in corpus)
-    if isinstance(corpus, list | tuple):
+    if isinstance(corpus, list | tuple) and not any(map(tables.is_table, corpus[:1])):
         _refuse_names(corpus[:_SAMPLE_ITEMS])
         return corpus
     items = _as_yielded(tables.values_of(corpus), field)
@@ -175,8 +175,6 @@ class _Reader:
 
     def _parts(self, items: Iterable[Any]) -> Iterator[Block | Path]:
         """An item may be a word or a book, so each batch's size sets the length of the next."""
-        if not isinstance(items, list | tuple) or not isinstance(next(iter(items), ""), str):
-            items = _as_yielded(items, self.field)
         items = iter(items)
         first = list(islice(items, _SAMPLE_ITEMS))
         items = chain(first, items)
