@@ -1,6 +1,5 @@
 """The immutable back-off table, whether it was trained, read from ARPA or mapped from a file."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.trie import Trie
 from smoothgram.backoff.unpacking import columns_of
 from smoothgram.runtime.arrays import frozen
+from smoothgram.runtime.forks import ProcessLock
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import SPECIAL_WORDS
@@ -41,7 +41,7 @@ class Table:
         self.rows = tuple(content.sizes if isinstance(content, Listing | Columns) else rows)
         self.disposable = False  # it will be saved once, and never used again
         self._verify = verify
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     @property
     def order(self) -> int:

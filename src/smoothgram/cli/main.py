@@ -55,6 +55,8 @@ for _module in (making, scoring, filtering, studying, kenlm_commands):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: _fail("terminated", 128 + number))
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # no nohup
+        signal.signal(signal.SIGHUP, lambda number, _: _fail("hung up", 128 + number))
     if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
         # Under PYTHONUNBUFFERED, a write to a full disk would drop its end without an error.
         sys.stdout = os.fdopen(sys.stdout.fileno(), "w", buffering=1, closefd=False)

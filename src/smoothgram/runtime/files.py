@@ -3,10 +3,11 @@
 import lzma
 import os
 import shutil
+import stat
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any, cast
@@ -16,6 +17,9 @@ from smoothgram.runtime.errors import SmoothgramError
 FileName = str | os.PathLike[str]
 
 COMPRESSIONS: dict[str, Any] = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+
+_STANDARD_OUTPUT = 1
+_MOST_LINKS = 40  # in a chain, as on Linux
 
 
 def display_name(path: FileName) -> str:
@@ -34,6 +38,45 @@ def plain_size(path: FileName) -> int | None:
     return path.stat().st_size if path.is_file() and path.suffix not in COMPRESSIONS else None
 
 
+def real_path(path: FileName) -> Path:
+    """The absolute name, without links. A loop of links is an OSError on every Python."""
+    _status(path)
+    return Path(os.path.realpath(path))
+
+
+def _status(path: FileName) -> os.stat_result | None:
+    try:
+        return Path(path).stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def is_standard_output(path: FileName | None) -> bool:
+    """Whether this output is `-`, or another name for it, such as /dev/stdout."""
+    return path is not None and _descriptor(path) == _STANDARD_OUTPUT
+
+
+def _descriptor(output: FileName) -> int | None:
+    """The open file that a name such as `-`, /dev/stderr or /dev/fd/3 stands for."""
+    if os.fspath(output) == "-":
+        return _STANDARD_OUTPUT
+    tables = {os.path.realpath(f"{top}/fd") for top in ("/dev", "/proc/self", "/proc/thread-self")}
+    path = Path(output)
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) in tables:
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def _bytes_of(stream: Any, name: str) -> IO[bytes]:
+    if stream is None:
+        raise SmoothgramError(f"{name} is closed")
+    return stream.buffer
+
+
 @contextmanager
 def open_input(path: FileName) -> Iterator[IO[bytes]]:
     """The file's bytes, decompressed."""
@@ -41,8 +84,12 @@ def open_input(path: FileName) -> Iterator[IO[bytes]]:
 
     try:
         # xopen would open a name twice, and lose the start of a pipe.
-        raw = nullcontext(sys.stdin.buffer) if os.fspath(path) == "-" else Path(path).open("rb")  # noqa: SIM115
-        with raw as file:
+        is_piped = os.fspath(path) == "-"
+        with (
+            nullcontext(_bytes_of(sys.stdin, "standard input"))
+            if is_piped
+            else Path(path).open("rb")
+        ) as file:
             compression = COMPRESSIONS.get(Path(path).suffix)
             if compression and not cast(BufferedReader, file).peek(1):
                 raise EOFError("it has no bytes")  # which gzip would read as an empty text
@@ -68,12 +115,8 @@ def _is_archive_fault(error: Exception) -> bool:
 @contextmanager
 def open_output(path: FileName) -> Iterator[IO[bytes]]:
     """A stream that is compressed by `path`'s suffix, and replaces `path` only on success."""
-    if os.fspath(path) == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
     compression = COMPRESSIONS.get(Path(path).suffix)
-    with replacing(path) as partial, partial.open("wb") as stream:
+    with _open_raw_output(path) as stream:
         if compression is None:
             yield stream
         else:
@@ -84,12 +127,29 @@ def open_output(path: FileName) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
+def _open_raw_output(path: FileName) -> Iterator[IO[bytes]]:
+    """A file that is already open is written where it stands: the shell may be appending to it."""
+    descriptor = _descriptor(path)
+    if descriptor is None:
+        with replacing(path) as partial, partial.open("wb") as file:
+            yield file
+    elif descriptor == _STANDARD_OUTPUT:
+        stream = _bytes_of(sys.stdout, "standard output")
+        sys.stdout.flush()  # what was printed comes first
+        yield stream
+        stream.flush()
+    else:
+        with naming_errors(path), os.fdopen(descriptor, "wb", closefd=False) as file:
+            yield file
+
+
+@contextmanager
 def replacing(path: FileName) -> Iterator[Path]:
     """A name to write under, which becomes `path` on success and is removed otherwise."""
     target = Path(path)
     in_place = target.exists() and not target.is_file()  # a pipe or a device
     if not in_place:
-        target = target.resolve()
+        target = real_path(target)
     partial = target if in_place else target.with_name(f".smoothgram-{os.urandom(8).hex()}.part")
     try:
         with naming_errors(path, partial):
@@ -115,18 +175,57 @@ def naming_errors(path: FileName, stand_in: Path | None = None) -> Iterator[None
 
 
 def check_output(path: FileName, *inputs: FileName) -> None:
-    """Refuse, before long work starts, an output that cannot be written or would replace input."""
-    target = Path(path)
-    if os.fspath(path) == "-":
-        return
-    if target.is_dir():
+    """Refuse, before long work starts, an output that cannot be written or would harm an input.
+
+    An input is a file, a folder or `-`.
+    """
+    descriptor = _descriptor(path)
+    if descriptor is None:
+        status = _status(path)
+    elif descriptor == _STANDARD_OUTPUT:
+        _bytes_of(sys.stdout, "standard output").write(b"")  # fails if it is closed
+        status = _stream_status(sys.stdout)
+    else:
+        with naming_errors(path):
+            status = os.fstat(descriptor)
+    if status and stat.S_ISDIR(status.st_mode):
         raise SmoothgramError(f"{path} is a folder; name a file to write")
-    if target.is_file() and any(Path(name).exists() and target.samefile(name) for name in inputs):
-        raise SmoothgramError(f"{path} is also an input; write to another name")
-    if target.exists() and not target.is_file():
-        return
-    folder = target.resolve().parent
+    if status and not stat.S_ISREG(status.st_mode):
+        return  # a pipe or a device
+    if status and any(os.path.samestat(status, other) for other in _input_files(inputs)):
+        name = "standard output" if descriptor == _STANDARD_OUTPUT else path
+        raise SmoothgramError(f"{name} is also an input; write to another name")
+    if descriptor is None:
+        _check_folder_of(path, inputs)
+
+
+def _check_folder_of(path: FileName, inputs: Sequence[FileName]) -> None:
+    folder = real_path(path).parent
     if not folder.is_dir():
         raise SmoothgramError(f"cannot write {path}: there is no folder {folder}")
     if not os.access(folder, os.W_OK):
         raise SmoothgramError(f"cannot write {path}: no permission to write in {folder}")
+    for name in inputs:
+        if Path(name).is_dir() and folder.is_relative_to(real_path(name)):
+            raise SmoothgramError(f"{path} is inside the input folder {name}; write outside it")
+
+
+def _stream_status(stream: Any) -> os.stat_result | None:
+    try:
+        return os.fstat(stream.fileno())
+    except (AttributeError, OSError, ValueError):  # it is closed, or no file is behind it
+        return None
+
+
+def _input_files(inputs: Sequence[FileName]) -> Iterator[os.stat_result]:
+    """The status of each file that these names lead to, through folders and links."""
+    waiting, visited = list(inputs), set()
+    while waiting:
+        name = waiting.pop()
+        with suppress(OSError):  # whoever reads it will report that
+            status = _stream_status(sys.stdin) if os.fspath(name) == "-" else _status(name)
+            if status and not stat.S_ISDIR(status.st_mode):
+                yield status
+            elif status and (folder := real_path(name)) not in visited:
+                visited.add(folder)
+                waiting += folder.iterdir()

@@ -6,7 +6,6 @@ environments and machines can share the folder.
 
 import os
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,22 +15,16 @@ from typing import Any
 import xxhash
 
 from smoothgram.runtime.files import replacing
+from smoothgram.runtime.forks import no_fork
 from smoothgram.runtime.messages import notice
 
 _DIGEST_BYTES = 16
-_lock = threading.RLock()
 _addresses: dict[str, int] = {}
-
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit the lock, or LLVM's state, from the middle of a compilation.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 
 
 def load(description: str, build: Callable[[str], bytes]) -> int:
     """The address of the described function. `build(symbol)` gives its object code if needed."""
-    with _lock:
+    with no_fork:
         symbol = "kernel_" + xxhash.xxh3_128_hexdigest((_platform() + description).encode())
         if symbol not in _addresses:
             folder = cache_folder()

@@ -1,12 +1,14 @@
 """How much memory there is, and arrays that live in a file so as not to use it."""
 
+import math
 import mmap
+import os
 import re
 import sys
 import tempfile
-import threading
 import weakref
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +17,28 @@ import numpy as np
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.forks import ProcessLock
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B?", re.IGNORECASE)
 _HUGE_PAGE = 1 << 21
 _SLAB_BYTES = 1 << 25
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUP_LIMITS = (
+    ("/sys/fs/cgroup", "memory.max"),
+    ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+)
 
 
 class OutOfRoom(Exception):
     """Work in memory would pass the bytes that it was given."""
 
 
-def parse_size(size: str | int) -> int:
+def parse_size(size: str | float) -> int:
     """Bytes, from a number of them or from text such as 500M or 2G."""
-    if isinstance(size, int):
-        return size
+    if isinstance(size, Real) and math.isfinite(size):
+        return int(size)
+    if not isinstance(size, str):
+        raise SmoothgramError(f"--memory {quoted(repr(size))} is not a size such as 500M or 2G")
     if size.isascii() and size.isdigit():
         return int(size)
     if not (found := _SIZE.fullmatch(size.strip())):
@@ -41,17 +50,35 @@ def available_memory() -> int:
     """What this process can still take of the machine, its container and its own limit."""
     import psutil
 
-    own = psutil.Process().memory_info()
+    process = psutil.Process().memory_info()
     limits = [psutil.virtual_memory().available]
-    for path in _CGROUP_LIMITS:
+    for path in _cgroup_limit_files():
         with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()) - own.rss)
+            limits.append(int(path.read_text()) - process.rss)
+    if most := address_space_limit():
+        limits.append(most - process.vms)
+    return min(limits)
+
+
+def address_space_limit() -> int | None:
+    """The bytes that `ulimit -v` allows, where it is set and enforced."""
     if sys.platform == "linux":
         import resource
 
         if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            limits.append(most - own.vms)
-    return min(limits)
+            return most
+    return None
+
+
+def _cgroup_limit_files() -> list[Path]:
+    """Those of this process's control groups and their parents, as Docker and Slurm set them."""
+    groups = {Path("/")}
+    with suppress(OSError):
+        for line in _CGROUP_MEMBERSHIP.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers in ("", "memory"):
+                groups |= {Path(group), *Path(group).parents}
+    return [Path(f"{root}{group}", name) for root, name in _CGROUP_LIMITS for group in groups]
 
 
 class Slabs:
@@ -69,9 +96,9 @@ class Slabs:
             return array.copy()
         if array.nbytes > len(self._rest):
             self._rest = np.empty(max(array.nbytes, _SLAB_BYTES), np.uint8)
-        own = np.ndarray(array.shape, array.dtype, self._rest)
-        own[...], self._rest = array, self._rest[array.nbytes :]
-        return own
+        copied = np.ndarray(array.shape, array.dtype, self._rest)
+        copied[...], self._rest = array, self._rest[array.nbytes :]
+        return copied
 
 
 class Spool:
@@ -80,8 +107,8 @@ class Spool:
     def __init__(self, dtype: Any, folder: FileName | None) -> None:
         self.dtype, self.length = np.dtype(dtype), 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._folder, self._lock = folder or tempfile.gettempdir(), threading.Lock()
-        weakref.finalize(self, self._file.close)
+        self._folder, self._lock = folder or tempfile.gettempdir(), ProcessLock()
+        weakref.finalize(self, self._file.close).atexit = False  # exit handlers may read
 
     def append(self, piece: Array) -> None:
         rest = np.ascontiguousarray(piece, self.dtype).reshape(-1).view(np.uint8)
@@ -101,12 +128,20 @@ class Spool:
     def __getitem__(self, run: slice) -> Array:
         start, stop, _ = run.indices(self.length)
         piece = np.empty(max(stop - start, 0), self.dtype)
-        rest = piece.view(np.uint8)
-        with self._lock:
-            self._file.seek(start * self.dtype.itemsize)
-            while len(rest) and (count := self._file.readinto(rest.data)):
-                rest = rest[count:]
+        rest, offset = piece.view(np.uint8), start * self.dtype.itemsize
+        while len(rest):
+            if not (count := self._read_at(offset, rest.data)):
+                raise SmoothgramError(f"a temporary file in {self._folder} was cut short")
+            rest, offset = rest[count:], offset + count
         return piece
+
+    def _read_at(self, offset: int, buffer: memoryview) -> int:
+        """Forked processes share the file's position, so it is used only where none can fork."""
+        if hasattr(os, "preadv"):
+            return os.preadv(self._file.fileno(), [buffer], offset)
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.readinto(buffer)
 
     def mapped(self) -> Array:
         """The whole, read-only. See `forget_pages`."""

@@ -3,12 +3,14 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, as_completed
+from contextlib import closing
 from itertools import chain, islice
-from threading import Event
-from typing import TypeVar
+from numbers import Real
+from threading import Condition, Event, Thread
+from typing import Generic, TypeVar
 
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, printable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,9 +24,66 @@ def thread_count(threads: int | None) -> int:
         if hasattr(os, "sched_getaffinity"):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
-    if not 1 <= threads <= MAX_THREADS:
-        raise SmoothgramError(f"--threads must be from 1 to {MAX_THREADS}, not {threads}")
-    return threads
+    if not (isinstance(threads, Real) and 1 <= threads <= MAX_THREADS and threads % 1 == 0):
+        raise SmoothgramError(
+            f"--threads must be from 1 to {MAX_THREADS}, not {printable(repr(threads))}"
+        )
+    return int(threads)
+
+
+class _Pool(Generic[Item, Result]):
+    """Up to `threads` threads, each of which ends when no item waits.
+
+    Unlike `ThreadPoolExecutor`, it works after the main thread has ended, and makes do with the
+    threads that the system allows: with none, the caller does the work.
+    """
+
+    def __init__(self, work: Callable[[Item], Result], threads: int) -> None:
+        self._work, self._threads = work, threads
+        self._waiting: deque[tuple[Item, Future[Result]]] = deque()
+        self._running: set[object] = set()  # a token for each thread that is at work
+        self._changed = Condition()
+
+    def submit(self, item: Item) -> Future[Result]:
+        future: Future[Result] = Future()
+        with self._changed:
+            self._waiting.append((item, future))
+            if len(self._running) < self._threads:
+                self._start_thread()
+            if self._running:
+                return future
+            self._waiting.pop()
+        future.set_result(self._work(item))
+        return future
+
+    def _start_thread(self) -> None:
+        token = object()
+        try:
+            Thread(target=self._serve, args=[token], name="smoothgram").start()
+        except RuntimeError:  # a limit on memory or processes, or Python is exiting
+            self._threads = len(self._running)
+        else:
+            self._running.add(token)
+
+    def _serve(self, token: object) -> None:
+        while True:
+            with self._changed:
+                if not self._waiting:
+                    self._running.discard(token)
+                    self._changed.notify_all()
+                    return
+                item, future = self._waiting.popleft()
+            try:
+                future.set_result(self._work(item))
+            except BaseException as error:
+                future.set_exception(error)
+            del item, future
+
+    def close(self) -> None:
+        """Drop the items that wait, and let those in hand finish."""
+        with self._changed:
+            self._waiting.clear()
+            self._changed.wait_for(lambda: not self._running)
 
 
 def ordered_map(
@@ -36,17 +95,14 @@ def ordered_map(
     if len(first_two) < 2:
         yield from map(work, chain(first_two, items))
         return
-    pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
-    try:
+    with closing(_Pool(work, threads)) as pool:
         for item in chain(first_two, items):
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def run_all(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
@@ -54,28 +110,24 @@ def run_all(work: Callable[[Item], Result], items: Iterable[Item], threads: int)
     items = list(items)
     if threads == 1 or len(items) < 2:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(threads)
-    try:
-        return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(_Pool(work, threads)) as pool:
+        futures = [pool.submit(item) for item in items]
+        return [future.result() for future in futures]
 
 
 def completed_map(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int, stop: Event | None = None
 ) -> Iterator[tuple[int, Result]]:
     """Each item's place and `work(item)`, as they finish. A failure sets `stop`, for long work."""
-    pool = ThreadPoolExecutor(threads)
-    try:
-        places = {pool.submit(work, item): place for place, item in enumerate(items)}
-        for future in as_completed(places):
-            yield places.pop(future), future.result()
-    except BaseException:
-        if stop:
-            stop.set()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(_Pool(work, threads)) as pool:
+        try:
+            places = {pool.submit(item): place for place, item in enumerate(items)}
+            for future in as_completed(places):
+                yield places.pop(future), future.result()
+        except BaseException:
+            if stop:
+                stop.set()
+            raise
 
 
 def slices(length: int, size: int = 1 << 18) -> list[slice]:

@@ -1,9 +1,11 @@
 """Run tasks on this process's threads, or on a Dask cluster."""
 
 import logging
+import os
 import pickle
 import shutil
 import signal
+import socket
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,7 +15,7 @@ from typing import Any, TypeVar
 
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.extras import require
-from smoothgram.runtime.files import FileName
+from smoothgram.runtime.files import FileName, real_path
 from smoothgram.runtime.messages import logger, notice
 from smoothgram.runtime.threads import completed_map
 from smoothgram.version import __version__
@@ -77,17 +79,51 @@ def _call(item: bytes, work: bytes, version: str) -> Any:
 
 @contextmanager
 def task_folder(parent: FileName | None, prefix: str) -> Iterator[Path]:
-    """A temporary folder that goes even while tasks write to it: Dask cannot stop one that runs."""
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
-    try:
+    """A new private folder. Those with this prefix that killed runs left are removed first.
+
+    A run holds a lock in its folder, and the system frees that lock however the run ends.
+    """
+    parent = real_path(parent or tempfile.gettempdir())
+    for other in list(parent.glob(f"{prefix}*")):
+        if _is_abandoned(other):
+            _remove(other)
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    with ExitStack() as stack:
+        stack.callback(_remove, folder)
+        with suppress(OSError, NotImplementedError):  # a file system may have no locks
+            stack.enter_context(_lock(folder))
+            _claim(folder).touch()
         yield folder
+
+
+def _lock(folder: Path) -> Any:
+    from filelock import FileLock
+
+    return FileLock(folder / ".lock", timeout=0, thread_local=False)
+
+
+def _claim(folder: Path) -> Path:
+    """Made once the lock is held. It names the machine, since others may not see that lock."""
+    return folder / f".locked-on-{socket.gethostname()}"
+
+
+def _is_abandoned(folder: Path) -> bool:
+    with suppress(OSError, NotImplementedError):  # a held lock raises TimeoutError, an OSError
+        is_mine = not hasattr(os, "getuid") or folder.lstat().st_uid == os.getuid()
+        if is_mine and not folder.is_symlink() and _claim(folder).exists():
+            with _lock(folder):
+                return True
+    return False
+
+
+def _remove(folder: Path) -> None:
+    """It goes even while tasks write to it: Dask cannot stop one that runs."""
+    with suppress(OSError):  # under another name, no task can add to it
+        folder = folder.rename(folder.with_name(f"{folder.name}-ended"))
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
     finally:
-        with suppress(OSError):  # under another name, no task can add to it
-            folder = folder.rename(folder.with_name(f"{folder.name}-ended"))
-        try:
-            shutil.rmtree(folder, ignore_errors=True)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)  # Ctrl-C may have cut the first short
+        shutil.rmtree(folder, ignore_errors=True)  # Ctrl-C may have cut the first short
 
 
 @contextmanager

@@ -105,7 +105,8 @@ class Sharded:
         job.folder.mkdir()
         rest = Sharded(job, self._workers, text, self.recipe, {})
         rest.spool_folder = self.spool_folder
-        weakref.finalize(rest, shutil.rmtree, job.folder, ignore_errors=True)
+        removal = weakref.finalize(rest, shutil.rmtree, job.folder, ignore_errors=True)
+        removal.atexit = False  # or a forked child would remove it on leaving
         return rest, held
 
     def held_out(self, tokens: Array, thresholds: Sequence[int], threads: int) -> HeldOut:
