@@ -47,6 +47,8 @@ def rewritten(path, keep=slice(None)):
         ("a.csv", "id\ttext\n1\ta, b\n", ["a, b"]),
         ("a.csv", f'id,text\n1,"{"a " * 100_000}"\n', ["a " * 100_000]),
         ("a.csv", 'id,text\r1,a\r2,"b\nc"\r3,d', ["a", "b\nc", "d"]),
+        ("books", f'text,id\n"{"a " * 100_000}",1\n', ["a " * 100_000]),
+        ("prose", "Well, no\nYes, sir\n", ["Well, no", "Yes, sir"]),
         ("a.csv", "id,text\n", []),
         ("a.csv", "", []),
         ("a.tsv", 'id\ttext\n1\t"Go," he said\n2\t"b\n3\tc"\n', ['"Go," he said', '"b', 'c"']),
@@ -63,7 +65,7 @@ def rewritten(path, keep=slice(None)):
         ("a.jsonl", '\ufeff{"Text": "a"}\n\n{"Text": null}\n{"Text": NaN}', ["a", "", ""]),
         ("a.jsonl", '{"sentence": "a\\ud800"}', ["a?"]),
     ],
-    ids=range(24),
+    ids=range(26),
 )
 def test_files_as_they_are_saved(write, name, content, texts):
     assert texts_in(write(name, content)) == texts
@@ -94,6 +96,7 @@ IDS = np.random.default_rng(0).zipf(1.2, 3000).clip(0, 50_000)
         ("a.csv", 'id,text\n1,"a\nb"\n2,"c\nd <s> e"\n', "line 4: <s> or </s>"),
         ("a.jsonl", '{"text": "a\\nb"}\n\n{"text": "c <s> d"}\n', "line 3: <s> or </s>"),
         ("a.jsonl", '{"text": "a"}\n{"text": [1, 2]}\n', "line 2: no string in the field"),
+        ("data", "name,review\nbob,good film\n", "one of 'name, review'"),
         ("data", '[{"text": "a"}]', "JSON array"),
         ("a.bin", IDS.astype(np.uint16).tobytes(), "token ids"),
         ("a.bin", (IDS % 200).astype(np.uint16).tobytes(), "token ids"),
@@ -101,7 +104,7 @@ IDS = np.random.default_rng(0).zipf(1.2, 3000).clip(0, 50_000)
         ("a.npy", b"\x93NUMPY\1\0", "NumPy array"),
         ("a.xlsx", b"PK\3\4", "Excel"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_what_cannot_be_read_is_named(write, name, content, message):
     with pytest.raises(SmoothgramError, match=message):

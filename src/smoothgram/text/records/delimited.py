@@ -25,7 +25,7 @@ from smoothgram.text.records.base import (
 )
 from smoothgram.text.sources import MAX_LINE_BYTES, Block, encoding_fault, strings_block
 
-_SAMPLED_ROWS = 40
+_SAMPLED_ROWS, _LONG_CELL = 40, 1 << 13
 _NO_DELIMITER = "\x1f"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)  # Excel's hint, on line 1
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]++|"")*+)(?:"(?![^\t\r\n])|\Z)')
@@ -176,9 +176,14 @@ def _layouts(sample: str, delimiters: str) -> Iterator[Layout]:
         widest_title = 0
         for at, (cells, end) in enumerate(rows):
             if _filled(cells) > widest_title or _filled(cells) == widest_title == 1:
-                below = [len(other) == len(cells) for other, _ in rows[at + 1 :] if other]
+                below = [_fits(other, cells) for other, _ in rows[at + 1 :] if other]
                 yield Layout(delimiter, cells, end, 2 * sum(below) >= len(below) > 0)
                 widest_title = _filled(cells)
+
+
+def _fits(row: list[str], header: list[str]) -> bool:
+    """A long cell may be where the sample was cut, in mid-row."""
+    return len(row) == len(header) or (len(row) < len(header) and len(row[-1]) > _LONG_CELL)
 
 
 def _decoded(block: Block) -> str:

@@ -18,6 +18,7 @@ RECORD_SUFFIXES = (*_JSON_SUFFIXES, *_PARQUET_SUFFIXES, *_DELIMITERS)
 _JSON_START = r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
 _PARQUET_START = b"PAR1\x15"  # its signature, and the start of a page
 _USUAL_COLUMNS = ("id", "label", "sentence", "content", "body")
+_IDENTIFIERS = r'"?\w*"?([,;\t]"?[a-z_]\w*"?)+'
 _TOKEN_IDS = "decode token ids with their tokenizer, and pass the text"
 _OTHER_KINDS = {
     rb"\x93NUMPY": f"a NumPy array; {_TOKEN_IDS}",
@@ -49,7 +50,7 @@ def records_in(path: Path, field: str | None = None, encoding: str = "utf-8") ->
         from smoothgram.text.records.json_lines import JsonLines
 
         return JsonLines(source, field)
-    if suffix in _DELIMITERS or _is_table(source.sample, field):
+    if suffix in _DELIMITERS or _is_table(source.sample, field, suffix):
         from smoothgram.text.records.delimited import Delimited
 
         return Delimited(source, field, _DELIMITERS.get(suffix, DELIMITERS))
@@ -64,21 +65,23 @@ def _is_json(source: Source, field: str | None, suffix: str) -> bool:
     return suffix != ".txt" or bool(matching_fields(first_keys(source.sample), field))
 
 
-def _is_table(sample: str, field: str | None) -> bool:
-    """Prose has commas too, so a header must have a telling name, and regular rows below it."""
+def _is_table(sample: str, field: str | None, suffix: str) -> bool:
+    """Prose has commas too, so a header must have telling names, and regular rows below it."""
     start, wanted = sample[:1000].casefold(), str(field or DEFAULT_FIELD).casefold()
-    if field is not None and start.partition("\n")[0].strip() == wanted:
+    first_line = start.partition("\n")[0].strip()
+    if field is not None and first_line == wanted:
         return True
-    is_number = wanted.isdecimal()
     names = {wanted, *_USUAL_COLUMNS} & {*re.split(r'"?(?:[,;\t|\r\n]|^)"?', start)}
-    if not (names or is_number):
+    has_identifiers = " " in sample and re.fullmatch(_IDENTIFIERS, first_line)
+    needs_no_name = wanted.isdecimal() or (suffix != ".txt" and (field or has_identifiers))
+    if not (names or needs_no_name):
         return False
     from smoothgram.text.records.delimited import likeliest_layout, named_layout
 
-    if is_number:
-        return len(likeliest_layout(sample, DELIMITERS).header) > 1
-    layouts = filter(None, (named_layout(sample, name, DELIMITERS) for name in names))
-    return any(layout.is_regular and _are_names(layout.header) for layout in layouts)
+    layouts = [named_layout(sample, name, DELIMITERS) for name in names]
+    if needs_no_name:
+        layouts.append(likeliest_layout(sample, DELIMITERS))
+    return any(layout and layout.is_regular and _are_names(layout.header) for layout in layouts)
 
 
 def _are_names(cells: list[str]) -> bool:
