@@ -1,8 +1,8 @@
 """Interpolate models into one back-off model.
 
 Every n-gram of any model gets the weighted sum of all their probabilities for it, and the back-off
-weights are then worked out afresh. A model gives probability zero to a word that only the others
-know, so the mixture sums to 1. Models padded to one size have a share for such words already.
+weights are then worked out afresh. A model's `<unk>` also stands for the words that only the others
+know, so it shares its probability with those. Models padded to one size have done so already.
 """
 
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.logarithm import powers_of_ten
+from smoothgram.backoff.logarithm import powers_of_ten, store_log10
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
 from smoothgram.editing.linked import (
+    TINY,
     Order,
     normalised_listing,
     settle_special_words,
@@ -40,10 +41,10 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
     keys, rows = _joint_rows(listings, ids, vocabulary.size)
     links = link_all_suffixes(keys, threads)
     orders = [Order.of(keys, links, at, np.zeros(len(own))) for at, own in enumerate(keys)]
-    for table, listing, own_rows, weight in zip(tables, listings, rows, weights, strict=True):
-        missing = listing.levels[0].log10s[UNKNOWN] if vocabulary.padded_size else -np.inf
-        padding = (vocabulary if vocabulary.padded_size else table.vocabulary).padding
-        part = _on_joint_rows(listing, own_rows, orders, missing, padding)
+    unigrams = [listing.levels[0].log10s for listing in listings]
+    shares = unknown_shares([table.vocabulary for table in tables], unigrams, vocabulary, ids)
+    for listing, its_rows, its_shares, weight in zip(listings, rows, shares, weights, strict=True):
+        part = _on_joint_rows(listing, its_rows, orders, its_shares, vocabulary.padding)
         for order, share in zip(orders, part, strict=True):
             order.probabilities[:] += weight * share.probabilities
             order.backoff_mass[:] += weight * share.backoff_mass
@@ -69,6 +70,39 @@ def joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, li
     return joint, each
 
 
+def unknown_shares(
+    vocabularies: Sequence[Vocabulary],
+    unigrams: Sequence[Array],
+    joint: Vocabulary,
+    ids: list[Array],
+) -> list[Array]:
+    """For each model and joint id, the multiple of the model's p(<unk>) that the word gets.
+
+    `unigrams` are each model's log10s. A model that knows few words expects many unknown ones, but
+    most of those are known to the mixture. So `<unk>` keeps no more than it has in the model with
+    the most words, and the words that a model lacks share the rest by how likely they are.
+    """
+    lacking = [np.isin(np.arange(joint.size), its_ids, invert=True) for its_ids in ids]
+    if joint.padded_size:
+        return [(lacks | (np.arange(joint.size) == UNKNOWN)).astype(float) for lacks in lacking]
+    likelihoods, masses = np.zeros(joint.size), []
+    for vocabulary, log10s, its_ids in zip(vocabularies, unigrams, ids, strict=True):
+        probabilities = powers_of_ten(log10s)
+        likelihoods[its_ids] += probabilities
+        masses.append(probabilities[UNKNOWN] * (1 + vocabulary.padding))
+    sizes = [
+        vocabulary.size * (mass > 0) for vocabulary, mass in zip(vocabularies, masses, strict=True)
+    ]
+    most_mass, shares = masses[int(np.argmax(sizes))], []
+    for vocabulary, mass, lacks in zip(vocabularies, masses, lacking, strict=True):
+        total = likelihoods[lacks].sum()
+        kept = most_mass / mass if mass > most_mass and total else 1.0
+        share = (1 - kept) * lacks * likelihoods / max(total, TINY)
+        share[UNKNOWN] = kept
+        shares.append(share * (1 + vocabulary.padding))
+    return shares
+
+
 def _joint_rows(
     listings: Sequence[Listing], ids: Sequence[Array], words: int
 ) -> tuple[list[Array], list[list[Array]]]:
@@ -90,11 +124,12 @@ def _joint_rows(
 
 
 def _on_joint_rows(
-    listing: Listing, rows: list[Array], orders: list[Order], missing: float, padding: int
+    listing: Listing, rows: list[Array], orders: list[Order], shares: Array, padding: int
 ) -> list[Order]:
-    """The same model, with a row for each of `orders`. A word that it lacks scores `missing`."""
+    """The same model, with a row for each of `orders`. `shares` are from `unknown_shares`."""
     part, backoffs = [], []
-    log10s = np.full(len(orders[0].words), missing, np.float32)
+    log10s = listing.levels[0].log10s[UNKNOWN] + store_log10(shares)
+    log10_unknown_share = store_log10(shares[[UNKNOWN]])
     for at, order in enumerate(orders):
         if at:
             log10_backoffs = np.zeros(order.contexts, np.float32)
@@ -104,6 +139,7 @@ def _on_joint_rows(
             backoffs.append(powers_of_ten(log10_backoffs))
         if at < len(listing.levels):
             log10s[rows[at]] = listing.levels[at].log10s
+            log10s[rows[at][words_of(listing.keys[at]) == UNKNOWN]] += log10_unknown_share
         part.append(order._replace(probabilities=powers_of_ten(log10s)))
         settle_special_words(part[-1].probabilities, order.words, padding)
     return with_backoff_mass(part, backoffs)

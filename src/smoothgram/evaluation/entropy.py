@@ -12,35 +12,38 @@ from smoothgram.backoff.encoder import Encoded
 from smoothgram.backoff.fallback import FIXED_PENALTY
 from smoothgram.backoff.logarithm import BITS_PER_LOG10
 from smoothgram.backoff.scorer import Scored, Scorer
-from smoothgram.runtime.arrays import Array, unsigned
+from smoothgram.evaluation.line_sums import (
+    KNOWN_LOG10,
+    LINE_WORDS,
+    OOV_BYTES,
+    OOV_LOG10,
+    OOVS,
+    SUMS,
+    TEXT_BYTES,
+    TOKENS,
+    ZEROS,
+    line_sums,
+    spelled_log10s,
+)
+from smoothgram.evaluation.oovs import OovCosts
+from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import notice
 from smoothgram.text import hints, word_index
 from smoothgram.text.framing import (
     BYTES,
-    SENTENCE_START,
-    TOKENS_END,
-    UNKNOWN_BYTES,
-    WORD_BITS,
-    WORDS,
     Framing,
     frame,
 )
 from smoothgram.text.sources import Block
 from smoothgram.text.splitting import split
 from smoothgram.text.vocabulary import spelling
-from smoothgram.text.word_index import MISSING, UNKNOWN
+from smoothgram.text.word_index import MISSING
 from smoothgram.version import __version__
 
-BITS_TO_SPELL_A_BYTE = 8
 _OOV_SAMPLE = 200
 _LARGEST_EXPONENT = 308  # of a float, in base 10
-
-# The rows of `line_sums`.
-KNOWN_LOG10, OOV_LOG10, TOKENS, OOVS, ZEROS, LINE_WORDS, TEXT_BYTES, SPELLED_BYTES = range(8)
-_SUMS = SPELLED_BYTES + 1
 
 
 def perplexity_of(log10_probability: float, tokens: float) -> float:
@@ -59,10 +62,12 @@ class Evaluation(Report):
     zero_probabilities: int
     log10_probability: float
     log10_probability_known: float  # of the tokens that are not OOVs
+    log10_probability_spelled: float  # as `oovs.py` charges the OOVs
     bytes: int  # of the text, with one separator after each word
-    spelling_bits: int  # what the OOVs pay for their letters, in `bits_per_byte` alone
+    oov_bytes: int  # likewise, of the OOVs
     hits: tuple[int, ...]  # how many tokens matched an n-gram of length 1, 2, ...
     signature: str
+    is_spelled: bool  # False under `--oov unk`
     lines: Array | None = field(default=None, repr=False, compare=False)  # see `line_sums`
 
     @property
@@ -83,27 +88,35 @@ class Evaluation(Report):
         return perplexity_of(self.log10_probability_known, self.tokens - self.oovs)
 
     @property
+    def perplexity_spelled(self) -> float:
+        """Comparable across vocabularies and methods, since OOVs pay for their spelling."""
+        return perplexity_of(self.log10_probability_spelled, self.tokens)
+
+    @property
     def oov_rate(self) -> float:
         return self.oovs / self.words
 
     @property
     def bits_per_byte(self) -> float:
-        """Comparable across vocabularies and tokenizers, since OOVs pay for their spelling."""
-        return (self.bits + self.spelling_bits) / self.bytes
+        """As `perplexity_spelled`, and comparable across tokenizers too."""
+        return (0.0 - self.log10_probability_spelled * BITS_PER_LOG10) / self.bytes
 
     def as_dict(self) -> dict[str, Any]:
         names = (
             "sentences words tokens oovs oov_rate zero_probabilities log10_probability bits "
-            "entropy perplexity perplexity_known bytes bits_per_byte hits signature"
+            "entropy perplexity perplexity_known perplexity_spelled bytes oov_bytes "
+            "bits_per_byte hits signature"
         )
         return {name: getattr(self, name) for name in names.split()}
 
     def parts(self) -> list[Sheet | str]:
+        spelling = "OOVs pay for their spelling" if self.is_spelled else "OOVs count as <unk>"
         rows = [
-            ("perplexity", figure(self.perplexity), "over every token"),
+            ("perplexity", figure(self.perplexity), "OOVs count as <unk>"),
             ("perplexity, known", figure(self.perplexity_known), "without OOVs"),
+            ("perplexity, spelled", figure(self.perplexity_spelled), spelling),
             ("entropy", figure(self.entropy, 4), "bits per token"),
-            ("bits per byte", figure(self.bits_per_byte, 4), "OOVs pay for their spelling"),
+            ("bits per byte", figure(self.bits_per_byte, 4), spelling),
             ("bits", figure(self.bits, 4), "in all"),
             ("log10 probability", figure(self.log10_probability, 4), ""),
             ("sentences", f"{self.sentences:,}", ""),
@@ -123,19 +136,23 @@ class _BlockSums(NamedTuple):
 
 
 def evaluate(
-    scorer: Scorer, blocks: Iterable[Block], threads: int, keep_lines: bool = False
+    scorer: Scorer,
+    blocks: Iterable[Block],
+    threads: int,
+    oov: str | None = None,
+    keep_lines: bool = False,
 ) -> Evaluation:
     """Memory does not grow with the text, unless `keep_lines` asks for each line's sums."""
-    framing = Framing.of_corpus(scorer.recipe.boundaries)
+    framing, costs = Framing.of_corpus(scorer.recipe.boundaries), OovCosts.of(scorer, oov)
 
     def summarise(scored: Scored) -> _BlockSums:
         hits = np.zeros(scorer.table.order + 1, np.int64)
-        lines = line_sums(scored, hits)
+        lines = line_sums(scored, costs, hits)
         if scorer.recipe.changes_text:
             lines[TEXT_BYTES] = _bytes_as_given(scorer, scored.text, framing)
         return _BlockSums(lines, hits, scored.text)
 
-    totals, hits = np.zeros(_SUMS), np.zeros(scorer.table.order + 1, np.int64)
+    totals, hits = np.zeros(SUMS), np.zeros(scorer.table.order + 1, np.int64)
     sentences, kept, oov_sample = 0, [], list[str]()
     for block in scorer.map(summarise, blocks, framing, threads):
         totals += block.lines.sum(axis=1)
@@ -156,10 +173,12 @@ def evaluate(
         zero_probabilities=int(totals[ZEROS]),
         log10_probability=float(totals[KNOWN_LOG10] + totals[OOV_LOG10]),
         log10_probability_known=float(totals[KNOWN_LOG10]),
+        log10_probability_spelled=float(spelled_log10s(totals)),
         bytes=int(totals[TEXT_BYTES]),
-        spelling_bits=BITS_TO_SPELL_A_BYTE * int(totals[SPELLED_BYTES]),
+        oov_bytes=int(totals[OOV_BYTES]),
         hits=tuple(hits[1:].tolist()),
         signature=signature(scorer),
+        is_spelled=costs.is_spelled,
         lines=np.concatenate(kept, axis=1) if keep_lines else None,
     )
 
@@ -197,15 +216,6 @@ def signature(scorer: Scorer) -> str:
     return "|".join(f"{name}:{value}" for name, value in settings.items())
 
 
-def line_sums(scored: Scored, hits: Array) -> Array:
-    """Float64, a column for each line and a row for each sum. Adds to `hits` by length."""
-    text = scored.text
-    sums = np.empty((_SUMS, len(text.lines)))
-    _sum_lines(text.tokens, scored.log10s, scored.lengths, text.lines, sums, hits)
-    sums[LINE_WORDS:] = text.lines[:, [WORDS, BYTES, UNKNOWN_BYTES]].T
-    return sums
-
-
 def _bytes_as_given(scorer: Scorer, text: Encoded, framing: Framing) -> Array:
     """Each line's size before the recipe changed it, so that all tokenizers divide by the same."""
     spans = split(text.block.data)
@@ -222,34 +232,7 @@ def _explain_oovs(scorer: Scorer, sample: list[str], oovs: int) -> None:
     if oovs and not scorer.table.vocabulary.is_open:
         notice(
             f"the model's vocabulary is closed (it has no <unk>), so the OOVs have probability "
-            f"zero: {oovs:,}; the known perplexity leaves them out"
+            f"zero: {oovs:,}; the known perplexity leaves them out, and the spelled one spells them"
         )
     if sample and scorer.recipe.tokenizer == "whitespace":
         hints.about_oovs(sample, scorer.table.vocabulary)
-
-
-@kernel
-def _sum_lines(
-    tokens: Array, log10s: Array, lengths: Array, lines: Array, sums: Array, hits: Array
-) -> None:
-    """The first three are by token, in the text's order, and `lines` are as in `text/framing.py`.
-
-    It fills the rows of `sums` up to ZEROS. The `<s>` that starts a line is not predicted.
-    """
-    start = 0
-    for line in range(len(lines)):
-        end = lines[line, TOKENS_END]
-        start += start < end and tokens[start] == SENTENCE_START
-        known = unknown = 0.0
-        oovs = zeros = 0
-        for at in range(start, end):
-            log10 = log10s[unsigned(at)]
-            if tokens[unsigned(at)] & WORD_BITS == UNKNOWN:
-                unknown, oovs = unknown + log10, oovs + 1
-            else:
-                known += log10
-                hits[lengths[unsigned(at)]] += log10 > -np.inf
-            zeros += log10 == -np.inf
-        sums[KNOWN_LOG10, line], sums[OOV_LOG10, line] = known, unknown
-        sums[TOKENS, line], sums[OOVS, line], sums[ZEROS, line] = end - start, oovs, zeros
-        start = end

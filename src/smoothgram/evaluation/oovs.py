@@ -57,6 +57,11 @@ class OovCosts:
             return False  # an unsmoothed model calls OOVs impossible, and that is no guess
         return not (unigram >= _LEARNED and is_context(table.layout(), UNKNOWN))
 
+    @property
+    def padding_log10(self) -> float:
+        """Spelling shares out all unknown words' probability, and a padded `<unk>` has one's."""
+        return math.log10(1 + self.scorer.table.vocabulary.padding) * self.is_spelled
+
     def spelling_log10s(self, text: Encoded) -> Array:
         """For each OOV of the text, in order."""
         places = np.flatnonzero(text.ids == MISSING)

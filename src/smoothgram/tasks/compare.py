@@ -43,6 +43,7 @@ def compare(
     valid: Corpus | None = None,
     prune: str | Sequence[int] | None = None,
     learning_curves: bool = False,
+    oov: str | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
     **options: Any,
@@ -60,7 +61,7 @@ def compare(
     threads = thread_count(threads)
     by_name = {str(method): method for method in smoothers_from(smoothing or DEFAULT_METHODS)}
     methods, orders = list(by_name.values()), _orders((2, 3) if order is None else order)
-    judge = Judge([checked(block)[0] for block in read_blocks(test, encoding)], threads)
+    judge = Judge([checked(block)[0] for block in read_blocks(test, encoding)], oov, threads)
     loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
     entries = [
         judge.entry(name, name, model)
@@ -127,8 +128,8 @@ def _samples_of(block: Block) -> Sequence[Sentence]:
 class Judge:
     """Holds the test text, which is read once."""
 
-    def __init__(self, test: list[Block], threads: int) -> None:
-        self._test, self.threads = test, threads
+    def __init__(self, test: list[Block], oov: str | None, threads: int) -> None:
+        self._test, self._oov, self.threads = test, oov, threads
         self._samples = _samples_of(test[0]) if test else []
 
     def entry(self, name: str, family: str, model: Model) -> Entry:
@@ -138,7 +139,7 @@ class Judge:
             model.order,
             model.stored.history.get("smoothing"),
             model.recipe,
-            evaluate(model.scorer, self._test, self.threads, keep_lines=True),
+            evaluate(model.scorer, self._test, self.threads, self._oov, keep_lines=True),
             gives_probabilities(model.scorer),
             list(model.score_tokens_batch(iter(self._samples), threads=1)),
         )

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import BITS_PER_LOG10
-from smoothgram.evaluation import entropy, significance
-from smoothgram.evaluation.entropy import Evaluation
+from smoothgram.evaluation import line_sums, significance
+from smoothgram.evaluation.entropy import Evaluation, perplexity_of
 from smoothgram.evaluation.tokens import TokenScore
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
@@ -31,6 +30,7 @@ class Entry:
     samples: list[list[TokenScore]]
     rank: int | None = None
     interval: tuple[float, float] | None = None  # of the perplexity, at 95%
+    spelled_interval: tuple[float, float] | None = None
     p_value: float | None = None  # against the best of its group
 
     def measure(self, name: str) -> float:
@@ -43,17 +43,24 @@ class Entry:
     def as_dict(self) -> dict[str, Any]:
         figures = self.evaluation.as_dict()
         if not self.is_probability:
-            costs = "log10_probability bits entropy perplexity perplexity_known bits_per_byte"
+            costs = (
+                "log10_probability bits entropy perplexity perplexity_known perplexity_spelled "
+                "bits_per_byte"
+            )
             figures |= dict.fromkeys(costs.split())
         own = {name: getattr(self, name) for name in ("name", "order", "smoothing", "rank")}
-        tests = {"perplexity_interval": self.interval, "p_value": self.p_value}
+        tests = {
+            "perplexity_interval": self.interval,
+            "perplexity_spelled_interval": self.spelled_interval,
+            "p_value": self.p_value,
+        }
         return own | figures | tests | {"hit_shares": self.hit_shares}
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Report):
     models: list[Entry]  # best first
-    ranked_by: str  # "perplexity" or "bits_per_byte"
+    ranked_by: str  # "perplexity_spelled" or "bits_per_byte"
     notes: list[str]
     # For each family, its perplexity without OOVs after each number of training tokens.
     learning_curves: dict[str, dict[int, float]] = field(default_factory=dict)
@@ -71,15 +78,16 @@ class Comparison(Report):
         }
 
     def sheet(self) -> Sheet:
-        header = ("#", "model", "n", "perplexity", "95% interval", "p", "known", "OOVs")
+        header = ("#", "model", "n", "spelled", "95% interval", "p", "perplexity", "excl. OOVs")
         rows = [
             (
                 str(entry.rank or "-"),
                 entry.family,
                 str(entry.order),
-                figure(entry.measure("perplexity")),
-                _range(*entry.interval) if entry.interval else "-",
+                figure(entry.measure("perplexity_spelled")),
+                _range(*entry.spelled_interval) if entry.spelled_interval else "-",
                 "best" if entry.rank == 1 else significance.format_p(entry.p_value),
+                figure(entry.measure("perplexity")),
                 figure(entry.measure("perplexity_known")),
                 f"{entry.evaluation.oov_rate:.2%}",
                 figure(entry.measure("bits_per_byte"), 4),
@@ -87,7 +95,7 @@ class Comparison(Report):
             )
             for entry in self.models
         ]
-        return Sheet(rows, (*header, "bits/byte", "% hits by order"), "><>>>>>>><")
+        return Sheet(rows, (*header, "OOVs", "bits/byte", "% hits by order"), "><>>>>>>>><")
 
     def parts(self) -> list[Sheet | str]:
         return [self.sheet(), *self.notes]
@@ -106,60 +114,56 @@ def _range(low: float, high: float) -> str:
 def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> Comparison:
     rated = [entry for entry in entries if entry.is_probability]
     alike = len({entry.evaluation.signature for entry in rated}) <= 1
-    measure = "perplexity" if alike else "bits_per_byte"
+    measure = "perplexity_spelled" if alike else "bits_per_byte"
     rated.sort(key=lambda entry: (entry.measure(measure), entry.measure("perplexity_known")))
-    # A model that drops case or sentence ends predicts less, so it is ranked among its like.
+    # A model that drops case or sentence ends predicts less, so it is ranked separately.
     by_losses: dict[tuple[bool, bool], list[Entry]] = {}
     for entry in rated:
         losses = entry.recipe.lowercase, not entry.recipe.boundaries
         by_losses.setdefault(losses, []).append(entry)
     groups = [group for _, group in sorted(by_losses.items())]
     for group in groups:
-        _test_group(group, with_spelling=not alike)
+        _test_group(group)
     ordered = [entry for group in groups for entry in group]
     ordered += [entry for entry in entries if not entry.is_probability]
     return Comparison(ordered, measure, _notes(ordered, alike, groups), curves)
 
 
-def _test_group(group: list[Entry], with_spelling: bool) -> None:
-    """Set each entry's rank, interval and p-value. `group` is sorted, best first."""
-    sums = [np.asarray(entry.evaluation.lines) for entry in group]
-    has_words = np.any([own[entropy.LINE_WORDS] > 0 for own in sums], axis=0)
-    sums = [significance.in_units(own[:, has_words]) for own in sums]
+def _test_group(group: list[Entry]) -> None:
+    """Set each entry's rank, intervals and p-value. `group` is sorted, best first."""
+    by_line = [np.asarray(entry.evaluation.lines) for entry in group]
+    has_words = np.any([sums[line_sums.LINE_WORDS] > 0 for sums in by_line], axis=0)
+    by_unit = [significance.in_units(sums[:, has_words]) for sums in by_line]
+    spelled = [line_sums.spelled_log10s(sums, whole=sums.sum(axis=1)) for sums in by_unit]
+    for at, (entry, sums) in enumerate(zip(group, by_unit, strict=True)):
+        if math.isfinite(entry.evaluation.log10_probability_spelled):
+            entry.rank = at + 1
+        tokens = sums[line_sums.TOKENS]
+        entry.interval = _interval(sums[line_sums.KNOWN_LOG10] + sums[line_sums.OOV_LOG10], tokens)
+        entry.spelled_interval = _interval(spelled[at], tokens)
+        if at:
+            entry.p_value = significance.paired_p_value(spelled[at], spelled[0])
 
-    def bits(own: Array, spelling: bool) -> Array:
-        spelled = entropy.BITS_TO_SPELL_A_BYTE * own[entropy.SPELLED_BYTES] * spelling
-        return spelled - BITS_PER_LOG10 * (own[entropy.KNOWN_LOG10] + own[entropy.OOV_LOG10])
 
-    for rank, (entry, own) in enumerate(zip(group, sums, strict=True), 1):
-        if math.isfinite(entry.evaluation.bits):
-            entry.rank = rank
-        if ends := significance.ratio_interval(bits(own, False), own[entropy.TOKENS]):
-            low, high = (entropy.perplexity_of(-end / BITS_PER_LOG10, 1) for end in ends)
-            entry.interval = low, high
-        if rank > 1:
-            costs = bits(own, with_spelling), bits(sums[0], with_spelling)
-            entry.p_value = significance.paired_p_value(*costs)
+def _interval(log10s: Array, tokens: Array) -> tuple[float, float] | None:
+    """Of the perplexity."""
+    ends = significance.ratio_interval(log10s, tokens)
+    return ends and (perplexity_of(ends[1], 1), perplexity_of(ends[0], 1))
 
 
 def _notes(entries: list[Entry], alike: bool, groups: list[list[Entry]]) -> list[str]:
     notes = [
-        "Lower is better. p is the chance of so large a gap from the best model if the two were "
-        'equally good. "known" is the perplexity without OOVs. Hits are the tokens whose longest '
-        "match was a 1-gram, a 2-gram, and so on."
+        'Lower is better. "spelled" is the perplexity when OOVs pay for their spelling, and not '
+        "a method's guess for <unk>. p is the chance of so large a gap from the best model if the "
+        "two were equally good. Hits are the tokens whose longest match was a 1-gram, a 2-gram, "
+        "and so on."
     ]
-    if alike and groups:
-        notes += _won_on_oovs(groups[0])
     if not alike:
-        notes.append(
-            "The vocabularies or recipes differ, so the perplexities are not comparable: a model "
-            "could win by knowing fewer words. Ranks and p are by bits per byte, where unknown "
-            "words pay for their spelling."
-        )
+        notes.append("The vocabularies or recipes differ, so ranks and p are by bits per byte.")
     if len(groups) > 1:
         notes.append(
-            "Models that drop case or sentence ends predict less of the text, so each is ranked "
-            "only among its like. The ranks start again at "
+            "Models that drop case or sentence ends predict less of the text, so they are ranked "
+            "separately. The ranks start again at "
             f"{' and at '.join(group[0].name for group in groups[1:])}."
         )
     if entries[0].evaluation.sentences < significance.FEWEST_UNITS:
@@ -171,7 +175,7 @@ def _notes(entries: list[Entry], alike: bool, groups: list[list[Entry]]) -> list
             (entry.p_value or 0) >= significance.SIGNIFICANT
         ),
         "Some token has probability zero, so the cost is infinite": lambda entry: (
-            entry.is_probability and entry.evaluation.zero_probabilities
+            entry.is_probability and entry.rank is None
         ),
         "Scores that are not probabilities have no perplexity": lambda entry: (
             not entry.is_probability
@@ -181,19 +185,6 @@ def _notes(entries: list[Entry], alike: bool, groups: list[list[Entry]]) -> list
         if names := _names(entries, applies):
             notes.append(f"{reason}: {'; '.join(names)}.")
     return notes
-
-
-def _won_on_oovs(ranked: list[Entry]) -> list[str]:
-    """Methods guess very different shares for a `<unk>` that training never saw."""
-    best = ranked[0]
-    on_known = min(ranked, key=lambda entry: entry.measure("perplexity_known"))
-    if not (best.rank and on_known.rank and on_known is not best):
-        return []
-    return [
-        f"{best.name} leads only because it spares more for unknown words: on known words, "
-        f"{on_known.name} is best. Training with --min-count 2 shows every method how often "
-        "unknown words come."
-    ]
 
 
 def _names(entries: list[Entry], applies: Callable[[Entry], object]) -> list[str]:

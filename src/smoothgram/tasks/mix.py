@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from smoothgram.backoff.logarithm import powers_of_ten
-from smoothgram.editing.mixing import best_weights, joint_vocabulary, mix_tables
+from smoothgram.editing.mixing import best_weights, joint_vocabulary, mix_tables, unknown_shares
 from smoothgram.formats.stored import StoredModel
 from smoothgram.model import Model
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
 from smoothgram.tasks.named_models import Models, named_models
-from smoothgram.text.framing import SENTENCE_START, WORD_BITS
+from smoothgram.text.framing import FRESH, SENTENCE_START, WORD_BITS
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.validation import read_valid, valid_text
@@ -68,15 +68,16 @@ def _parse(weights: str | Sequence[float] | None, models: int) -> list[float]:
 
 
 def _tuned(models: list[Model], valid: list[Block]) -> list[float]:
-    rows, unknown = [], []
-    for model in models:
+    vocabularies = [model.stored.table.vocabulary for model in models]
+    joint, ids = joint_vocabulary(vocabularies)
+    probabilities, joint_ids, unigrams = [], [], []
+    for model, its_ids in zip(models, ids, strict=True):
         tokens = read_valid(model.scorer.encoder, valid)
         predicted = tokens != SENTENCE_START
-        rows.append(powers_of_ten(model.scorer.score_tokens(tokens)[0][predicted]))
-        unknown.append(tokens[predicted] & np.uint32(WORD_BITS) == UNKNOWN)
-    vocabularies = [model.stored.table.vocabulary for model in models]
-    if joint_vocabulary(vocabularies)[0].padded_size:
-        return best_weights(np.array(rows))
-    # As in the mixture: <unk> takes in any padding, and stands for no word of another model.
-    lacking, shares = np.array(unknown), np.array([[1 + own.padding] for own in vocabularies])
-    return best_weights(np.where(lacking, shares * lacking.all(axis=0), 1) * np.array(rows))
+        probabilities.append(powers_of_ten(model.scorer.score_tokens(tokens)[0][predicted]))
+        joint_ids.append(its_ids[tokens[predicted] & np.uint32(WORD_BITS)])
+        alone = np.arange(len(its_ids), dtype=np.uint32) | np.uint32(FRESH)
+        unigrams.append(model.scorer.score_tokens(alone)[0])
+    words = np.max(joint_ids, axis=0)  # UNKNOWN is 0, so this is the id if any model has one
+    shares = np.array(unknown_shares(vocabularies, unigrams, joint, ids))[:, words]
+    return best_weights(np.where(np.equal(joint_ids, UNKNOWN), shares, 1) * probabilities)
