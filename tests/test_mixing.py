@@ -29,6 +29,27 @@ def pair(write):
     return write("a.arpa", unigrams(0.6, 0.2)), write("b.arpa", unigrams(0.2, 0.6))
 
 
+def widened(model, models):
+    """With the words that only the others know, at the expense of its `<unk>`."""
+    lacking = {word for other in models for word in other.words} - set(model.words)
+    likelihoods = {word: sum(other.walk((word,)) for other in models) for word in lacking}
+    largest = max(models, key=lambda other: len(other.words))
+    spare = max(model.walk(("<unk>",)) - largest.walk(("<unk>",)), 0) * bool(lacking)
+    added = {(word,): spare * p / sum(likelihoods.values()) for word, p in likelihoods.items()}
+    added["<unk>",] = model.walk(("<unk>",)) - spare
+    return plain.Model(model.order, model.probabilities | added, model.backoffs)
+
+
+def plain_mix(models, weights):
+    parts = list(zip([widened(model, models) for model in models], weights, strict=True))
+    ngrams = {ngram for model in models for ngram in model.probabilities}
+    probabilities = {
+        ngram: sum(weight * part.walk(ngram[-part.order :]) for part, weight in parts)
+        for ngram in ngrams
+    }
+    return plain_editing.normalised(max(model.order for model in models), probabilities)
+
+
 def weights_of(model):
     return model.stored.history["weights"]
 
@@ -55,7 +76,7 @@ def test_tuning_finds_the_weights_that_match_the_text(run, pair, write):
 def test_other_orders_and_vocabularies_give_the_plain_version(orders, method):
     models = [smoothgram.train(FIRST, orders[0]), smoothgram.train(SECOND, orders[1], method)]
     mixed = smoothgram.mix(models, [0.7, 0.3])
-    assert_same(mixed, plain_editing.mix(list(map(as_plain, models)), [0.7, 0.3]))
+    assert_same(mixed, plain_mix(list(map(as_plain, models)), [0.7, 0.3]))
     assert_sound(mixed)
 
 
@@ -71,7 +92,7 @@ def test_a_listed_word_that_was_never_seen_can_be_mixed():
 def test_many_models():
     models = [smoothgram.train(plain.random_lines(n, 9, 5 + n), 1 + n % 4) for n in range(24)]
     weights = [(1 + n) / 300 for n in range(24)]
-    expected = plain_editing.mix(list(map(as_plain, models)), weights)
+    expected = plain_mix(list(map(as_plain, models)), weights)
     assert_same(smoothgram.mix(models, weights), expected)
 
 
