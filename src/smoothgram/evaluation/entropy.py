@@ -207,6 +207,7 @@ def signature(scorer: Scorer) -> str:
         unknown = f"padded-{vocabulary.padded_size}"
     settings = {
         "tokenizer": tokenizer,
+        **({"rules": recipe.revision} if recipe.revision > 1 else {}),
         "case": "lower" if recipe.lowercase else "kept",
         "boundaries": "yes" if recipe.boundaries else "no",
         "vocab": f"{vocabulary.predictable}-{xxhash.xxh3_64_hexdigest(after_unknown.data)[:8]}",

@@ -9,12 +9,13 @@ import numpy as np
 from smoothgram.backoff.logarithm import BITS_PER_LOG10
 from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.evaluation.entropy import gives_probabilities, perplexity_of
+from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.evaluation.tokens import token_scores
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text import hints
-from smoothgram.text.framing import FRESH, WORD_BITS
+from smoothgram.text.framing import FRESH, SENTENCE_START, WORD_BITS
 
 BITS_A_BYTE = 8
 
@@ -26,6 +27,7 @@ class Step(NamedTuple):
     backoff_bits: float  # the part of `bits` that was paid to back off to it
     probability: float
     bits: float
+    spelling_bits: float  # the part of `bits` that an OOV paid for its spelling
     missing: tuple[str, ...] | None  # for a zero, the n-gram that the model lacks
 
 
@@ -37,8 +39,13 @@ class Explanation(Report):
     is_probability: bool  # stupid back-off gives scores alone
 
     @property
+    def spelling_bits(self) -> float:
+        return sum(step.spelling_bits for step in self.steps)
+
+    @property
     def bits(self) -> float:
-        return 0.0 - self.log10_probability * BITS_PER_LOG10
+        """With the OOVs' spelling, which `probability` and `perplexity` leave out."""
+        return self.spelling_bits - self.log10_probability * BITS_PER_LOG10
 
     @property
     def probability(self) -> float:
@@ -56,23 +63,25 @@ class Explanation(Report):
         return perplexity_of(self.log10_probability, tokens)
 
     def as_dict(self) -> dict[str, Any]:
-        names = "log10_probability probability bits entropy perplexity ascii_bits is_probability"
+        names = ("log10_probability probability bits spelling_bits entropy perplexity ascii_bits " "is_probability")
         totals = {name: getattr(self, name) for name in names.split()}
         return {"tokens": [step._asdict() for step in self.steps], **totals}
 
     def parts(self) -> list[Sheet | str]:
         noun = "probability" if self.is_probability else "score"
+        has_spelling = bool(self.spelling_bits)
         rows = [
             (
                 step.token + " (OOV)" * step.oov,
                 " ".join(step.ngram) or "(fixed distribution)",
                 figure(step.backoff_bits, 4) if step.backoff_bits else "",
                 f"{step.probability:.4g}",
+                *[figure(step.spelling_bits, 4) if step.spelling_bits else ""] * has_spelling,
                 figure(step.bits, 4),
             )
             for step in self.steps
         ]
-        header = ("word", "n-gram matched", "back-off bits", noun, "bits")
+        header = ("word", "n-gram matched", "back-off bits", noun, *["spelling bits"] * has_spelling, "bits")
         notes = [self._zeros_text(noun)] if any(step.missing for step in self.steps) else []
         if not self.is_probability:
             notes.append(
@@ -87,7 +96,7 @@ class Explanation(Report):
             (noun, f"{self.probability:.3g}" if self.probability else self._tiny_probability()),
             ("total bits", figure(self.bits, 4)),
             (f"bits a {each}", figure(self.entropy, 4)),
-            ("perplexity", figure(self.perplexity)),
+            ("perplexity" + ", OOVs as <unk>" * bool(self.spelling_bits), figure(self.perplexity)),
             ("bits in ASCII", f"{self.ascii_bits:,}"),
             (f"bits a {each} in ASCII", figure(self.ascii_bits / len(self.steps))),
         ]
@@ -104,17 +113,20 @@ class Explanation(Report):
         return "0" if math.isinf(self.log10_probability) else f"10^{self.log10_probability:.1f}"
 
 
-def explain(scorer: Scorer, scored: Scored) -> Explanation:
-    """`scored` is one line."""
-    scores, tokens = next(token_scores(scored)), scored.text.tokens
+def explain(costs: OovCosts, scored: Scored) -> Explanation:
+    """`scored` is one document."""
+    scorer, tokens = costs.scorer, scored.text.tokens
+    scores = [score for line in token_scores(scored, costs) for score in line]
     if not scores:
         raise SmoothgramError("the sentence holds no words")
-    first = len(tokens) - len(scores)  # 1 after an <s>, which has no score
-    unknown = scorer.table.vocabulary.unknown
-    spelled = ["<s>"] * first + [unknown if score.oov else score.token for score in scores]
+    places = np.flatnonzero(tokens != SENTENCE_START).tolist()  # an <s> has no score
+    spelled = ["<s>"] * len(tokens)
+    for place, score in zip(places, scores, strict=True):
+        spelled[place] = scorer.table.vocabulary.unknown if score.oov else score.token
     matched = _matched_log10s(scorer, tokens, scored.lengths)
     steps = []
-    for end, score in enumerate(scores, first + 1):
+    for place, score in zip(places, scores, strict=True):
+        end = place + 1
         own, length = float(matched[end - 1]), score.ngram_length
         missing: tuple[str, ...] | None = None
         if own == -math.inf:
@@ -123,12 +135,16 @@ def explain(scorer: Scorer, scored: Scored) -> Explanation:
             missing = tuple(spelled[max(0, end - max(length, 1) - 1) : end])
         paid = 0.0 if own == -math.inf else (own - score.log10_probability) * BITS_PER_LOG10
         ngram, probability = tuple(spelled[end - length : end]), 10.0**score.log10_probability
-        steps.append(Step(score.token, score.oov, ngram, paid, probability, score.bits, missing))
+        is_spelled = score.oov and math.isfinite(score.bits)
+        spelling = score.bits + score.log10_probability * BITS_PER_LOG10 if is_spelled else 0.0
+        steps.append(
+            Step(score.token, score.oov, ngram, paid, probability, score.bits, spelling, missing)
+        )
     if scorer.recipe.tokenizer == "whitespace":
         hints.about_oovs([score.token for score in scores if score.oov], scorer.table.vocabulary)
     ascii_bits = BITS_A_BYTE * len(scored.text.block.data.strip())
     return Explanation(
-        steps, float(scored.line_log10s()[0]), ascii_bits, gives_probabilities(scorer)
+        steps, float(scored.document_log10s()[0]), ascii_bits, gives_probabilities(scorer)
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from smoothgram.backoff.scorer import Scored
 from smoothgram.evaluation.oovs import OovCosts, rate_log10s
+from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.jit import kernel
 from smoothgram.text.framing import (
@@ -32,9 +33,10 @@ from smoothgram.text.word_index import UNKNOWN
 SUMS = OOV_BYTES + 1
 
 
-def line_sums(scored: Scored, costs: OovCosts, hits: Array) -> Array:
+def line_sums(scored: Scored, costs: OovCosts, hits: Array | None = None) -> Array:
     """Float64, a column for each line and a row for each sum. Adds to `hits` by n-gram length."""
     text = scored.text
+    hits = np.zeros(MAX_ORDER + 1, np.int64) if hits is None else hits
     sums = np.empty((SUMS, len(text.lines)))
     spellings, known_masses = costs.spelling_log10s(text), costs.known_mass_log10s(text.tokens)
     _sum_lines(

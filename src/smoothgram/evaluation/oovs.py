@@ -49,6 +49,10 @@ class OovCosts:
             raise SmoothgramError(f"--oov {quoted(str(oov))} is not one of {', '.join(POLICIES)}")
         return cls(scorer, oov == SPELLED)
 
+    @property
+    def policy(self) -> str:
+        return SPELLED if self.is_spelled else UNK
+
     @cached_property
     def replaces_guess(self) -> bool:
         """Whether the observed rate stands in for the model's probability of `<unk>`."""

@@ -24,6 +24,7 @@ class Summary(Report):
             "unk": vocabulary.unknown if vocabulary.is_open else None,
             "vocab_size": vocabulary.padded_size or None,
             "tokenizer": recipe.tokenizer,
+            "revision": recipe.revision,
             "lowercase": recipe.lowercase,
             "boundaries": recipe.boundaries,
         }

@@ -9,6 +9,7 @@ import numpy as np
 
 from smoothgram.backoff.logarithm import BITS_PER_LOG10
 from smoothgram.backoff.scorer import Scored
+from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import slices
 from smoothgram.text.framing import SENTENCE_START, TOKENS_END, WORD_BITS, WORDS
@@ -23,24 +24,24 @@ class TokenScore(NamedTuple):
     log10_probability: float
     ngram_length: int  # of the n-gram that matched; 0 where a fixed distribution answered
     oov: bool
-
-    @property
-    def bits(self) -> float:
-        """The surprisal."""
-        return 0.0 - self.log10_probability * BITS_PER_LOG10
+    bits: float  # the surprisal, in which an OOV pays for its spelling too
 
 
-def token_scores(scored: Scored) -> Iterator[list[TokenScore]]:
+def token_scores(scored: Scored, costs: OovCosts) -> Iterator[list[TokenScore]]:
     """A list for each line."""
-    return (list(starmap(TokenScore, line)) for line in lazy_token_scores(scored))
+    return (list(starmap(TokenScore, line)) for line in lazy_token_scores(scored, costs))
 
 
-def lazy_token_scores(scored: Scored) -> Iterator[Iterator[tuple[str, float, int, bool]]]:
+def lazy_token_scores(scored: Scored, costs: OovCosts) -> Iterator[Iterator[tuple[str, float, int, bool, float]]]:
     """The fields of each `TokenScore`, few at a time. Exhaust a line before taking the next."""
     text = scored.text
     predicted = text.tokens != SENTENCE_START
-    columns = (scored.log10s, scored.lengths, text.tokens & np.uint32(WORD_BITS) == UNKNOWN)
-    log10s, lengths, oovs = (_items(column[predicted]) for column in columns)
+    is_oov = text.tokens & np.uint32(WORD_BITS) == UNKNOWN
+    spelled = scored.log10s.astype(float)
+    if is_oov.any():
+        spelled[is_oov] += costs.spelling_log10s(text) + costs.padding_log10
+    columns = (scored.log10s, scored.lengths, is_oov, 0.0 - spelled * BITS_PER_LOG10)
+    items = [_items(column[predicted]) for column in columns]
     ends = np.concatenate([[0], np.cumsum(predicted)])[text.lines[:, TOKENS_END]].tolist()
     lines = text.spans.text.tobytes().replace(b"\0", b" ").split(b"\n")
     for line, count, (start, end) in zip(
@@ -49,7 +50,7 @@ def lazy_token_scores(scored: Scored) -> Iterator[Iterator[tuple[str, float, int
         first = int(line.split(None, 1)[:1] == [b"<s>"])
         words = map(bytes.decode, islice(_fields(line), first, first + count))
         tokens = islice(chain(words, ["</s>"]), end - start)
-        yield zip(tokens, log10s, lengths, oovs, strict=False)
+        yield zip(tokens, *items, strict=False)
 
 
 def _items(column: Array) -> Iterator[Any]:

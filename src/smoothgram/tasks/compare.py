@@ -44,6 +44,7 @@ def compare(
     prune: str | Sequence[int] | None = None,
     learning_curves: bool = False,
     oov: str | None = None,
+    field: str | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
     **options: Any,
@@ -61,7 +62,7 @@ def compare(
     threads = thread_count(threads)
     by_name = {str(method): method for method in smoothers_from(smoothing or DEFAULT_METHODS)}
     methods, orders = list(by_name.values()), _orders((2, 3) if order is None else order)
-    judge = Judge([checked(block)[0] for block in read_blocks(test, encoding)], oov, threads)
+    judge = Judge([checked(block)[0] for block in read_blocks(test, encoding, field=field)], oov, threads)
     loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
     entries = [
         judge.entry(name, name, model)
@@ -70,8 +71,8 @@ def compare(
     curves = {}
     if train is not None:
         thresholds = thresholds_for(prune, max(orders))
-        grid = Grid(judge, None if valid is None else valid_text(valid, encoding), thresholds)
-        counted = count_text(train, max(orders), TextOptions(encoding=encoding, **options), threads)
+        grid = Grid(judge, None if valid is None else valid_text(valid, encoding, field), thresholds)
+        counted = count_text(train, max(orders), TextOptions(field=field, encoding=encoding, **options), threads)
         with _each_notice_once():
             entries += grid.entries(counted, methods, orders)
         if learning_curves:

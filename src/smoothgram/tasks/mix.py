@@ -25,6 +25,7 @@ def mix(
     weights: str | Sequence[float] | None = None,
     *,
     valid: Corpus | None = None,
+    field: str | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
     **load_options: Any,
@@ -36,7 +37,7 @@ def mix(
     if weights is not None and valid is not None:
         raise SmoothgramError("pass either --weights or --valid")
     threads = thread_count(threads)
-    blocks = None if valid is None else valid_text(valid, encoding)
+    blocks = None if valid is None else valid_text(valid, encoding, field)
     named = dict(named_models(models, threads=threads, **load_options))
     if not named:
         raise SmoothgramError("there are no models to mix")

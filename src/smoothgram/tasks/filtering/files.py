@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -14,16 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import naming_errors, open_output
 from smoothgram.runtime.threads import ordered_map
-from smoothgram.tasks.filtering.documents import Broken, Documents, Parsed, documents_in
-from smoothgram.tasks.filtering.scoring import bits_per_token
+from smoothgram.tasks.filtering.documents import Broken, Documents, documents_in
+from smoothgram.tasks.filtering.inputs import Pair
+from smoothgram.tasks.filtering.scoring import PERPLEXITY, Judge, ranked
 from smoothgram.tasks.filtering.summary import Tally
 
-PERPLEXITY, DIFFERENCE = "perplexity", "cross_entropy_difference"
 RECORDS = ".smoothgram"  # a folder among the outputs
 
 
@@ -36,15 +35,10 @@ class Band(NamedTuple):
     def holds(self, scores: Array) -> Array:
         """Whether each document is in it. `scores` has a row for each added field."""
         inside = np.ones(scores.shape[1], bool)
-        for values, ends in ((scores[0], self.perplexity), (scores[-1], self.ranked)):
+        for values, ends in ((scores[PERPLEXITY], self.perplexity), (ranked(scores), self.ranked)):
             if ends:
                 inside &= (ends[0] <= values) & (values <= ends[1])
         return inside
-
-
-class Pair(NamedTuple):
-    source: Path
-    relative: Path  # of its output, within the folder
 
 
 class _Stop(threading.Event):
@@ -56,10 +50,10 @@ class _Stop(threading.Event):
 
 @dataclass(frozen=True)
 class Run:
-    models: tuple[Model, ...]  # the second, if any, is the one to rank against
-    identity: str  # of the models
+    judge: Judge
+    identity: str  # a digest of the judge
     folder: Path
-    text_field: str
+    text_field: str | None
     encoding: str
     threads: int  # for each file
     staging: Path = Path()  # files grow here, so that a killed task leaves none among the outputs
@@ -67,7 +61,7 @@ class Run:
 
     @property
     def added(self) -> tuple[str, ...]:
-        return (PERPLEXITY, DIFFERENCE)[: len(self.models)]
+        return self.judge.fields
 
     def documents(self, pair: Pair) -> Documents:
         return documents_in(pair.source, self.text_field, self.added, self.encoding)
@@ -89,14 +83,8 @@ class Run:
             path.parent.mkdir(parents=True, exist_ok=True)
             staged.replace(path)
 
-    def _score(self, parsed: Parsed) -> Array:
-        """A row for each added field, and a column for each document."""
-        bits = [bits_per_token(model.scorer, parsed.texts) for model in self.models]
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.array([np.exp2(bits[0]), *(bits[0] - other for other in bits[1:])])
-
-    def _chunks(self, documents: Documents) -> Iterator[Any]:
-        for chunk in documents.chunks():
+    def _while_running(self, chunks: Iterable[Any]) -> Iterator[Any]:
+        for chunk in chunks:
             if self.stop.is_set() or not self.staging.is_dir():  # as a worker sees the run end
                 raise FileNotFoundError(errno.ENOENT, "the run has ended", os.fspath(self.staging))
             yield chunk
@@ -113,11 +101,11 @@ class Run:
                 return
 
         def score(chunk: Any) -> Array:
-            return self._score(documents.parse(chunk))
+            return self.judge.scores(documents.parse(chunk).block)
 
         with self._staged(path) as staged, staged.open("wb") as stream:
             stream.write(key)
-            for scores in ordered_map(score, self._chunks(documents), self.threads):
+            for scores in ordered_map(score, self._while_running(documents.chunks()), self.threads):
                 stream.write(np.array(scores.shape[1], np.int64).tobytes() + scores.tobytes())
 
     def stored_scores(self, pair: Pair) -> Iterator[Array]:
@@ -140,34 +128,39 @@ class Run:
         return None
 
     def write(self, band: Band, pair: Pair) -> Tally:
-        """Write the output, set broken records aside, and record that the file is done."""
-        documents, tally, key = self.documents(pair), Tally(), self._key(pair, band)
-        output, broken_path = self.folder / pair.relative, self.record_path("broken", pair)
-        with ExitStack() as stack:
-            write = stack.enter_context(
-                documents.writing(stack.enter_context(self._staged(output)))
-            )
-            chunks = stack.enter_context(closing(self._filtered(documents, band, pair)))
-            aside = None
-            for rendered, broken, own in chunks:
-                with naming_errors(output):
-                    write(rendered)
-                tally.add(own)
-                for one in broken:
-                    if aside is None:
-                        staged = stack.enter_context(self._staged(broken_path))
-                        aside = stack.enter_context(open_output(staged))
-                    aside.write(f"{one.report}\t".encode() + one.record + b"\n")
+        """Write the output, and record that the file is done."""
+        documents, key = self.documents(pair), self._key(pair, band)
+        output = self.folder / pair.relative
+        with self._staged(output) as staged, naming_errors(output, staged):
+            tally = self.copy(band, pair, documents, documents.chunks(), staged)
             if key != self._key(pair, band):
                 raise _changed(pair)
-        if not tally.broken:
-            broken_path.unlink(missing_ok=True)
         with self._staged(self.record_path("done", pair)) as staged:
             staged.write_text(json.dumps({"key": [key, _stamp(output)], "tally": vars(tally)}))
         return tally
 
+    def copy(
+        self, band: Band, pair: Pair, documents: Documents, chunks: Iterable[Any], output: Path
+    ) -> Tally:
+        """Write the band's documents among `chunks` to `output`, and set broken records aside."""
+        tally, broken_path, aside = Tally(), self.record_path("broken", pair), None
+        with ExitStack() as stack:
+            write = stack.enter_context(documents.writing(output))
+            results = stack.enter_context(closing(self._filtered(band, pair, documents, chunks)))
+            for rendered, broken, part in results:
+                write(rendered)
+                tally.add(part)
+                for record in broken:
+                    if aside is None:
+                        staged = stack.enter_context(self._staged(broken_path))
+                        aside = stack.enter_context(open_output(staged))
+                    aside.write(f"{record.report}\t".encode() + record.record + b"\n")
+        if not tally.broken:
+            broken_path.unlink(missing_ok=True)
+        return tally
+
     def _filtered(
-        self, documents: Documents, band: Band, pair: Pair
+        self, band: Band, pair: Pair, documents: Documents, chunks: Iterable[Any]
     ) -> Generator[tuple[Any, list[Broken], Tally], None, None]:
         """Each chunk as it will be written, with its broken records and its tally."""
         stored = self.stored_scores(pair) if band.ranked else repeat(None)
@@ -177,14 +170,14 @@ class Run:
             chunk, scores = task
             parsed = documents.parse(chunk)
             if scores is None:
-                scores = self._score(parsed)
-            elif scores.shape[1] != len(parsed.texts):
+                scores = self.judge.scores(parsed.block)
+            elif scores.shape[1] != parsed.count:
                 raise _changed(pair)
             keep, reports = band.holds(scores), [one.report for one in parsed.broken]
             rendered = documents.render(parsed, dict(zip(self.added, scores, strict=True)), keep)
-            return rendered, parsed.broken, Tally.of(scores, keep, reports)
+            return rendered, list(parsed.broken), Tally.of(scores, keep, reports)
 
-        tasks = ((chunk, next(stored, none_left)) for chunk in self._chunks(documents))
+        tasks = ((chunk, next(stored, none_left)) for chunk in self._while_running(chunks))
         return ordered_map(work, tasks, self.threads)
 
 

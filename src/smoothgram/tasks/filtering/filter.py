@@ -2,38 +2,53 @@
 
 import math
 import os
-import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from stat import S_ISDIR, S_ISREG
+from shutil import rmtree
 from typing import Any
 
 import numpy as np
 import xxhash
 
 from smoothgram.evaluation.entropy import require_probabilities
+from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.model import Model, load
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
-from smoothgram.runtime.files import FileName
+from smoothgram.runtime.files import FileName, check_output, is_standard_output, real_path
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import thread_count
 from smoothgram.runtime.workers import Cluster, Workers, task_folder, workers_on
-from smoothgram.tasks.filtering.documents import Documents, JsonLines, Parsed
-from smoothgram.tasks.filtering.files import RECORDS, Band, Pair, Run
+from smoothgram.tasks.filtering.documents import JsonLines, PlainText
+from smoothgram.tasks.filtering.files import RECORDS, Band, Run
+from smoothgram.tasks.filtering.inputs import (
+    SAMPLED_FILES,
+    Pair,
+    copied_to,
+    pairs_for,
+    refuse_misread,
+    sampled_blocks,
+)
 from smoothgram.tasks.filtering.quantiles import at_rank
-from smoothgram.tasks.filtering.scoring import check_fit
+from smoothgram.tasks.filtering.scoring import (
+    DIFFERENCE,
+    FIELDS,
+    PERPLEXITY,
+    Judge,
+    check_fit,
+    ranked,
+)
 from smoothgram.tasks.filtering.summary import Filtering, Tally
 from smoothgram.tasks.named_models import ModelLike, named_models
 from smoothgram.version import __version__
 
-MOST_OOVS = 0.4
-_SAMPLED_FILES, _SAMPLED_DOCUMENTS = 8, 200
+Quantiles = tuple[Fraction, Fraction]
 
 
 def filter(
@@ -41,12 +56,12 @@ def filter(
     documents: FileName | Iterable[FileName],
     output: FileName,
     *,
-    field: str = "text",
+    field: str | None = None,
     keep: str | Sequence[float] | None = None,
     min_perplexity: float | None = None,
     max_perplexity: float | None = None,
     against: ModelLike | None = None,
-    max_oov_rate: float = MOST_OOVS,
+    oov: str | None = None,
     cluster: Cluster | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
@@ -55,48 +70,85 @@ def filter(
     """Copy files or folders of documents into the folder `output`, with their perplexity added.
 
     `keep` is two quantiles, of the perplexity or of the cross-entropy difference `against`.
+    `-` is standard input or output.
     """
-    threads, folder = thread_count(threads), Path(output).resolve()
-    if os.fspath(output) == "-" or (folder.exists() and not folder.is_dir()):
+    threads, is_piped = thread_count(threads), is_standard_output(output)
+    folder = None if is_piped else real_path(output)
+    if folder and folder.exists() and not folder.is_dir():
         raise SmoothgramError(f"{output} is not a folder; filter writes a file for each input")
-    quantiles, limits = _quantiles(keep), _limits(min_perplexity, max_perplexity)
-    pairs = _pairs([documents] if isinstance(documents, str | os.PathLike) else documents, folder)
-    given = [model] if against is None else [model, against]
-    models = tuple(own for _, own in named_models(given, threads=threads, **load_options))
-    for own in models:
-        require_probabilities(own.scorer, "has no perplexity to filter by")
-    if models[-1].recipe != models[0].recipe:
-        raise SmoothgramError("--against needs a model with the same recipe, or the tokens differ")
-    share = 1 if cluster is not None else max(1, threads // len(pairs))
-    run = Run(models, " ".join(map(_identity, models)), folder, field, encoding, share)
-    if field in run.added:
+    if field in FIELDS:
         raise SmoothgramError(f"--field cannot be {field}, which is written")
-    check_fit(models[0], _sample(run, pairs), max_oov_rate)
-    with workers_on(cluster, threads) as workers, _staging(folder, pairs) as staging:
-        band, tally, skipped = _filter_files(
-            workers, replace(run, staging=staging), pairs, quantiles, limits
-        )
-    aside = os.fspath(Path(output, RECORDS, "broken"))
+    quantiles, band = _quantiles(keep), Band(_limits(min_perplexity, max_perplexity))
+    names = [documents] if isinstance(documents, str | os.PathLike) else list(documents)
+    pairs = pairs_for(names, folder)
+    if is_piped:
+        check_output("-", *(pair.source for pair in pairs))
+    first, second = _models(model, against, threads=threads, **load_options)
+    judge = Judge(first, OovCosts.of(first.scorer, oov).policy)
+
+    with ExitStack() as stack:
+        folder = folder or stack.enter_context(_folder_for_a_pipe())
+        share = threads if is_piped else 1 if cluster is not None else max(1, threads // len(pairs))
+        run = Run(judge, "", folder, field, encoding, share)
+        staging = None
+        if pairs[0].is_pipe and (quantiles or second or not is_piped):
+            staging = stack.enter_context(_staging(folder))
+            pairs = [copied_to(staging, pairs[0])]
+        if not pairs[0].is_pipe:
+            run = _after_a_look(run, pairs, second, threads)
+        run = replace(run, staging=staging or stack.enter_context(_staging(folder)))
+        workers = stack.enter_context(workers_on(None if is_piped else cluster, threads))
+        band, tally, skipped = _filter_files(workers, run, pairs, quantiles, band, is_piped)
+    aside = os.fspath(Path(folder if is_piped else output, RECORDS, "broken"))
     if tally.broken:
         notice(
             f"broken records: {tally.broken:,}, in {aside}; the first is {tally.broken_places[0]}"
         )
-    return Filtering(len(pairs), skipped, tally, run.added[-1], band.ranked, aside)
+    ranked_by = FIELDS[DIFFERENCE if second else PERPLEXITY]
+    return Filtering(len(pairs), skipped, tally, ranked_by, band.ranked, aside)
+
+
+def _models(model: ModelLike, against: ModelLike | None, **options: Any) -> tuple[Model, Model | None]:
+    given = [model] if against is None else [model, against]
+    models = [loaded for _, loaded in named_models(given, **options)]
+    for loaded in models:
+        require_probabilities(loaded.scorer, "has no perplexity to filter by")
+    if models[-1].recipe != models[0].recipe:
+        raise SmoothgramError("--against needs a model with the same recipe, or the tokens differ")
+    return models[0], None if against is None else models[1]
+
+
+def _after_a_look(run: Run, pairs: list[Pair], against: Model | None, threads: int) -> Run:
+    """Check the start of some files, and complete the judge from them."""
+    judge = run.judge
+    with closing(sampled_blocks(pairs, run.documents)) as blocks:  # type: ignore[type-var]
+        starts = list(islice(blocks, min(len(pairs), SAMPLED_FILES)))
+        check_fit(judge.model, starts)
+        if against:
+            from smoothgram.tasks.filtering.pool import PoolModel
+
+            pool = PoolModel.fitted(against, judge.oov, chain(starts, blocks), threads)
+            judge = replace(judge, pool=pool)
+    identities = [_identity(model) for model in judge.models]
+    return replace(run, judge=judge, identity=" ".join([judge.oov, *identities]))
 
 
 def _filter_files(
     workers: Workers,
     run: Run,
     pairs: list[Pair],
-    quantiles: tuple[Fraction, Fraction] | None,
-    limits: tuple[float, float] | None,
+    quantiles: Quantiles | None,
+    band: Band,
+    is_piped: bool,
 ) -> tuple[Band, Tally, int]:
-    """The band, the tally of all the files, and how many an earlier run had finished."""
+    """The band with its quantiles' values, the tally, and how many files were finished earlier."""
     if workers.client is not None:  # unmapped on return, or Windows could not delete the copies
-        run = replace(run, models=tuple(_mapped(own, run.staging) for own in run.models))
+        run = replace(run, judge=run.judge.with_models(partial(_mapped, staging=run.staging)))
     if quantiles:
         _each(workers, run, run.store_scores, pairs, "Scoring")
-    band = Band(limits, quantiles and _values_at(quantiles, run, pairs))
+        band = band._replace(ranked=_values_at(quantiles, run, pairs))
+    if is_piped:
+        return band, _write_to_pipe(run, band, pairs), 0
     earlier = [run.finished(band, pair) for pair in pairs]
     waiting = [pair for pair, found in zip(pairs, earlier, strict=True) if found is None]
     written = iter(_each(workers, run, partial(run.write, band), waiting, "Filtering"))
@@ -106,15 +158,46 @@ def _filter_files(
     return band, tally, len(pairs) - len(waiting)
 
 
+def _write_to_pipe(run: Run, band: Band, pairs: list[Pair]) -> Tally:
+    if len(pairs) > 1 and {type(run.documents(pair)) for pair in pairs} not in (
+        {JsonLines},
+        {PlainText},
+    ):
+        raise SmoothgramError(
+            "several files can share standard output only if all are JSON Lines, or all plain "
+            "text; write to a folder"
+        )
+    tally = Tally()
+    for pair in pairs:
+        documents = run.documents(pair)
+        chunks = documents.chunks()
+        if pair.is_pipe and (start := list(islice(chunks, 1))):  # no look could come before this
+            refuse_misread(parsed := documents.parse(start[0]))
+            check_fit(run.judge.model, [parsed.block])
+            chunks = chain(start, chunks)
+        tally.add(run.copy(band, pair, documents, chunks, Path("-")))
+    return tally
+
+
 @contextmanager
-def _staging(folder: Path, pairs: list[Pair]) -> Iterator[Path]:
-    """Named after the files, so that a rerun clears what a killed run left, and only that."""
+def _folder_for_a_pipe() -> Iterator[Path]:
+    """It holds what an output folder would besides outputs, and stays if records are broken."""
+    folder = Path(tempfile.mkdtemp(prefix="smoothgram-filter-"))
+    try:
+        yield folder
+    finally:
+        rmtree(folder / RECORDS / "scores", ignore_errors=True)
+        with suppress(OSError):
+            (folder / RECORDS).rmdir()
+        with suppress(OSError):
+            folder.rmdir()
+
+
+@contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
     records = folder / RECORDS
     records.mkdir(parents=True, exist_ok=True)
-    prefix = f"run-{xxhash.xxh3_64_hexdigest(repr(pairs).encode())}-"
-    for left in records.glob(f"{prefix}*"):
-        shutil.rmtree(left, ignore_errors=True)
-    with task_folder(records, prefix) as staging:
+    with task_folder(records, "run-") as staging:
         try:
             yield staging
         except FileNotFoundError as error:
@@ -135,7 +218,7 @@ def _each(
     return results
 
 
-def _quantiles(keep: str | Sequence[float] | None) -> tuple[Fraction, Fraction] | None:
+def _quantiles(keep: str | Sequence[float] | None) -> Quantiles | None:
     if keep is None:
         return None
     try:
@@ -159,74 +242,6 @@ def _limits(low: float | None, high: float | None) -> tuple[float, float] | None
     return ends
 
 
-def _pairs(names: Iterable[FileName], folder: Path) -> list[Pair]:
-    """Each file, and its path from the folder that all the names share."""
-    paths = [Path(os.path.abspath(name)) for name in names]  # noqa: PTH100 (links keep their names)
-    files: list[Path] = []
-    for path in paths:
-        if path.name == "-" or not (S_ISREG(mode := path.stat().st_mode) or S_ISDIR(mode)):
-            raise SmoothgramError("filter reads files and folders, since it may read them twice")
-        files += [path] if path.is_file() else _files_under(path, folder)
-    if not files:
-        raise SmoothgramError("there are no files to filter, outside the output folder")
-    if len({path.anchor.lower() for path in paths}) > 1:
-        raise SmoothgramError("the documents are on several drives; filter each drive's in turn")
-    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
-    pairs = [Pair(path, path.relative_to(root)) for path in dict.fromkeys(files)]
-    sources = {_inode(pair.source) for pair in pairs}
-    for output in (folder / pair.relative for pair in pairs):
-        if output.exists() and _inode(output) in sources:
-            raise SmoothgramError(f"{output} is also an input; write to another folder")
-    return pairs
-
-
-def _inode(path: Path) -> tuple[int, int]:
-    """Unlike a resolved path, it is the same in any letter case, which macOS ignores."""
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def _files_under(top: Path, output: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Names that start with . or _ are not data, as Spark and Arrow have it. Links are followed."""
-    if (real := top.resolve()) in above or real.is_relative_to(output):
-        return
-    for path in sorted(top.iterdir()):
-        if path.name.startswith((".", "_")):
-            continue
-        mode = path.stat().st_mode  # fails for a dangling link, whose documents would be missed
-        if S_ISDIR(mode):
-            yield from _files_under(path, output, (*above, real))
-        elif S_ISREG(mode):
-            yield path
-
-
-def _sample(run: Run, pairs: list[Pair]) -> list[str]:
-    texts = []
-    for pair in pairs[:: max(1, len(pairs) // _SAMPLED_FILES)]:
-        documents = run.documents(pair)
-        with closing(documents.chunks()) as chunks:  # type: ignore[type-var]
-            for parsed in map(documents.parse, islice(chunks, 1)):
-                _refuse_misread(documents, parsed)
-                texts += parsed.texts[:_SAMPLED_DOCUMENTS]
-    return texts
-
-
-def _refuse_misread(documents: Documents, start: Parsed) -> None:
-    if len(start.broken) <= len(start.texts):
-        return
-    first = start.broken[0]
-    if isinstance(documents, JsonLines) and first.record.lstrip(b"\xef\xbb\xbf ").startswith(b"["):
-        raise SmoothgramError(
-            f"{first.place}: this is a JSON array, and JSON Lines has an object a line; "
-            "convert it, as with `jq -c '.[]'`"
-        )
-    if len(start.broken) > 10 * len(start.texts):
-        raise SmoothgramError(
-            f"{first.report}, like most of the file; it must hold a record a line, and --field "
-            "and --encoding must fit it"
-        )
-
-
 def _identity(model: Model) -> str:
     """A digest of all that decides a score."""
     table, digest = model.stored.table, xxhash.xxh3_128(f"{__version__} {model.recipe!r}".encode())
@@ -248,13 +263,19 @@ def _mapped(model: Model, staging: Path) -> Model:
 
 
 def _values_at(
-    quantiles: tuple[Fraction, Fraction], run: Run, pairs: list[Pair]
+    quantiles: Quantiles, run: Run, pairs: list[Pair]
 ) -> tuple[float, float]:
     def pieces() -> Iterator[Array]:
-        return (scores[-1] for pair in pairs for scores in run.stored_scores(pair))
+        return (ranked(scores) for pair in pairs for scores in run.stored_scores(pair))
 
     count = sum(int((~np.isnan(piece)).sum()) for piece in pieces())
     if not count:
         raise SmoothgramError("no document has any words, so there are no quantiles")
     first, last = math.floor(quantiles[0] * count), math.ceil(quantiles[1] * count) - 1
-    return at_rank(pieces, first), at_rank(pieces, last)
+    low, high = at_rank(pieces, first), at_rank(pieces, last)
+    if high == math.inf and quantiles[1] < 1:
+        raise SmoothgramError(
+            "so many documents have probability zero that --keep cannot choose among them; "
+            "use a smoothed model"
+        )
+    return low, high

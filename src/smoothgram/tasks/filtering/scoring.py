@@ -1,77 +1,81 @@
-"""The perplexity of each document, and a look at whether the model fits them at all."""
+"""The figures that `filter` adds to each document, and a look at whether the model fits them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import BITS_PER_LOG10
-from smoothgram.backoff.scorer import Scored, Scorer
-from smoothgram.evaluation import entropy
+from smoothgram.evaluation.documents import document_scores, scored_apart
+from smoothgram.evaluation.entropy import some_oovs
+from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text import hints
-from smoothgram.text.framing import FRESH, TOKENS_END, Framing
 from smoothgram.text.sources import Block
-from smoothgram.text.subwords import CC_NET
 
-_FEWEST_WORDS = 20  # to judge by
+if TYPE_CHECKING:
+    from smoothgram.tasks.filtering.pool import PoolModel
+
+FIELDS = ("perplexity", "oov_rate", "cross_entropy_difference")
+PERPLEXITY, OOV_RATE, DIFFERENCE = range(3)  # the rows of `Judge.scores`
+
+_FEWEST_BYTES = 100  # to judge a text's tokens by
 _WORD_STARTS = ("\u2581", "\u0120")  # as SentencePiece and byte-level tokenizers mark them
 
 
-def _block_of(texts: Sequence[str]) -> Block:
-    return Block(b"\n".join([*map(str.encode, texts), b""]))
+@dataclass(frozen=True)
+class Judge:
+    model: Model
+    oov: str
+    pool: "PoolModel | None" = None
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return FIELDS if self.pool else FIELDS[:DIFFERENCE]
+
+    @property
+    def models(self) -> list[Model]:
+        return [self.model, *((self.pool.model, *self.pool.substitutes) if self.pool else ())]
+
+    def with_models(self, change: Callable[[Model], Model]) -> "Judge":
+        first, *others = map(change, self.models)
+        pool = self.pool and replace(self.pool, model=others[0], substitutes=tuple(others[1:]))
+        return Judge(first, self.oov, pool)
+
+    @cached_property
+    def _costs(self) -> OovCosts:
+        return OovCosts.of(self.model.scorer, self.oov)
+
+    def scores(self, block: Block) -> Array:
+        """A row for each of `fields`, and a column for each document."""
+        if not block.data:
+            return np.zeros((len(self.fields), 0))
+        found = document_scores(scored_apart(self.model.scorer, block), self._costs)
+        with np.errstate(over="ignore", invalid="ignore"):
+            differences = [found.entropy - self.pool.entropy(block)] if self.pool else []
+            return np.array([np.exp2(found.entropy), found.oov_rate, *differences])
 
 
-def _document_sums(scorer: Scorer, texts: Sequence[str]) -> Array:
-    """`entropy.line_sums`, with a column for each document."""
-    if not texts:
-        return np.zeros((entropy.SPELLED_BYTES + 1, 0))
-    recipe = scorer.recipe
-    if recipe.tokenizer == CC_NET:
-        # The document is one sentence: its normaliser deletes line ends, and CR as it does LF.
-        texts = [text.replace("\n", "\r") for text in texts]
-    text = scorer.encoder.encode(_block_of(texts), Framing.of_corpus(recipe.boundaries))
-    first_lines = np.arange(len(texts))
-    if len(text.lines) > len(texts):
-        first_lines = np.cumsum([0, *(own.count("\n") + 1 for own in texts[:-1])])
-    if not recipe.boundaries:  # each document is a stream of its own
-        starts = np.append(0, text.lines[:, TOKENS_END])[first_lines]
-        text.tokens[starts[starts < len(text.tokens)]] |= np.uint32(FRESH)
-    scored = Scored(text, *scorer.score_tokens(text.tokens))
-    sums = entropy.line_sums(scored, np.zeros(scorer.table.order + 1, np.int64))
-    return sums if len(text.lines) == len(texts) else np.add.reduceat(sums, first_lines, axis=1)
+def ranked(scores: Array) -> Array:
+    """The row that quantiles go by."""
+    return scores[DIFFERENCE if len(scores) > DIFFERENCE else PERPLEXITY]
 
 
-def bits_per_token(scorer: Scorer, texts: Sequence[str]) -> Array:
-    """NaN for a document with no words."""
-    sums = _document_sums(scorer, texts)
-    log10s = sums[entropy.KNOWN_LOG10] + sums[entropy.OOV_LOG10]
-    with np.errstate(invalid="ignore"):
-        return -BITS_PER_LOG10 * log10s / sums[entropy.TOKENS]
-
-
-def check_fit(model: Model, sample: Sequence[str], most_oovs: float) -> None:
-    """Refuse text that is cut into tokens differently from the model's."""
-    if model.recipe.tokenizer == "whitespace":
-        text = model.scorer.encoder.encode(_block_of(sample), Framing.of_corpus(False))
-        if some := entropy.some_oovs(text):
-            hints.about_oovs(some, model.stored.table.vocabulary)
-    sums = _document_sums(model.scorer, sample).sum(axis=1)
-    words, oovs = sums[entropy.LINE_WORDS], sums[entropy.OOVS]
-    if words < _FEWEST_WORDS or most_oovs >= 1:
-        return
-    has_pieces = any(mark in text for text in sample for mark in _WORD_STARTS)
-    if oovs > most_oovs * words:
-        cause = f"{oovs / words:.0%} of a sample's words are unknown to the model (OOVs)"
-    elif _wants_subwords(model) and not has_pieces:
-        cause = f"the model's words are subwords, and the text's are not ({oovs / words:.0%} OOVs)"
-    else:
-        return
-    raise SmoothgramError(
-        f"{cause}, so the recipe ({model.recipe}) does not fit it; pass the --tokenizer and "
-        "--lowercase that it was trained with, or --max-oov-rate 1 to go on"
-    )
+def check_fit(model: Model, sample: Sequence[Block]) -> None:
+    """Name the cause if the text is cut into tokens differently from the model's."""
+    blocks = [block for block in sample if block.data]
+    is_raw = not any(mark.encode() in block.data for block in blocks for mark in _WORD_STARTS)
+    if is_raw and sum(len(block.data) for block in blocks) > _FEWEST_BYTES and _wants_subwords(model):
+        raise SmoothgramError(
+            "the model's words are subwords, and the text's are not; pass the --tokenizer that it "
+            "was trained with"
+        )
+    if blocks and model.recipe.tokenizer == "whitespace":
+        oovs = [word for block in blocks for word in some_oovs(scored_apart(model.scorer, block).text)]
+        hints.about_oovs(oovs, model.stored.table.vocabulary)
 
 
 def _wants_subwords(model: Model) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.tasks.filtering.scoring import DIFFERENCE, PERPLEXITY
 
 _BINS_A_BIT = 8
 _ROWS, _BAR = 12, 40
@@ -29,10 +30,10 @@ class Tally:
 
     @classmethod
     def of(cls, scores: Array, keep: Array, broken: list[str]) -> "Tally":
-        """`scores` has a row of perplexities, and perhaps one of differences in bits."""
-        bits = np.log2(scores[0]) if len(scores) == 1 else scores[1]
+        """`scores` are those of `Judge.scores`."""
+        bits = scores[DIFFERENCE] if len(scores) > DIFFERENCE else np.log2(scores[PERPLEXITY])
         bins, sizes = np.unique(np.floor(bits[np.isfinite(bits)] * _BINS_A_BIT), return_counts=True)
-        empty = int(np.isnan(scores[0]).sum())
+        empty = int(np.isnan(scores[PERPLEXITY]).sum())
         infinite = len(bits) - int(sizes.sum()) - empty  # a difference of two infinities too
         counted = Counter(dict(zip(map(int, bins), sizes.tolist(), strict=True)))
         return cls(
