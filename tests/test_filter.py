@@ -13,7 +13,7 @@ from xopen import xopen
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.tasks.filtering import files
+from smoothgram.tasks.filtering import files, scoring
 from smoothgram.text import sources
 
 LINES = sentences(200, seed=1, words=70)
@@ -46,7 +46,7 @@ def docs(folder, write, model):
 
 
 def perplexities(model, texts):
-    return [model.evaluate(text.split("\n")).perplexity for text in texts]
+    return [model.evaluate(text.split("\n")).perplexity_spelled for text in texts]
 
 
 def written(field="perplexity", names=("a.jsonl", "deep/a.jsonl")):
@@ -98,8 +98,12 @@ def test_parquet(model, folder, kind):
     parquet.write_table(table, "a.parquet", row_group_size=300)
     smoothgram.filter(model, "a.parquet", "out", field="body")
     found, expected = parquet.read_table("out/a.parquet"), perplexities(model, TEXTS) * 11
-    assert found.drop_columns("perplexity").to_pylist() == table.to_pylist()
-    assert found.schema.remove(2).equals(parquet.read_schema("a.parquet"), check_metadata=True)
+    assert found.drop_columns(["perplexity", "oov_rate"]).to_pylist() == table.to_pylist()
+    assert (
+        found.schema.remove(2)
+        .remove(2)
+        .equals(parquet.read_schema("a.parquet"), check_metadata=True)
+    )
     assert found["perplexity"].to_pylist() == pytest.approx([None, *expected])
     smoothgram.filter(model, "out/a.parquet", "again", field="body", keep="0:0.5")
     again = parquet.read_table("again/a.parquet")
@@ -122,7 +126,9 @@ def test_other_fields_keep_their_bytes(model, write):
     smoothgram.filter(model, "a.jsonl", "out")
     value = written(names=["a.jsonl"])[0]
     assert [value] == pytest.approx(perplexities(model, ["w1 w2"]))
-    expected = [own[:-1] + f', "perplexity": {value}}}\n'.encode() for own in records]
+    expected = [
+        own[:-1] + f', "perplexity": {value}, "oov_rate": 0.0}}\n'.encode() for own in records
+    ]
     assert outputs() == {"a.jsonl": b"".join(expected)}
 
 
@@ -131,7 +137,10 @@ def test_an_earlier_perplexity_is_replaced(model, write):
     smoothgram.filter(model, "a.jsonl", "out")
     value = written(names=["a.jsonl"])[0]
     assert value != 7
-    assert outputs()["a.jsonl"].decode() == f'{{"n": 1.10, "text": "w1", "perplexity": {value}}}\n'
+    assert (
+        outputs()["a.jsonl"].decode()
+        == f'{{"n": 1.10, "text": "w1", "perplexity": {value}, "oov_rate": 0.0}}\n'
+    )
 
 
 def test_folders_and_relative_paths(model, docs, write):
@@ -185,13 +194,60 @@ def test_against(model, other, folder):
         scored(model, TEXTS, against=smoothgram.train(LINES, 2, lowercase=True))
 
 
-def test_a_recipe_that_does_not_fit_stops_early(run, docs, write):
+def test_a_recipe_that_does_not_fit_is_named(run, docs, write):
     write("loud.txt", as_text(LINES).upper())
-    run("filter", "model.sgram", "loud.txt", "-o", "out", fails="100% of a sample's words")
-    assert not Path("out").exists()
-    assert run("filter", "model.sgram", "loud.txt", "-o", "out", "--max-oov-rate=1", "--json").json[
-        "kept"
-    ] == len(LINES)
+    done = run("filter", "model.sgram", "loud.txt", "-o", "out", "--json")
+    assert "known in lower case" in done.err
+    assert done.json["kept"] == len(LINES)
+
+
+def test_each_document_gets_its_oov_rate(model, folder):
+    texts = ["w1 w2", "w1 yak\nyak yak", ""]
+    assert scored(model, texts, "oov_rate")[1] == [0, 0.75, None]
+
+
+@pytest.mark.parametrize("keep", [None, ":0.5"])
+def test_foreign_documents_are_judged_alike_in_any_order(model, folder, keep):
+    texts = ["язык не тот " * 9] * 300 + TEXTS
+    first = scored(model, texts, keep=keep)[1]
+    assert sorted(scored(model, texts[::-1], keep=keep)[1]) == sorted(first)
+
+
+@pytest.mark.parametrize("options", [[], ["--keep", "0.1:0.6"], ["--against", "model.sgram"]])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.txt", "a.csv"])
+def test_a_pipe_gives_what_a_file_does(run, docs, write, name, options):
+    rows = "".join(f"{at},{line}\n" for at, line in enumerate(LINES))
+    content = {
+        "a.jsonl": as_json_lines(TEXTS),
+        "a.txt": as_text(LINES),
+        "a.csv": f"id,text\n{rows}",
+    }
+    data, command = write(name, content[name]).read_bytes(), ["filter", "model.sgram", *options]
+    run(*command, name, "-o", "out")
+    expected = Path("out", name).read_bytes()
+    piped = run(*command, "-", "-o", "-", stdin=data)
+    assert piped.raw == run(*command, name, "-o", "-").raw == expected
+    assert "kept " in piped.err
+    run(*command, "-", "-o", "out", stdin=data)
+    assert Path("out/stdin").read_bytes() == expected
+
+
+def test_a_pipe_keeps_its_broken_records_and_nothing_else(run, docs, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(temp := tmp_path / "temp"))
+    temp.mkdir()
+    command = ["filter", "model.sgram", "-", "-o", "-", "--keep", ":0.5"]
+    run(*command, stdin=as_json_lines(TEXTS))
+    assert not list(temp.iterdir())
+    said = run(*command, stdin=as_json_lines(TEXTS) + "{oops\n").err
+    (aside,) = (path for path in temp.rglob("*") if path.is_file())
+    assert aside.read_bytes().endswith(b"\t{oops\n")
+    assert str(aside.parent) in said
+
+
+def test_files_share_a_pipe_only_if_they_can_be_joined(run, docs, write):
+    assert len(run("filter", "model.sgram", docs, "-o", "-").out.splitlines()) == len(TEXTS)
+    write("docs/b.txt", "w1\n")
+    run("filter", "model.sgram", docs, "-o", "-", fails="write to a folder")
 
 
 def test_no_break_spaces_are_pointed_out(run, docs, write):
@@ -227,7 +283,7 @@ def test_a_rerun_skips_only_what_still_stands(model, other, docs, write):
 def test_new_quantiles_reuse_the_scores_and_records_do_not_pile_up(model, other, docs, monkeypatch):
     for own in (other, model):
         smoothgram.filter(own, docs, "out", keep=":0.5")
-    monkeypatch.delattr(files, "bits_per_token")
+    monkeypatch.delattr(scoring, "document_scores")
     assert smoothgram.filter(model, docs, "out", keep=":0.2").kept == 20
     assert sorted(os.listdir(RECORDS)) == ["done", "scores"]  # noqa: PTH208
     assert len(files_in(Path(RECORDS))) == 4
@@ -292,11 +348,12 @@ def test_a_json_array_is_refused_by_name(run, docs, write, layout):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("docs -o docs", "no files to filter"),
+        ("docs -o docs", "within the output folder"),
+        ("docs/deep model.sgram -o docs", "docs/deep is within the output folder"),
         ("docs/a.jsonl -o docs", "also an input"),
         ("docs -o model.sgram", "not a folder"),
-        ("docs -o -", "not a folder"),
-        ("- -o out", "files and folders"),
+        ("docs -o - --json", "cannot both go"),
+        ("- docs -o out", "must be the only input"),
         ("absent -o out", "absent: no such file"),
         ("docs -o out --field body", "in the field 'body' (the record has 'id, text')"),
         ("docs -o out --field perplexity", "which is written"),
@@ -339,16 +396,18 @@ def test_threads_change_nothing(model, docs):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_in_mid_file_keeps_the_finished_ones(run, docs, monkeypatch, number):
-    score, arguments = files.Run._score, ["filter", "model.sgram", docs, "-o", "out", "--threads=1"]
+    run_chunks = files.Run._while_running
+    arguments = ["filter", "model.sgram", docs, "-o", "out", "--threads=1"]
 
-    def interrupted(self, parsed):
-        if TEXTS[60] in parsed.texts:
-            os.kill(os.getpid(), number)
-            assert self.stop.wait(60)
-        return score(self, parsed)
+    def interrupted(self, chunks):
+        for chunk in run_chunks(self, chunks):
+            if "deep" in chunk.source and not chunk.starts_source:
+                os.kill(os.getpid(), number)
+                assert self.stop.wait(60)
+            yield chunk
 
     with monkeypatch.context() as patch:
-        patch.setattr(files.Run, "_score", interrupted)
+        patch.setattr(files.Run, "_while_running", interrupted)
         assert run(*arguments, fails="ted").status == 128 + number
     assert set(files_in(Path("out"))) == {"a.jsonl", ".smoothgram/done/a.jsonl"}
     assert run(*arguments, "--json").json["skipped"] == 1

@@ -13,6 +13,7 @@ from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.backoff.single import ngram_scorer, sentence_scorer
 from smoothgram.evaluation.entropy import Evaluation, evaluate, require_probabilities
 from smoothgram.evaluation.explanation import Explanation, explain
+from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.evaluation.summary import Summary
 from smoothgram.evaluation.tokens import TokenScore, token_scores
 from smoothgram.formats.model_files import read_model, write_model
@@ -136,9 +137,9 @@ class Model:
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
         return self.scorer.map(Scored.document_log10s, blocks, self._framing, threads)
 
-    def score_tokens(self, sentence: Sentence) -> list[TokenScore]:
-        """Each token's log10 probability, surprisal in bits, matched length and OOV flag."""
-        return next(self._scored(sentence, self._token_scores))
+    def score_tokens(self, sentence: Sentence, *, oov: str | None = None) -> list[TokenScore]:
+        """Each token's log10 probability, matched length, OOV flag and surprisal in bits."""
+        return next(self._scored(sentence, partial(self._token_scores, oov)))
 
     def score_tokens_batch(
         self,
@@ -146,16 +147,18 @@ class Model:
         *,
         field: str | None = None,
         encoding: str = "utf-8",
+        oov: str | None = None,
         threads: int | None = None,
     ) -> Iterator[list[TokenScore]]:
         """`score_tokens` for each document of a corpus."""
         threads = thread_count(threads)
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
-        for documents in self.scorer.map(self._token_scores, blocks, self._framing, threads):
+        work = partial(self._token_scores, oov)
+        for documents in self.scorer.map(work, blocks, self._framing, threads):
             yield from documents
 
-    def _token_scores(self, scored: Scored) -> Iterator[list[TokenScore]]:
-        return map(list, scored.grouped(token_scores(scored)))
+    def _token_scores(self, oov: str | None, scored: Scored) -> Iterator[list[TokenScore]]:
+        return map(list, scored.grouped(token_scores(scored, OovCosts.of(self.scorer, oov))))
 
     def prob(self, word: str, context: Sequence[str] = ()) -> float:
         """p(word | context). The context is tokens, and may start with `<s>`."""
@@ -180,17 +183,18 @@ class Model:
         *,
         field: str | None = None,
         encoding: str = "utf-8",
+        oov: str | None = None,
         threads: int | None = None,
     ) -> Evaluation:
         """Cross-entropy and perplexity. A `str` is a file name; put sentences in a list."""
         require_probabilities(self.scorer, "has no perplexity")
         threads = thread_count(threads)
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
-        return evaluate(self.scorer, blocks, threads)
+        return evaluate(self.scorer, blocks, threads, oov)
 
-    def explain(self, sentence: Sentence) -> Explanation:
+    def explain(self, sentence: Sentence, *, oov: str | None = None) -> Explanation:
         """Where each bit of a sentence's cost comes from."""
-        return self._scored(sentence, partial(explain, self.scorer))
+        return self._scored(sentence, partial(explain, OovCosts.of(self.scorer, oov)))
 
     def predict(self, context: Sentence = "", k: int | None = None) -> "Prediction":
         """Each next word's probability, likeliest first; or the top `k`.

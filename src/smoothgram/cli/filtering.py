@@ -13,7 +13,9 @@ from smoothgram.cli.options import given, show
 @click.command("filter")
 @options.model
 @click.argument("documents", nargs=-1, required=True, metavar="DOCS...")
-@click.option("-o", "--output", required=True, metavar="FOLDER", help="Gets a file for each input; or -.")
+@click.option(
+    "-o", "--output", required=True, metavar="FOLDER", help="Gets a file for each input; or -."
+)
 @options.field
 @click.option("--keep", metavar="0.05:0.4", help="Keep between these quantiles of all the files.")
 @click.option("--min-perplexity", type=float, metavar="P", help="Drop documents below this.")
@@ -38,7 +40,9 @@ def filter_documents(
     from smoothgram.runtime.messages import notice
 
     options.check_one_result(output, as_json, "the documents")
-    if {".csv", ".jsonl", ".parquet", ".tsv", ".txt"} & {*Path(output).suffixes} and not Path(output).is_dir():
+    if {".csv", ".jsonl", ".parquet", ".tsv", ".txt"} & {*Path(output).suffixes} and not Path(
+        output
+    ).is_dir():
         raise click.UsageError(f"-o takes a folder, and {output} looks like the name of a file.")
     if is_standard_output(output):
         terminal.results_are_streaming()

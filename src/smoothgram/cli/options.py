@@ -85,6 +85,11 @@ class TakesCounts(click.Command):
 
 
 model = click.argument("model")
+oov = click.option(
+    "--oov",
+    type=click.Choice(["spelled", "unk"]),
+    help="Unknown words pay for their spelling, or only as <unk>, as in KenLM.  [default: spelled]",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 encoding = click.option("--encoding", metavar="NAME", help="Of the text.  [default: utf-8]")
 field = click.option(

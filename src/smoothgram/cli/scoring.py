@@ -15,12 +15,13 @@ from smoothgram.cli.options import given, load_model, paths, show
 @options.loading
 @options.field
 @options.encoding
+@options.oov
 @options.as_json
 @options.running
 def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
     """Cross-entropy and perplexity of a corpus."""
     result = load_model(model, rest).evaluate(
-        paths(texts), **given(rest, "field", "encoding", "threads")
+        paths(texts), **given(rest, "field", "encoding", "oov", "threads")
     )
     show(result, as_json)
 
@@ -32,6 +33,7 @@ def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
 @options.loading
 @options.field
 @options.encoding
+@options.oov
 @click.option("--json", "as_json", is_flag=True, help="JSON Lines, with each document's score.")
 @options.running
 def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any) -> None:
@@ -44,7 +46,7 @@ def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any
     terminal.results_are_streaming()
     style = "tokens" if tokens else "json" if as_json else "plain"
     for text in format_scores(
-        loaded.scorer, paths(texts), style, **given(rest, "field", "encoding", "threads")
+        loaded.scorer, paths(texts), style, **given(rest, "field", "encoding", "oov", "threads")
     ):
         sys.stdout.buffer.write(text)
 

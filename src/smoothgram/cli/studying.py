@@ -25,11 +25,12 @@ def demo(text: str | None, as_json: bool, **rest: Any) -> None:
 @options.model
 @click.argument("sentence", nargs=-1, required=True)
 @options.loading
+@options.oov
 @options.as_json
 @options.running
 def explain(model: str, sentence: list[str], as_json: bool, **rest: Any) -> None:
     """Where each bit of one sentence's cost comes from."""
-    show(options.load_model(model, rest).explain(" ".join(sentence)), as_json)
+    show(options.load_model(model, rest).explain(" ".join(sentence), oov=rest["oov"]), as_json)
 
 
 @click.command("good-turing")
@@ -64,6 +65,7 @@ def good_turing(texts: list[str], plot: str | None, as_json: bool, **rest: Any) 
 @options.valid
 @options.prune
 @click.option("--html", metavar="FILE", help="Also write a page with charts.")
+@options.oov
 @options.reading
 @options.vocabulary
 @options.as_json

@@ -63,7 +63,10 @@ class Explanation(Report):
         return perplexity_of(self.log10_probability, tokens)
 
     def as_dict(self) -> dict[str, Any]:
-        names = ("log10_probability probability bits spelling_bits entropy perplexity ascii_bits " "is_probability")
+        names = (
+            "log10_probability probability bits spelling_bits entropy perplexity ascii_bits "
+            "is_probability"
+        )
         totals = {name: getattr(self, name) for name in names.split()}
         return {"tokens": [step._asdict() for step in self.steps], **totals}
 
@@ -81,7 +84,14 @@ class Explanation(Report):
             )
             for step in self.steps
         ]
-        header = ("word", "n-gram matched", "back-off bits", noun, *["spelling bits"] * has_spelling, "bits")
+        header = (
+            "word",
+            "n-gram matched",
+            "back-off bits",
+            noun,
+            *["spelling bits"] * has_spelling,
+            "bits",
+        )
         notes = [self._zeros_text(noun)] if any(step.missing for step in self.steps) else []
         if not self.is_probability:
             notes.append(

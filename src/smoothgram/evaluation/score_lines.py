@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice, starmap
 from json.encoder import encode_basestring_ascii
 
-from smoothgram.backoff.logarithm import BITS_PER_LOG10
 from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.evaluation.entropy import some_oovs
+from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.evaluation.tokens import lazy_token_scores
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text import hints
@@ -24,10 +25,12 @@ def format_scores(
     style: str,
     field: str | None = None,
     encoding: str = "utf-8",
+    oov: str | None = None,
     threads: int | None = None,
 ) -> Iterator[bytes]:
     """`style` is "plain", "json" or "tokens"."""
-    work = {"plain": _plain, "json": _json, "tokens": _tokens}[style]
+    by_token = partial(_tokens, OovCosts.of(scorer, oov))
+    work = by_token if style == "tokens" else _json if style == "json" else _plain
     framing = Framing.of_each_line(scorer.recipe.boundaries)
     blocks = read_blocks(corpus, encoding, "Scoring", field, thread_count(threads))
     explained = scorer.recipe.tokenizer != "whitespace"
@@ -54,9 +57,9 @@ def _json(scored: Scored) -> Iterable[str]:
     return ["".join(f'{{"log10_probability": {_number(total)}}}\n' for total in totals)]
 
 
-def _tokens(scored: Scored) -> Iterable[str]:
+def _tokens(costs: OovCosts, scored: Scored) -> Iterable[str]:
     """In pieces, since the output is twenty times the size of the text."""
-    documents = scored.grouped(lazy_token_scores(scored))
+    documents = scored.grouped(lazy_token_scores(scored, costs))
     for total, document in zip(scored.document_log10s().tolist(), documents, strict=True):
         tokens = starmap(_token, document)
         piece = ", ".join(islice(tokens, _TOKENS_A_PIECE))
@@ -67,9 +70,9 @@ def _tokens(scored: Scored) -> Iterable[str]:
         yield piece + "]}\n"
 
 
-def _token(token: str, log10: float, length: int, oov: bool) -> str:
+def _token(token: str, log10: float, length: int, oov: bool, bits: float) -> str:
     return (
         f'{{"token": {encode_basestring_ascii(token)}, '
-        f'"log10_probability": {_number(log10)}, "bits": {_number(0.0 - log10 * BITS_PER_LOG10)}, '
+        f'"log10_probability": {_number(log10)}, "bits": {_number(bits)}, '
         f'"ngram_length": {length}, "oov": {"true" if oov else "false"}}}'
     )

@@ -32,7 +32,9 @@ def token_scores(scored: Scored, costs: OovCosts) -> Iterator[list[TokenScore]]:
     return (list(starmap(TokenScore, line)) for line in lazy_token_scores(scored, costs))
 
 
-def lazy_token_scores(scored: Scored, costs: OovCosts) -> Iterator[Iterator[tuple[str, float, int, bool, float]]]:
+def lazy_token_scores(
+    scored: Scored, costs: OovCosts
+) -> Iterator[Iterator[tuple[str, float, int, bool, float]]]:
     """The fields of each `TokenScore`, few at a time. Exhaust a line before taking the next."""
     text = scored.text
     predicted = text.tokens != SENTENCE_START

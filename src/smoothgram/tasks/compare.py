@@ -62,7 +62,9 @@ def compare(
     threads = thread_count(threads)
     by_name = {str(method): method for method in smoothers_from(smoothing or DEFAULT_METHODS)}
     methods, orders = list(by_name.values()), _orders((2, 3) if order is None else order)
-    judge = Judge([checked(block)[0] for block in read_blocks(test, encoding, field=field)], oov, threads)
+    judge = Judge(
+        [checked(block)[0] for block in read_blocks(test, encoding, field=field)], oov, threads
+    )
     loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
     entries = [
         judge.entry(name, name, model)
@@ -71,8 +73,12 @@ def compare(
     curves = {}
     if train is not None:
         thresholds = thresholds_for(prune, max(orders))
-        grid = Grid(judge, None if valid is None else valid_text(valid, encoding, field), thresholds)
-        counted = count_text(train, max(orders), TextOptions(field=field, encoding=encoding, **options), threads)
+        grid = Grid(
+            judge, None if valid is None else valid_text(valid, encoding, field), thresholds
+        )
+        counted = count_text(
+            train, max(orders), TextOptions(field=field, encoding=encoding, **options), threads
+        )
         with _each_notice_once():
             entries += grid.entries(counted, methods, orders)
         if learning_curves:
@@ -142,7 +148,7 @@ class Judge:
             model.recipe,
             evaluate(model.scorer, self._test, self.threads, self._oov, keep_lines=True),
             gives_probabilities(model.scorer),
-            list(model.score_tokens_batch(iter(self._samples), threads=1)),
+            list(model.score_tokens_batch(iter(self._samples), oov=self._oov, threads=1)),
         )
 
 

@@ -133,7 +133,9 @@ def demo(
     if corpus is None:
         source, corpus = "Python's built-in help", _built_in_text()
     threads = thread_count(threads)
-    options = TextOptions(tokenizer="words", lowercase=True, boundaries=False, field=field, encoding=encoding)
+    options = TextOptions(
+        tokenizer="words", lowercase=True, boundaries=False, field=field, encoding=encoding
+    )
     counted = whole = count_text(corpus, 3, options, threads)
     tokens, is_enough = np.asarray(whole.tokens), whole.history["words"] >= _FEWEST_TOKENS
     parts = whole.set_aside(tenth_of(len(tokens)), threads) if is_enough else None

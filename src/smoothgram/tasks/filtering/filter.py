@@ -108,7 +108,9 @@ def filter(
     return Filtering(len(pairs), skipped, tally, ranked_by, band.ranked, aside)
 
 
-def _models(model: ModelLike, against: ModelLike | None, **options: Any) -> tuple[Model, Model | None]:
+def _models(
+    model: ModelLike, against: ModelLike | None, **options: Any
+) -> tuple[Model, Model | None]:
     given = [model] if against is None else [model, against]
     models = [loaded for _, loaded in named_models(given, **options)]
     for loaded in models:
@@ -262,9 +264,7 @@ def _mapped(model: Model, staging: Path) -> Model:
     return load(path)
 
 
-def _values_at(
-    quantiles: Quantiles, run: Run, pairs: list[Pair]
-) -> tuple[float, float]:
+def _values_at(quantiles: Quantiles, run: Run, pairs: list[Pair]) -> tuple[float, float]:
     def pieces() -> Iterator[Array]:
         return (ranked(scores) for pair in pairs for scores in run.stored_scores(pair))
 

@@ -42,7 +42,9 @@ class PoolModel:
     offset: float = 0.0  # bits per token that the model charges new documents above a substitute
 
     @classmethod
-    def fitted(cls, model: Model, oov: str | None, blocks: Iterable[Block], threads: int) -> "PoolModel":
+    def fitted(
+        cls, model: Model, oov: str | None, blocks: Iterable[Block], threads: int
+    ) -> "PoolModel":
         """With substitutes, if the first of `blocks` give enough text for them."""
         plain, sample = cls(model, oov), _first_blocks(model, blocks)
         halves = _halves(model, sample)
@@ -79,7 +81,9 @@ class PoolModel:
             scored = scored_apart(self.model.scorer, block)
             scores = document_scores(scored, OovCosts.of(self.model.scorer, self.oov))
             others = self._by_substitutes(block, np.arange(block.documents))
-            columns.append([scores.tokens, scores.entropy, _misses(scored, self.model.order), *others])
+            columns.append(
+                [scores.tokens, scores.entropy, _misses(scored, self.model.order), *others]
+            )
         tokens, entropy, misses, other_entropy, other_misses = np.hstack(columns)
         is_new = (misses > 0) & np.isfinite(entropy) & np.isfinite(other_entropy)
         miss_rate, offset = other_misses.sum() / tokens.sum(), 0.0
@@ -124,7 +128,9 @@ def _halves(model: Model, sample: list[Block]) -> list[list[str]]:
     halves: list[list[str]] = [[], []]
     sizes = [0.0, 0.0]
     for block in sample:
-        for at, (text, words) in enumerate(zip(block.texts(), _scores(model, block).words.tolist(), strict=True)):
+        for at, (text, words) in enumerate(
+            zip(block.texts(), _scores(model, block).words.tolist(), strict=True)
+        ):
             if sizes[at % 2] < max(_size(model), _FEWEST_TOKENS):
                 halves[at % 2].append(text)
                 sizes[at % 2] += words
@@ -134,6 +140,8 @@ def _halves(model: Model, sample: list[Block]) -> list[list[str]]:
 def _train(model: Model, texts: list[str], threads: int) -> Model:
     options = VocabularyOptions(unk=model.stored.table.vocabulary.unknown)
     with silenced():
-        text = read_training_text(texts, TextReader(model.recipe, options, "utf-8", "skip"), threads)
+        text = read_training_text(
+            texts, TextReader(model.recipe, options, "utf-8", "skip"), threads
+        )
         counts = count_ngrams(text.tokens, text.vocabulary, model.order, threads)
         return smooth(Counted(counts, model.recipe, None), KneserNey(), threads)

@@ -68,13 +68,19 @@ def check_fit(model: Model, sample: Sequence[Block]) -> None:
     """Name the cause if the text is cut into tokens differently from the model's."""
     blocks = [block for block in sample if block.data]
     is_raw = not any(mark.encode() in block.data for block in blocks for mark in _WORD_STARTS)
-    if is_raw and sum(len(block.data) for block in blocks) > _FEWEST_BYTES and _wants_subwords(model):
+    if (
+        is_raw
+        and sum(len(block.data) for block in blocks) > _FEWEST_BYTES
+        and _wants_subwords(model)
+    ):
         raise SmoothgramError(
             "the model's words are subwords, and the text's are not; pass the --tokenizer that it "
             "was trained with"
         )
     if blocks and model.recipe.tokenizer == "whitespace":
-        oovs = [word for block in blocks for word in some_oovs(scored_apart(model.scorer, block).text)]
+        oovs = [
+            word for block in blocks for word in some_oovs(scored_apart(model.scorer, block).text)
+        ]
         hints.about_oovs(oovs, model.stored.table.vocabulary)
 
 
