@@ -4,6 +4,7 @@ import json
 import lzma
 import math
 import string
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def filtered(model, texts, field="id", **options):
     return [json.loads(line)[field] for line in Path("out/a.jsonl").read_bytes().splitlines()]
 
 
+@cache
 def trained(language, method, min_count, lines=700, **options):
     return smoothgram.train(
         languages.lines(language, lines), 3, method, min_count=min_count, **options
