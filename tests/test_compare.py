@@ -33,8 +33,8 @@ def test_a_grid_equals_models_trained_one_by_one(options):
     for entry in result.models:
         model = smoothgram.train(TRAIN, entry.order, entry.family, **options)
         assert entry.evaluation == model.evaluate(TEST)
-    figures = [entry.evaluation.perplexity for entry in result.models]
-    assert (figures, result.ranked_by) == (sorted(figures), "perplexity")
+    figures = [entry.evaluation.perplexity_spelled for entry in result.models]
+    assert (figures, result.ranked_by) == (sorted(figures), "perplexity_spelled")
 
 
 def test_one_pass_over_each_iterable_is_enough():
@@ -63,7 +63,7 @@ def test_a_model_cannot_win_by_knowing_fewer_words():
     assert (best.name, result.ranked_by) == ("all", "bits_per_byte")
     assert other.evaluation.perplexity < best.evaluation.perplexity
     assert other.evaluation.oov_rate > 0.5 and other.p_value < 0.001
-    assert "not comparable" in notes(result)
+    assert "by bits per byte" in notes(result)
 
 
 def test_padding_makes_the_unknown_word_dear():
@@ -71,11 +71,8 @@ def test_padding_makes_the_unknown_word_dear():
     assert padded.log10_prob("owl") == approx(-3.30103)
 
 
-def test_unknown_words_pay_for_their_spelling(tiny):
-    best = smoothgram.compare(tiny, test=["red owl"]).best
-    # "owl" and its separator cost 8 bits a byte.
-    assert best.evaluation.bits_per_byte == approx((2.2 * math.log2(10) + 32) / 8)
-    assert best.hit_shares == approx([1 / 3, 1 / 3])
+def test_hits_leave_out_unknown_words(tiny):
+    assert smoothgram.compare(tiny, test=["red owl"]).best.hit_shares == approx([1 / 3, 1 / 3])
 
 
 def test_tokenizers_are_compared_on_the_same_bytes():
@@ -92,11 +89,11 @@ def test_models_that_predict_less_are_ranked_apart():
     assert "start again at stream" in notes(result)
 
 
-def test_a_lead_that_rests_on_oovs_is_named():
-    test = [f"{line} owl" for line in TEST]
-    result = smoothgram.compare(train=TRAIN, test=test, smoothing="witten-bell,absolute", order=1)
-    assert result.best.family == "witten-bell"
-    assert "on known words, absolute 1-gram is best" in notes(result)
+def test_no_lead_rests_on_oovs():
+    grid = {"train": TRAIN, "test": [f"{line} owl" for line in TEST], "order": 2}
+    grid["smoothing"] = "witten-bell,kneser-ney"
+    assert smoothgram.compare(**grid).best.family == "kneser-ney"
+    assert smoothgram.compare(**grid, oov="unk").best.family == "witten-bell"
 
 
 def test_intervals_hold_the_figure_and_narrow_with_more_text():
@@ -106,6 +103,9 @@ def test_intervals_hold_the_figure_and_narrow_with_more_text():
         best = smoothgram.compare(model, test=plain.random_lines(3, lines, 80)).best
         low, high = best.interval
         assert low < best.evaluation.perplexity < high
+        assert (
+            best.spelled_interval[0] < best.evaluation.perplexity_spelled < best.spelled_interval[1]
+        )
         widths.append(high - low)
     assert widths[0] / widths[1] == approx(4, rel=0.3)
 
@@ -136,8 +136,8 @@ def test_zeros_and_scores_are_not_ranked(run, files):
     assert (katz["rank"], mle["rank"], stupid["rank"]) == (1, None, None)
     assert mle["perplexity"] is None and mle["zero_probabilities"] > 0
     costs = [name for name in stupid if re.search("perplexity|entropy|bits|p_value", name)]
-    assert [stupid[name] for name in costs] == [None] * 7
-    assert re.search(r"stupid-backoff +3 +- +- +- +- +[\d.]+% +- ", run(*grid).out)
+    assert [stupid[name] for name in costs] == [None] * 9
+    assert re.search(r"stupid-backoff +3 +- +- +- +- +- +[\d.]+% +- ", run(*grid).out)
 
 
 def test_a_saved_stupid_backoff_model_has_no_perplexity(run, files):

@@ -19,7 +19,10 @@ def test_matches_and_back_offs(tiny):
     assert [step.oov for step in found.steps] == [False, True, False]
     assert [step.backoff_bits for step in found.steps] == approx([0, 0.3 * BITS, 0])
     assert [step.probability for step in found.steps] == approx([10**-0.2, 10**-1.3, 10**-0.7])
-    assert (found.bits, found.entropy) == approx((2.2 * BITS, 2.2 * BITS / 3))
+    assert [step.spelling_bits for step in found.steps] == [0, found.spelling_bits, 0]
+    bits = 2.2 * BITS + found.spelling_bits
+    assert found.spelling_bits > 16
+    assert (found.bits, found.entropy) == approx((bits, bits / 3))
     assert (found.perplexity, found.ascii_bits) == approx((5.411695, 56))
 
 

@@ -148,7 +148,7 @@ class Judge:
             model.recipe,
             evaluate(model.scorer, self._test, self.threads, self._oov, keep_lines=True),
             gives_probabilities(model.scorer),
-            list(model.score_tokens_batch(iter(self._samples), oov=self._oov, threads=1)),
+            [model.score_tokens(sample, oov=self._oov) for sample in self._samples],
         )
 
 
