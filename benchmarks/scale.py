@@ -101,6 +101,7 @@ def filtering(name: str = "prose", *lines_a_document: str) -> None:
             for model, run in ours.items():
                 job = f"{count:,} documents of {size} line{'s' * (size > 1)}, {Path(model).suffix}"
                 race(job, rival, theirs.seconds, run.seconds, goal=goal)
+        once(f"{OURS} filter ours.bin docs -o ours --oov unk", "ours")
         found = [
             [
                 json.loads(line)["perplexity"]

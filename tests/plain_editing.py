@@ -94,12 +94,3 @@ def prune(model, threshold):
     parts = {n[a:b] for n in kept for a in range(len(n)) for b in range(a + 1, len(n) + 1)}
     probabilities = {n: p for n, p in model.probabilities.items() if n in parts or len(n) == 1}
     return normalised(model.order, probabilities)
-
-
-def mix(models, weights):
-    ngrams = {ngram for model in models for ngram in model.probabilities}
-    probabilities = {
-        ngram: sum(w * m.walk(ngram[-m.order :]) for m, w in zip(models, weights, strict=True))
-        for ngram in ngrams
-    }
-    return normalised(max(model.order for model in models), probabilities)

@@ -90,9 +90,9 @@ def test_models_that_predict_less_are_ranked_apart():
 
 
 def test_no_lead_rests_on_oovs():
-    grid = {"train": TRAIN, "test": [f"{line} owl" for line in TEST], "order": 2}
-    grid["smoothing"] = "witten-bell,kneser-ney"
-    assert smoothgram.compare(**grid).best.family == "kneser-ney"
+    grid = {"train": TRAIN, "test": [f"{line} owl" for line in TEST], "order": 1}
+    grid["smoothing"] = "witten-bell,absolute"
+    assert smoothgram.compare(**grid).best.family == "absolute"
     assert smoothgram.compare(**grid, oov="unk").best.family == "witten-bell"
 
 

@@ -140,7 +140,6 @@ def test_deepspeechs_scorer(write, peer, tiny_arpa):
         (b"\x11\0\0\0Darpa Trigram LM\0", "Sphinx DMP .*sphinx_lm_convert"),
         (b"\0\0\0\x11Darpa Trigram LM\0", "Sphinx DMP"),
         (b"cis-binlm2\nbackoff\n", "VariKN .*bin2arpa"),
-        (b"SRILM_BINARY_NGRAM_002\n", "SRILM .*-write-lm"),
         ((2125659606).to_bytes(4, "little"), "OpenFst .*ngramprint"),
         ((970314).to_bytes(4, "little"), "CMUCLMTK .*binlm2arpa"),
     ],

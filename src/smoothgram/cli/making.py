@@ -73,7 +73,12 @@ def convert(model: str, **rest: Any) -> None:
     """Write a model in another format."""
     # A model may replace its own file, but Windows cannot replace one that is mapped.
     output = Output(rest, model if sys.platform == "win32" else None)
-    output.save(smoothgram.load(model, verify=True, **given(rest)))
+    loaded = smoothgram.load(model, verify=True, **given(rest))
+    if rest["lowercase"] and not loaded.recipe.subwords:
+        from smoothgram.editing.casing import require_lower_case
+
+        require_lower_case(loaded.stored.table.vocabulary, model)
+    output.save(loaded)
 
 
 @click.command(cls=options.TakesCounts)

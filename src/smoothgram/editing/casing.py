@@ -23,7 +23,8 @@ _ROWS_A_RUN = 1 << 15
 def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
     """The same scores under lower-case spellings. A model that needs no change is returned as is.
 
-    Two words that would become one are refused: the model does not say how to weigh their contexts.
+    Two words cannot become one, since the model does not say how to weigh their contexts. If most
+    words are in lower case already, the text is scored by those; otherwise the model is refused.
     """
     table, old = model.table, model.table.vocabulary
     if model.recipe.subwords:  # a tokenizer's pieces are fixed, whatever text it is given
@@ -31,12 +32,14 @@ def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
     if not isinstance(old.index, WordIndex):
         _refuse_upper_case_hashes(old, name)
         return model
-    text = old.spellings[old.spans.starts[BEGIN] :].tobytes().decode(errors="surrogateescape")
-    if (lower := text.lower()) == text:
+    if (respelled := _respelled(old)) is None:
         return model
-    unknown = DEFAULT_UNKNOWN if old.unknown.lower() == DEFAULT_UNKNOWN else old.unknown
-    spellings = f"{unknown}\n{lower}".encode(errors="surrogateescape")
-    vocabulary, new_ids = number_words([np.frombuffer(spellings, np.uint8)], unknown)
+    vocabulary, new_ids = respelled
+    if (
+        vocabulary.size < old.size
+        and 2 * sum(word == word.lower() for word in old.words) > old.size
+    ):
+        return model
     _refuse_merging(old, new_ids, name)
     vocabulary = replace(vocabulary, listed=old.listed, padded_size=old.padded_size)
     old_ids, fallback = np.argsort(new_ids), table.fallback
@@ -48,6 +51,22 @@ def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
     if len(fallback.log10_base):
         fallback = fallback._replace(log10_base=frozen(fallback.log10_base[old_ids]))
     return replace(model, table=Table(vocabulary, content, fallback, table.rows), fingerprint=None)
+
+
+def require_lower_case(vocabulary: Vocabulary, name: str) -> None:
+    """Refuse to store, as lower case, a model that `lowercased` had to leave as it was."""
+    if isinstance(vocabulary.index, WordIndex) and (respelled := _respelled(vocabulary)):
+        _refuse_merging(vocabulary, respelled[1], name)
+
+
+def _respelled(old: Vocabulary) -> tuple[Vocabulary, Array] | None:
+    """The words in lower case, and each one's new id; None if that changes nothing."""
+    text = old.spellings[old.spans.starts[BEGIN] :].tobytes().decode(errors="surrogateescape")
+    if (lower := text.lower()) == text:
+        return None
+    unknown = DEFAULT_UNKNOWN if old.unknown.lower() == DEFAULT_UNKNOWN else old.unknown
+    spellings = f"{unknown}\n{lower}".encode(errors="surrogateescape")
+    return number_words([np.frombuffer(spellings, np.uint8)], unknown)
 
 
 def _refuse_upper_case_hashes(vocabulary: Vocabulary, name: str) -> None:

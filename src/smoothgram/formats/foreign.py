@@ -10,7 +10,6 @@ _FORMATS = (
     (rb"Trie Language Model", "a Sphinx trie binary", _SPHINX_CONVERTER),
     (rb"(?s).{4}Darpa Trigram LM", "a Sphinx DMP binary", _SPHINX_CONVERTER),
     (rb"cis-binlm2", "a VariKN binary", "VariKN's `bin2arpa`"),
-    (rb"SRILM_BINARY_NGRAM", "an SRILM binary", "`ngram -order N -lm MODEL -write-lm model.arpa`"),
     (rb"\xd6\xfd\xb2\x7e", "an OpenFst binary", "OpenGrm's `ngramprint --ARPA`"),
     (rb"\x4a\xce\x0e\x00|\x00\x0e\xce\x4a", "a CMUCLMTK binary", "its `binlm2arpa`"),
 )

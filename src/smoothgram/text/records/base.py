@@ -75,10 +75,6 @@ class Parsed:
     def count(self) -> int:
         return self.block.documents
 
-    @property
-    def texts(self) -> list[str]:
-        return self.block.texts()
-
 
 class Records(ABC):
     """The documents of one file. Its chunks are read in order, and parsed on any thread."""
