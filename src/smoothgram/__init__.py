@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from smoothgram.runtime import forks as _forks  # noqa: F401 (its hooks precede lazy imports)
 from smoothgram.version import __version__ as __version__
 
 if TYPE_CHECKING:

@@ -35,7 +35,7 @@ class Output:
         model.save(self._path, threads=self._threads, **self._how)
         if self._as_json:
             options.show(model.info(), as_json=True)
-        elif self._path != "-":
+        elif not options.is_standard_output(self._path):
             notice(f"wrote {self._path}: order {model.order}, {sum(model.ngrams):,} n-grams")
 
 

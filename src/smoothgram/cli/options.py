@@ -52,8 +52,14 @@ def check_output(output: str, *inputs: str | None) -> None:
     files.check_output(output, *filter(None, inputs))
 
 
+def is_standard_output(output: str | None) -> bool:
+    from smoothgram.runtime import files
+
+    return files.is_standard_output(output)
+
+
 def check_one_result(output: str | None, as_json: bool, what: str) -> None:
-    if as_json and output == "-":
+    if as_json and is_standard_output(output):
         raise click.UsageError(f"--json and {what} cannot both go to standard output.")
 
 

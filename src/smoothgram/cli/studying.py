@@ -94,7 +94,7 @@ def compare(
     )
     if html:
         result.save_html(html)
-    if html != "-":
+    if not options.is_standard_output(html):
         show(result, as_json)
 
 
@@ -122,7 +122,7 @@ def rescore(models: list[str], output: str | None, as_json: bool, **rest: Any) -
         if len(models) > 1:
             reason = "did best on --dev" if rest["dev"] else "was named first"
             notice(f"wrote the choices of {result.chosen.name}, which {reason}")
-    if output != "-":
+    if not options.is_standard_output(output):
         show(result, as_json)
 
 
