@@ -1,18 +1,22 @@
 """Forks, threads, signals and open files."""
 
 import os
+import signal
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from conftest import COMMAND
 
 from smoothgram.runtime.memory import parse_size
-from smoothgram.runtime.threads import thread_count
+from smoothgram.runtime.threads import run_all, thread_count
 from smoothgram.runtime.workers import task_folder
 
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and /dev")
 
-@pytest.mark.skipif(os.name != "posix", reason="needs /dev")
+
+@posix
 def test_standard_output_by_name_is_appended_to(run_process, corpus, write):
     log = write("log", "before\n")
     with log.open("ab") as stream:
@@ -21,7 +25,7 @@ def test_standard_output_by_name_is_appended_to(run_process, corpus, write):
 
 
 def test_standard_input_is_not_replaced(corpus):
-    command = [sys.executable, "-m", "smoothgram", "count", "-", "-o", corpus]
+    command = [*COMMAND, "count", "-", "-o", corpus]
     with corpus.open("rb") as stream:
         done = subprocess.run(command, stdin=stream, capture_output=True)
     assert b"also an input" in done.stderr
@@ -49,3 +53,134 @@ def test_a_live_run_keeps_its_folder(tmp_path):
 def test_numbers_of_other_types():
     assert parse_size(2e9) == parse_size(np.int64(2e9)) == 2_000_000_000
     assert type(thread_count(np.int64(2))) is int
+
+
+def shell(line):
+    """Run a line in which "$@" is the command."""
+    command = ["sh", "-c", line, "sh", *COMMAND]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def forking(script):
+    """Run a script in which `fork(check)` starts a child, and `passed(child)` waits for it."""
+    prelude = """
+import os, signal, sys, threading, time, numpy as np, smoothgram
+def fork(check):
+    if not (child := os.fork()):
+        signal.alarm(20)
+        os._exit(not check())
+    return child
+passed = lambda child: os.waitpid(child, 0)[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", prelude + script], check=True, timeout=120)
+
+
+@posix
+def test_forked_workers_read_one_temporary_file():
+    forking("""
+from smoothgram.runtime.memory import Spool
+spool = Spool(np.int64, None)
+spool.append(np.arange(30_000))
+check = lambda: all(spool[at : at + 1][0] == at for at in range(30_000))
+assert all([passed(child) for child in [fork(check) for _ in range(4)]])
+""")
+
+
+@posix
+def test_a_fork_during_the_first_score():
+    forking("""
+from smoothgram.backoff import packing
+model, expected = [smoothgram.train(["red fox", "red hen"], 2) for _ in range(2)]
+expected = expected.score("red fox")
+pack, begun, forked = packing.pack, threading.Event(), threading.Event()
+def slow_pack(*arguments):
+    packing.pack = pack
+    begun.set()
+    forked.wait()
+    return pack(*arguments)
+packing.pack = slow_pack
+threading.Thread(target=model.score, args=["red fox"]).start()
+assert begun.wait(60)
+child = fork(lambda: model.score("red fox") == expected)
+forked.set()
+assert passed(child)
+""")
+
+
+@posix
+def test_a_fork_during_an_import(write):
+    write("slow.py", "import time, __main__\n__main__.begun.set()\ntime.sleep(0.3)\nready = True")
+    forking("""
+from smoothgram.runtime import extras, forks
+sys.path.append(".")
+begun, load = threading.Event(), lambda: extras.require("slow", "", "").ready
+threading.Thread(target=load).start()
+assert begun.wait(60) and passed(fork(load))
+""")
+
+
+@posix
+def test_a_killed_run_s_folder_is_cleared(folder):
+    forking("""
+from smoothgram.runtime.workers import task_folder
+with_folder = task_folder(".", "run-")
+passed(fork(with_folder.__enter__))
+""")
+    (left,) = folder.iterdir()
+    with task_folder(folder, "run-"):
+        assert not left.exists()
+
+
+@posix
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("count - -o out <&-", "standard input is closed"),
+        ("count corpus.txt -o - >&-", "standard output is closed"),
+        ("count corpus.txt -o - >> corpus.txt", "also an input"),
+        ("count corpus.txt -o /dev/fd/3 3>> corpus.txt", "also an input"),
+        ("count . -o out", "inside the input folder"),
+        ("count corpus.txt -o loop", "symbolic links"),
+    ],
+)
+def test_refusals(corpus, folder, line, message):
+    (folder / "loop").symlink_to("loop")
+    (said,) = shell(f'"$@" {line}').stderr.splitlines()
+    assert message in said
+    assert corpus.read_text() == "red fox\nred hen\n"
+
+
+@posix
+@pytest.mark.parametrize("closing", ["<&- >&- 2>&-", "2< /dev/null"])
+def test_streams_that_are_not_needed_may_be_closed(corpus, folder, closing):
+    assert shell(f'"$@" train corpus.txt -n 2 -o m.arpa {closing}').returncode == 0
+    assert "red fox" in (folder / "m.arpa").read_text()
+
+
+@posix
+@pytest.mark.parametrize(("handler", "status"), [(signal.SIG_DFL, 129), (signal.SIG_IGN, 0)])
+def test_a_hangup_ends_the_run_unless_it_is_ignored(folder, handler, status):
+    os.mkfifo("text")
+    with subprocess.Popen(
+        [*COMMAND, "count", "text", "-o", "counts"],
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, handler),
+    ) as process:
+        with (folder / "text").open("w") as text:
+            print("red fox", file=text, flush=True)
+            process.send_signal(signal.SIGHUP)
+        assert process.wait(120) == status
+
+
+def test_work_goes_on_when_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    assert run_all(abs, [-1, -2, -3], 2) == [1, 2, 3]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce the limit")
+def test_too_little_address_space_to_compile(corpus):
+    done = shell('ulimit -v 400000; NUMBA_CACHE_DIR=empty exec "$@" count corpus.txt -o counts')
+    (said,) = done.stderr.splitlines()
+    assert "ulimit -v" in said

@@ -1,20 +1,21 @@
 """The `smoothgram` command, and how it fails: a line or two, and no traceback."""
 
 import errno
-import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import click
 
-from smoothgram.cli import filtering, kenlm_commands, making, scoring, studying
-from smoothgram.runtime.errors import SmoothgramError, printable
+from smoothgram.cli import filtering, kenlm_commands, making, scoring, streams, studying
+from smoothgram.runtime.address_space import address_space_limit
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.version import __version__
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_ENDINGS = {"SIGTERM": "terminated", "SIGHUP": "hung up"}
 
 
 class _Commands(click.Group):
@@ -31,7 +32,7 @@ class _Commands(click.Group):
         except OSError as error:
             if not _is_closed_pipe(error):
                 raise
-            _discard_output()
+            streams.discard(sys.stdout)
             sys.exit(_PIPE_CLOSED)
 
 
@@ -54,14 +55,11 @@ for _module in (making, scoring, filtering, studying, kenlm_commands):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: _fail("terminated", 128 + number))
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # no nohup
-        signal.signal(signal.SIGHUP, lambda number, _: _fail("hung up", 128 + number))
-    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
-        # Under PYTHONUNBUFFERED, a write to a full disk would drop its end without an error.
-        sys.stdout = os.fdopen(sys.stdout.fileno(), "w", buffering=1, closefd=False)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    streams.prepare()
+    for name, message in _ENDINGS.items():
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(number, partial(_end, message))
     try:
         sys.exit(commands.main(arguments, "smoothgram", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -74,12 +72,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail("interrupted", _INTERRUPTED)
     except SmoothgramError as error:
         _fail(str(error))
-    except OSError as error:
+    except Exception as error:
+        if (limit := address_space_limit()) and _may_be_lack_of_memory(error):
+            _fail(f"out of memory under `ulimit -v` of {limit >> 20:,}M; raise that limit")
+        if isinstance(error, MemoryError):
+            _fail("out of memory; in training, pass --memory")
+        if not isinstance(error, OSError):
+            raise
         if error.filename is None:
-            _discard_output()
+            streams.discard(sys.stdout)
         _fail(_describe(error))
-    except MemoryError:
-        _fail("out of memory; in training, pass --memory")
+
+
+def _may_be_lack_of_memory(error: Exception) -> bool:
+    """A library that cannot be mapped fails to load in any of these ways."""
+    if isinstance(error, OSError):
+        return error.errno in (None, errno.ENOMEM)
+    is_missing = isinstance(error, ModuleNotFoundError)
+    return isinstance(error, MemoryError | ImportError | SystemError) and not is_missing
 
 
 def _is_closed_pipe(error: OSError) -> bool:
@@ -95,11 +105,13 @@ def _describe(error: OSError) -> str:
     return f"{error.filename}: {cause}" if error.filename else cause
 
 
-def _discard_output() -> None:
-    """Keep Python from reporting, as it exits, that it could not flush."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _end(message: str, number: int, frame: object) -> NoReturn:
+    """Leave by an exception, so that temporary files are removed."""
+    if hasattr(signal, "SIGHUP"):  # a terminal and its shell each send one
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    _fail(message, 128 + number)
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    print(f"smoothgram: {printable(message)}", file=sys.stderr)
+    streams.say(message)
     sys.exit(status)

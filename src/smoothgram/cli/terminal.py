@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from smoothgram.cli import streams
 from smoothgram.runtime import messages
-from smoothgram.runtime.errors import printable
 
 _PATIENCE = 0.3  # seconds of a command that pass before any bar is worth drawing
 _started = time.monotonic()
@@ -16,7 +16,7 @@ _started = time.monotonic()
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"smoothgram: {printable(record.getMessage())}", file=sys.stderr)
+        streams.say(record.getMessage())
 
 
 def set_up(quiet: bool) -> None:
@@ -37,20 +37,20 @@ _bars: list[Any] = []
 @contextmanager
 def _bar(description: str, total: int | None) -> Iterator[messages.Advance]:
     """Only the outermost stage that has been running for a while draws a bar."""
-    done, own = 0, None
+    done, bar = 0, None
 
     def advance(amount: int) -> None:
-        nonlocal done, own
+        nonlocal done, bar
         done += amount
-        if own:
-            own.update(own.task_ids[0], completed=done)
+        if bar:
+            bar.update(bar.task_ids[0], completed=done)
         elif not _bars and time.monotonic() - _started > _PATIENCE:
             from rich.console import Console
             from rich.progress import Progress
 
-            own = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            own.add_task(description, total=total, completed=done)
-            _bars.append(stack.enter_context(own))
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.add_task(description, total=total, completed=done)
+            _bars.append(stack.enter_context(bar))
             stack.callback(_bars.clear)
 
     with ExitStack() as stack:

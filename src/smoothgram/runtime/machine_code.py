@@ -14,11 +14,13 @@ from typing import Any
 
 import xxhash
 
+from smoothgram.runtime.address_space import address_space_left
 from smoothgram.runtime.files import replacing
 from smoothgram.runtime.forks import no_fork
 from smoothgram.runtime.messages import notice
 
 _DIGEST_BYTES = 16
+_ADDRESSES_TO_IMPORT, _ADDRESSES_TO_COMPILE = 250 << 20, 64 << 20  # bytes, for Numba
 _addresses: dict[str, int] = {}
 
 
@@ -30,6 +32,7 @@ def load(description: str, build: Callable[[str], bytes]) -> int:
             folder = cache_folder()
             code = _read(folder / symbol) if folder else None
             if code is None:
+                _check_room_to_compile()
                 _announce_compiling()
                 code = build(symbol)
                 if folder:
@@ -118,6 +121,13 @@ def _write(path: Path, code: bytes) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as partial:
             partial.write_bytes(xxhash.xxh3_128_digest(code) + code)
+
+
+def _check_room_to_compile() -> None:
+    """The compiler's libraries abort, or spin for ever, when they cannot reserve memory."""
+    needed = _ADDRESSES_TO_COMPILE + (0 if "numba" in sys.modules else _ADDRESSES_TO_IMPORT)
+    if address_space_left() < needed:
+        raise MemoryError("`ulimit -v` leaves too little room to compile a kernel")
 
 
 @cache

@@ -4,7 +4,6 @@ import math
 import mmap
 import os
 import re
-import sys
 import tempfile
 import weakref
 from contextlib import suppress
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from smoothgram.runtime.address_space import address_space_left
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName
@@ -55,19 +55,7 @@ def available_memory() -> int:
     for path in _cgroup_limit_files():
         with suppress(OSError, ValueError):
             limits.append(int(path.read_text()) - process.rss)
-    if most := address_space_limit():
-        limits.append(most - process.vms)
-    return min(limits)
-
-
-def address_space_limit() -> int | None:
-    """The bytes that `ulimit -v` allows, where it is set and enforced."""
-    if sys.platform == "linux":
-        import resource
-
-        if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            return most
-    return None
+    return min(*limits, address_space_left())
 
 
 def _cgroup_limit_files() -> list[Path]:

@@ -6,16 +6,18 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from contextlib import closing
 from itertools import chain, islice
-from numbers import Real
 from threading import Condition, Event, Thread
 from typing import Generic, TypeVar
 
-from smoothgram.runtime.errors import SmoothgramError, printable
+from smoothgram.runtime.address_space import address_space_left
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.numbers import whole_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
+_ADDRESSES_A_THREAD = 256 << 20  # bytes: its stack, the heap that malloc reserves, and its work
 
 
 def thread_count(threads: int | None) -> int:
@@ -24,11 +26,10 @@ def thread_count(threads: int | None) -> int:
         if hasattr(os, "sched_getaffinity"):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
-    if not (isinstance(threads, Real) and 1 <= threads <= MAX_THREADS and threads % 1 == 0):
-        raise SmoothgramError(
-            f"--threads must be from 1 to {MAX_THREADS}, not {printable(repr(threads))}"
-        )
-    return int(threads)
+    threads = whole_number(threads, "--threads")
+    if not 1 <= threads <= MAX_THREADS:
+        raise SmoothgramError(f"--threads must be from 1 to {MAX_THREADS}, not {threads}")
+    return threads
 
 
 class _Pool(Generic[Item, Result]):
@@ -39,7 +40,8 @@ class _Pool(Generic[Item, Result]):
     """
 
     def __init__(self, work: Callable[[Item], Result], threads: int) -> None:
-        self._work, self._threads = work, threads
+        self._work = work
+        self._threads = min(threads, address_space_left() // _ADDRESSES_A_THREAD)
         self._waiting: deque[tuple[Item, Future[Result]]] = deque()
         self._running: set[object] = set()  # a token for each thread that is at work
         self._changed = Condition()
