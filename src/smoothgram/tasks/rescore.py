@@ -120,8 +120,8 @@ def rescore(
     **load_options: Any,
 ) -> Rescoring:
     """Rerank `test` with each model. `dev` tunes whichever of `alpha` and `beta` is not given."""
-    alpha = None if alpha is None else real_number(alpha, "alpha")
-    beta = None if beta is None else real_number(beta, "beta")
+    alpha = None if alpha is None else real_number(alpha, "--alpha")
+    beta = None if beta is None else real_number(beta, "--beta")
     if not (0 <= (alpha or 0) < math.inf and math.isfinite(beta or 0)):
         raise SmoothgramError("--alpha must be a number from 0 up, and --beta a finite number")
     lists = _Lists(read_nbest(test, encoding), None if dev is None else read_nbest(dev, encoding))
