@@ -1,6 +1,5 @@
 """`compare` ranks only what is comparable, and says how sure it is."""
 
-import math
 import re
 
 import numpy as np

@@ -105,9 +105,15 @@ def test_lowercase_keeps_every_score(folder, smoothing):
     assert [*map(lower.score, lines)] == [upper.score(line.upper()) for line in lines]
 
 
-def test_lowercase_refuses_to_merge_words_and_leaves_lower_case_alone(write, tiny_arpa):
-    with pytest.raises(SmoothgramError, match=r"(?i)tells 'red' from 'red'"):
-        smoothgram.load(write("m.arpa", TINY.replace("fox", "Red")), lowercase=True)
+def test_lowercase_refuses_to_merge_words_and_leaves_lower_case_alone(run, write, tiny_arpa):
+    mixed = write("m.arpa", TINY.replace("fox", "Red"))
+    run("convert", mixed, "--lowercase", "-o", "lower.arpa", fails="would merge them")
+    assert smoothgram.load(mixed, lowercase=True).score("RED") == smoothgram.load(mixed).score(
+        "red"
+    )
+    with pytest.raises(SmoothgramError, match="would merge them"):
+        smoothgram.train(["A B C D E a"], 1).save("upper.arpa")
+        smoothgram.load("upper.arpa", lowercase=True)
     assert smoothgram.load(tiny_arpa, lowercase=True).score("RED Fox") == approx(-0.7)
 
 
