@@ -128,6 +128,20 @@ def test_commands_read_files_folders_and_pipes(run, write, model, corpus, comman
         result("-", stdin=data, fails="'id, body'")
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["compare --train TEXT --test TEXT", "mix m m --valid TEXT -o - --format arpa", "demo TEXT"],
+)
+def test_whole_jobs_take_a_field(run, write, model, command):
+    def result(name, *options):
+        return run(*command.replace("TEXT", name).split(), *options).out.replace(name, "TEXT")
+
+    model.save("m", "sgram")
+    texts = ["the red fox saw a hen\na hen saw the fox", "the hen is red"] * 12
+    write("a.txt", "\n".join(texts)), write("a.csv", as_delimited(texts))
+    assert result("a.csv", "--field", "body") == result("a.txt")
+
+
 def test_data_frames_and_data_sets(model, folder):
     pandas, polars, datasets = map(pytest.importorskip, ("pandas", "polars", "datasets"))
     columns = {"id": [7, 8, 9], "Text": ["red fox", None, "red hen"]}
@@ -172,6 +186,7 @@ def test_the_lines_of_a_string_are_sentences(tokenizer):
         *model.score_tokens(apart[0]),
         *model.score_tokens("hen"),
     ]
+    assert model.explain(document).bits == approx(sum(model.explain(one).bits for one in apart))
     expected = [model.score(document), model.score(""), model.score("hen")]
     assert model.score_batch([document, "\n\n", "hen\n"]).tolist() == approx(expected)
     assert [len(tokens) for tokens in model.score_tokens_batch(["\n", "\n\n"])] == [1, 1]
