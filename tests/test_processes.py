@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from conftest import COMMAND
 from smoothgram.runtime.memory import parse_size
 from smoothgram.runtime.threads import run_all, thread_count
 from smoothgram.runtime.workers import task_folder
+from smoothgram.training.shards import workspace
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and /dev")
 
@@ -184,3 +186,24 @@ def test_too_little_address_space_to_compile(corpus):
     done = shell('ulimit -v 400000; NUMBA_CACHE_DIR=empty exec "$@" count corpus.txt -o counts')
     (said,) = done.stderr.splitlines()
     assert "ulimit -v" in said
+
+
+@pytest.mark.parametrize(("kind", "chosen"), [("ext4", "tmp"), ("tmpfs", "")])
+def test_shards_keep_off_a_ram_disk(tmp_path, monkeypatch, kind, chosen):
+    mount = SimpleNamespace(mountpoint=str(tmp_path / "tmp"), fstype=kind)
+    monkeypatch.delenv("TMPDIR", raising=False)
+    monkeypatch.setattr("tempfile.tempdir", mount.mountpoint)
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: [mount])
+    monkeypatch.setattr(workspace, "_LARGE_TEMP", tmp_path)
+    assert workspace.default_temp() == tmp_path / chosen
+
+
+@posix
+def test_forked_workers_score_a_model_trained_in_shards():
+    forking("""
+lines = [" ".join(map(str, row)) for row in np.random.default_rng(0).zipf(1.5, (20_000, 10)) % 999]
+expected = smoothgram.train(lines, 3, memory="200M").score_batch(lines).tolist()
+model = smoothgram.train(lines, 3, memory=2.1e8)
+check = lambda: model.score_batch(lines).tolist() == expected
+assert all([passed(child) for child in [fork(check) for _ in range(4)]])
+""")

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,10 +15,24 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.workers import task_folder
 
+_LARGE_TEMP = Path("/var/tmp")
+
+
+def default_temp() -> Path:
+    """The system's temporary folder, unless that is a RAM disk that the user did not choose."""
+    folder = Path(tempfile.gettempdir())
+    if "TMPDIR" not in os.environ and os.access(_LARGE_TEMP, os.W_OK):
+        import psutil
+
+        mounts = psutil.disk_partitions(all=True)
+        if any(mount.fstype == "tmpfs" and Path(mount.mountpoint) == folder for mount in mounts):
+            return _LARGE_TEMP
+    return folder
+
 
 @contextmanager
 def workspace(temp: FileName | None) -> Iterator[Path]:
-    with task_folder(temp, "smoothgram-") as folder:
+    with task_folder(temp or default_temp(), "smoothgram-") as folder:
         try:
             yield folder
         except OSError as error:
