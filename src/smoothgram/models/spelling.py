@@ -1,6 +1,6 @@
 """The probability of a word's spelling, under a character model of a vocabulary's own words.
 
-It is a Kneser-Ney n-gram model in which each word is a sentence and each UTF-8 byte a token, so
+It is a Kneser-Ney 4-gram model in which each word is a sentence and each UTF-8 byte a token, so
 it can spell anything. Each word counts once, since unknown words resemble the rare ones.
 """
 
@@ -10,59 +10,90 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from smoothgram.backoff.bits import float_of
 from smoothgram.backoff.table import Table
 from smoothgram.backoff.walk import walk
 from smoothgram.counts.counting import count_ngrams
 from smoothgram.counts.statistics import totals_of
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.jit import kernel
+from smoothgram.runtime.intrinsics import shift_right
+from smoothgram.runtime.jit import inline, kernel
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.text.framing import SENTENCE_START, WORD_BITS
+from smoothgram.text.framing import FRESH, SENTENCE_START
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.vocabulary import Vocabulary, arrange, word_spans
-from smoothgram.text.word_index import END, SPECIAL_WORDS, WordIndex
+from smoothgram.text.word_index import BEGIN, END, SPECIAL_WORDS, WordIndex
 
-ORDER = 4
+ORDER = 4  # so that an n-gram's bytes make one uint32, the last of them lowest
 FIXED_LOG10_PER_BYTE = -math.log10(256)
 
 # Words are in order of a hash, so the first are a fair sample. More would hardly spell better.
 _SAMPLE_BYTES = 1 << 17
+_EDGE = 10  # LF, which no word holds, stands in an n-gram for <s> and for </s>
+_WORD_START = 0x0A0A0A0A
+_MEMO_BITS = 17
 
-_tables: WeakKeyDictionary[Vocabulary, Table | None] = WeakKeyDictionary()
+
+class SpellingModel:
+    """A table of byte n-grams, with a memo of recent scores that makes it three times as fast."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        # `n-gram << 32 | its float32 log10`. An entry is written whole, so threads can share it.
+        self._memo = np.full(1 << _MEMO_BITS, -1, np.int64)
+
+    def log10s(self, words: Spans) -> Array:
+        totals = np.empty(len(words.starts))
+        missed = np.empty((2, int((words.ends - words.starts).sum()) + len(totals)), np.uint32)
+        ngrams, their_words = missed[:, : _sum_from_memo(words, self._memo, totals, *missed)]
+        if len(ngrams):
+            distinct, places = np.unique(ngrams, return_inverse=True)
+            log10s = self._ngram_log10s(distinct)
+            _memorise(distinct, log10s.view(np.uint32), self._memo)
+            totals += np.bincount(their_words, log10s[places], len(totals))
+        return totals
+
+    def _ngram_log10s(self, ngrams: Array) -> Array:
+        letters = ngrams.astype(">u4").view(np.uint8).reshape(-1, ORDER)
+        tokens = np.where(letters == _EDGE, np.uint32(SENTENCE_START), _alphabet()[1][letters])
+        tokens[letters[:, -1] == _EDGE, -1] = END
+        tokens[:, 0] |= np.uint32(FRESH)
+        log10s, lengths = np.empty(tokens.size, np.float32), np.empty(tokens.size, np.uint8)
+        walk(self.table.layout(1), self.table.fallback, tokens.reshape(-1), log10s, lengths)
+        return log10s[ORDER - 1 :: ORDER].copy()
+
+
+_models: WeakKeyDictionary[Vocabulary, SpellingModel | None] = WeakKeyDictionary()
+
+
+def spelling_model(vocabulary: Vocabulary) -> SpellingModel | None:
+    """None for a vocabulary that spells no word, as one of hashes does."""
+    if vocabulary not in _models:
+        text, starts, ends = line_spans(vocabulary.spellings[:_SAMPLE_BYTES])
+        has_words = isinstance(vocabulary.index, WordIndex) and len(starts) > SPECIAL_WORDS
+        _models[vocabulary] = (
+            _train(text[starts[SPECIAL_WORDS] : ends[-1] + 1]) if has_words else None
+        )
+    return _models[vocabulary]
 
 
 def spelling_log10s(vocabulary: Vocabulary, words: Spans) -> Array:
-    """Float64, for each word: the log10 probability of its bytes, and of its ending there.
-
-    A vocabulary that holds only hashes gives each byte, and the end, a fixed price.
-    """
-    if not len(words.starts):
-        return np.zeros(0)
-    if vocabulary not in _tables:
-        _tables[vocabulary] = _train(vocabulary)
-    if (table := _tables[vocabulary]) is None:
-        return FIXED_LOG10_PER_BYTE * (words.ends - words.starts + 1.0)
-    tokens = _as_sentences(words)
-    log10s, lengths = np.empty(len(tokens), np.float32), np.empty(len(tokens), np.uint8)
-    walk(table.layout(1), table.fallback, tokens, log10s, lengths)
-    totals = np.empty(len(words.starts))
-    _sum_by_word(words, log10s, totals)
-    return totals
+    """Float64, for each word: the log10 probability of its bytes, and of its ending there."""
+    if model := spelling_model(vocabulary):
+        return model.log10s(words)
+    return FIXED_LOG10_PER_BYTE * (words.ends - words.starts + 1.0)
 
 
-def _train(vocabulary: Vocabulary) -> Table | None:
-    if not isinstance(vocabulary.index, WordIndex):
-        return None
-    text, starts, ends = line_spans(vocabulary.spellings[:_SAMPLE_BYTES])
-    if len(starts) <= SPECIAL_WORDS:
-        return None
-    tokens = _as_sentences(Spans(text, starts[SPECIAL_WORDS:], ends[SPECIAL_WORDS:]))
-    alphabet, method = _alphabet()[0], KneserNey()
-    gap = np.array([alphabet.size], np.uint32)  # the counter expects one before a text
-    counts = count_ngrams(np.append(gap, tokens & np.uint32(WORD_BITS)), alphabet, ORDER, 1)
+def _train(lines: Array) -> SpellingModel:
+    """`lines` is uint8, with an LF after each word."""
+    (alphabet, byte_ids), method = _alphabet(), KneserNey()
+    tokens = np.where(lines == _EDGE, np.uint32(END), byte_ids[lines])
+    tokens = np.insert(tokens, np.flatnonzero(lines == _EDGE)[:-1] + 1, BEGIN)
+    tokens = np.insert(tokens, 0, [alphabet.size, BEGIN])  # the counter expects a gap first
+    counts = count_ngrams(tokens, alphabet, ORDER, 1)
     plans = (method.plan(totals_of(counts, order, 1)) for order in range(1, ORDER + 1))
-    return driver.estimate(counts, method, plans, None, 1)
+    return SpellingModel(driver.estimate(counts, method, plans, None, 1))
 
 
 @cache
@@ -73,31 +104,32 @@ def _alphabet() -> tuple[Vocabulary, Array]:
     return alphabet, ids[SPECIAL_WORDS:]
 
 
-def _as_sentences(words: Spans) -> Array:
-    """`<s>`, the bytes and `</s>` for each word, as uint32 tokens."""
-    tokens = np.empty(int((words.ends - words.starts).sum()) + 2 * len(words.starts), np.uint32)
-    _write_sentences(words, _alphabet()[1], tokens)
-    return tokens
+@inline
+def _slot(ngram: int) -> int:
+    return unsigned((ngram * 0x5BD1E995 & 0xFFFFFFFF) >> 32 - _MEMO_BITS)
 
 
 @kernel
-def _write_sentences(words: Spans, byte_ids: Array, tokens: Array) -> None:
-    size = 0
-    for word in range(len(words.starts)):
-        tokens[unsigned(size)] = SENTENCE_START
-        for at in range(words.starts[word], words.ends[word]):
-            size += 1
-            tokens[unsigned(size)] = byte_ids[words.text[unsigned(at)]]
-        tokens[unsigned(size + 1)] = END
-        size += 2
-
-
-@kernel
-def _sum_by_word(words: Spans, log10s: Array, totals: Array) -> None:
-    """`log10s` go by the tokens of `_as_sentences`. Each word's `<s>` is not predicted."""
-    start = 0
+def _sum_from_memo(
+    words: Spans, memo: Array, totals: Array, missed_ngrams: Array, missed_words: Array
+) -> int:
+    """Give each word the sum over its n-grams that `memo` has. List the others, and count them."""
+    missed = 0
     for word in range(len(totals)):
-        end, total = start + signed(words.ends[word]) - words.starts[word] + 2, 0.0
-        for at in range(start + 1, end):
-            total += log10s[unsigned(at)]
-        totals[word], start = total, end
+        ngram, total, end = _WORD_START, 0.0, words.ends[word]
+        for at in range(words.starts[word], end + 1):
+            ngram = (ngram << 8 | (words.text[unsigned(at)] if at < end else _EDGE)) & 0xFFFFFFFF
+            entry = memo[_slot(ngram)]
+            if shift_right(entry, 32) == ngram:
+                total += float_of(entry)
+            else:
+                missed_ngrams[missed], missed_words[missed] = ngram, word
+                missed += 1
+        totals[word] = total
+    return missed
+
+
+@kernel
+def _memorise(ngrams: Array, log10_bits: Array, memo: Array) -> None:
+    for at in range(len(ngrams)):
+        memo[_slot(signed(ngrams[at]))] = signed(ngrams[at]) << 32 | log10_bits[at]

@@ -18,7 +18,7 @@ _BETWEEN_VALUES = re.compile(r"[ \t\r:,]*")
 def without_fields(lines: bytes, names: Collection[str]) -> bytes:
     """The lines, which are valid objects, less their members of these names."""
     keys = re.compile("|".join(f'"{name}"' for name in names).encode())
-    if not keys.search(lines):
+    if not any(f'"{name}"'.encode() in lines for name in names):  # quicker than the pattern
         return lines
     return b"\n".join(
         _without_members(line.decode(), names).encode() if keys.search(line) else line

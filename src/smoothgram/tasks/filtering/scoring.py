@@ -67,12 +67,7 @@ def ranked(scores: Array) -> Array:
 def check_fit(model: Model, sample: Sequence[Block]) -> None:
     """Name the cause if the text is cut into tokens differently from the model's."""
     blocks = [block for block in sample if block.data]
-    is_raw = not any(mark.encode() in block.data for block in blocks for mark in _WORD_STARTS)
-    if (
-        is_raw
-        and sum(len(block.data) for block in blocks) > _FEWEST_BYTES
-        and _wants_subwords(model)
-    ):
+    if _wants_subwords(model) and _is_raw(b"".join(block.data for block in blocks)):
         raise SmoothgramError(
             "the model's words are subwords, and the text's are not; pass the --tokenizer that it "
             "was trained with"
@@ -82,6 +77,10 @@ def check_fit(model: Model, sample: Sequence[Block]) -> None:
             word for block in blocks for word in some_oovs(scored_apart(model.scorer, block).text)
         ]
         hints.about_oovs(oovs, model.stored.table.vocabulary)
+
+
+def _is_raw(text: bytes) -> bool:
+    return len(text) > _FEWEST_BYTES and not any(mark.encode() in text for mark in _WORD_STARTS)
 
 
 def _wants_subwords(model: Model) -> bool:
