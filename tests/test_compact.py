@@ -196,5 +196,5 @@ def test_bad_options(run, corpus, folder, options, message):
 
 
 def test_bad_options_in_python(folder, tiny):
-    with pytest.raises(SmoothgramError, match="from 2 to 20 bits"):
+    with pytest.raises(SmoothgramError, match="must be a whole number"):
         tiny.save("m.sgram", quantize=True)

@@ -91,8 +91,10 @@ def test_models_that_predict_less_are_ranked_apart():
 def test_no_lead_rests_on_oovs():
     grid = {"train": TRAIN, "test": [f"{line} owl" for line in TEST], "order": 1}
     grid["smoothing"] = "witten-bell,absolute"
-    assert smoothgram.compare(**grid).best.family == "absolute"
-    assert smoothgram.compare(**grid, oov="unk").best.family == "witten-bell"
+    first, second = (entry.evaluation for entry in smoothgram.compare(**grid).models)
+    assert first.perplexity_spelled == approx(second.perplexity_spelled, rel=0.01)
+    first, second = (entry.evaluation for entry in smoothgram.compare(**grid, oov="unk").models)
+    assert first.perplexity_spelled < 0.8 * second.perplexity_spelled
 
 
 def test_intervals_hold_the_figure_and_narrow_with_more_text():

@@ -68,6 +68,8 @@ def test_load(write, kind):
 @pytest.mark.parametrize("kind", ["probing", "probing-no-words", "trie-pointers"])
 def test_commands_that_score(run, write, kind, command):
     write("nbest.jsonl", json.dumps(NBEST))
+    if "no-words" in kind and command[0] in ("eval", "score", "explain"):
+        command = [*command, "--oov", "unk"]  # hashes spell at a fixed price
     outputs = []
     for source in (GOLDEN / f"{kind}.bin", ARPA):
         write("model", b"").unlink()  # the last one may still be mapped

@@ -39,7 +39,8 @@ def lazy_token_scores(
     text = scored.text
     predicted = text.tokens != SENTENCE_START
     is_oov = text.tokens & np.uint32(WORD_BITS) == UNKNOWN
-    spelled = scored.log10s.astype(float)
+    with np.errstate(invalid="ignore"):  # a damaged file may hold NaN
+        spelled = scored.log10s.astype(float)
     if is_oov.any():
         spelled[is_oov] += costs.spelling_log10s(text) + costs.padding_log10
     columns = (scored.log10s, scored.lengths, is_oov, 0.0 - spelled * BITS_PER_LOG10)

@@ -104,6 +104,8 @@ def frame_lines(spans: Spans, ids: Array, framing: Framing, tokens: Array, lines
             tokens[unsigned(count)] = word
             count += 1
             size += length
+        if at < len(ids):
+            ids[at] = LINE_END  # whatever a damaged index made of the LF
         at += 1
         words = count - first_word
         if framing.end:
