@@ -91,6 +91,8 @@ class PoolModel:
             miss_rate = min(miss_rate, misses[is_new].sum() / tokens[is_new].sum())
             offset = float(np.mean(entropy[is_new] - other_entropy[is_new]))
         longest = math.log(_CHANCE) / math.log1p(-min(miss_rate, 0.9)) if miss_rate else math.inf
+        if (tokens[misses == 0] > 1.5 * longest).any():
+            longest = 0  # it was trained on these files, so short documents are suspect too
         return replace(self, longest_by_chance=longest, offset=offset)
 
 
@@ -138,7 +140,9 @@ def _halves(model: Model, sample: list[Block]) -> list[list[str]]:
 
 
 def _train(model: Model, texts: list[str], threads: int) -> Model:
-    options = VocabularyOptions(unk=model.stored.table.vocabulary.unknown)
+    vocabulary = model.stored.table.vocabulary
+    saw_unknown = not OovCosts(model.scorer, is_spelled=True).replaces_guess
+    options = VocabularyOptions(unk=vocabulary.unknown, min_count=2 if saw_unknown else 1)
     with silenced():
         text = read_training_text(
             texts, TextReader(model.recipe, options, "utf-8", "skip"), threads
