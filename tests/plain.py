@@ -28,7 +28,7 @@ class Counts:
     words: set  # that can be predicted
     boundaries: bool
 
-    def followers(self, length, adjusted=False):
+    def successors(self, length, adjusted=False):
         """{context: {word: count}} for the n-grams of this length. `<s>` follows nothing."""
         table = defaultdict(dict)
         for ngram, times in (self.adjusted if adjusted else self.raw).items():
@@ -115,14 +115,14 @@ def interpolate(counts, discount, *, adjusted=False, prune=(0,), vocab_size=0):
     words = [word for word in counts.words if is_kept((word,))]
     model = Model(counts.order, {(BEGIN,): 0.0} if counts.boundaries else {}, {}, counts.boundaries)
     for length in range(1, counts.order + 1):
-        for context, followers in counts.followers(length, adjusted).items():
-            total = sum(followers.values())
+        for context, successors in counts.successors(length, adjusted).items():
+            total = sum(successors.values())
             kept = {
                 word: (times - discount(length, times)) / total
-                for word, times in followers.items()
+                for word, times in successors.items()
                 if is_kept((*context, word))
             }
-            passed = sum(discount(length, n) if w in kept else n for w, n in followers.items())
+            passed = sum(discount(length, n) if w in kept else n for w, n in successors.items())
             model.backoffs[context] = passed / total
             for word in kept if context else words:
                 lower = (
@@ -151,7 +151,7 @@ def kneser_ney(lines, order, *, prune=(0,), vocab_size=0, **options):
 
 def kneser_ney_discounts(counts, length):
     """Chen and Goodman's equation 26, or fixed discounts where it fails."""
-    n = Counter(t for row in counts.followers(length, True).values() for t in row.values())
+    n = Counter(t for row in counts.successors(length, True).values() for t in row.values())
     if n[1] and n[2] and n[3]:
         y = n[1] / (n[1] + 2 * n[2])
         discounts = [k - (k + 1) * y * n[k + 1] / n[k] for k in (1, 2, 3)]

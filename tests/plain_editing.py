@@ -20,7 +20,7 @@ def passages(seed, count=230):
 
 
 def is_learned(model):
-    return model.stored.history["smoothing"].startswith("learned")
+    return model.stored.metadata["smoothing"].startswith("learned")
 
 
 def arpa_text(model):
@@ -53,12 +53,12 @@ def assert_same(model, expected):
         assert table.backoffs[context] == pytest.approx(weight, rel=2e-3)
 
 
-def _followers(probabilities):
-    followers = defaultdict(list)
+def _successors(probabilities):
+    successors = defaultdict(list)
     for ngram in sorted(probabilities, key=len):
         if len(ngram) > 1:
-            followers[ngram[:-1]].append(ngram)
-    return followers
+            successors[ngram[:-1]].append(ngram)
+    return successors
 
 
 def _left_over(model, ngrams):
@@ -68,7 +68,7 @@ def _left_over(model, ngrams):
 
 def normalised(order, probabilities):
     model = plain.Model(order, probabilities, {})
-    for context, ngrams in _followers(probabilities).items():
+    for context, ngrams in _successors(probabilities).items():
         own, lower = _left_over(model, ngrams)
         model.backoffs[context] = own / lower
     return model
@@ -77,7 +77,7 @@ def normalised(order, probabilities):
 def losses(model):
     """Stolcke's relative rise in perplexity from removing each n-gram alone."""
     rises = {}
-    for context, ngrams in _followers(model.probabilities).items():
+    for context, ngrams in _successors(model.probabilities).items():
         history = model.walk((END,) if context[0] == BEGIN else context[:1])
         history *= math.prod(model.walk(context[:end]) for end in range(2, len(context) + 1))
         own, lower = _left_over(model, ngrams)

@@ -22,9 +22,9 @@ class Method:
 
     def __init__(self, lines, order, *, prune=(0,), vocab_size=0, **options):
         self.counts, self.prune = plain.count(lines, order, **options), prune
-        self.followers = {}
+        self.successors = {}
         for length in range(1, order + 1):
-            self.followers |= self.counts.followers(length)
+            self.successors |= self.counts.successors(length)
         self.size = max(len(self.counts.words), vocab_size)
         self.known = {word for word in self.counts.words if self.is_kept((word,))}
         self.words = [*self.known, *range(vocab_size - len(self.known))]  # numbers are padding
@@ -35,7 +35,7 @@ class Method:
         return ngram in ((UNKNOWN,), (END,)) or not 0 < self.counts.raw[ngram] <= threshold
 
     def frequencies(self, length):
-        rows = self.counts.followers(length).values()
+        rows = self.counts.successors(length).values()
         return Counter(times for row in rows for times in row.values())
 
     def base(self):
@@ -46,9 +46,9 @@ class Method:
 
     def distribution(self, context):
         lower = self.base() if self.fixed or not context else self.distribution(context[1:])
-        if context not in self.followers:
+        if context not in self.successors:
             return lower
-        shares = self.own(self.followers[context], len(context) + 1)
+        shares = self.own(self.successors[context], len(context) + 1)
         own = {word: share for word, share in shares.items() if self.is_kept((*context, word))}
         rest = 1 - math.fsum(own.values())
         if self.interpolates(len(context) + 1):
@@ -127,7 +127,7 @@ class GoodTuring(Method):
         stars, unseen_mass = simple_good_turing(n)
         unseen = unseen_mass * sum(r * size for r, size in n.items())
         if length > 1:
-            n0 = len(self.followers[()]) ** length - n.total()
+            n0 = len(self.successors[()]) ** length - n.total()
             unseen *= (self.size - len(seen)) / max(n0, 1)
         total = sum(stars[times] for times in seen.values()) + unseen
         return {word: stars[times] / total for word, times in seen.items()}
@@ -188,7 +188,7 @@ class StupidBackoff(Method):
     def prob(self, word, context):
         if not context:  # <unk> inherits the share of pruned words
             return round(super().prob(word, ()), 14)
-        seen = self.followers.get(context, {})
+        seen = self.successors.get(context, {})
         if word in seen and self.is_kept((*context, word)):
             return seen[word] / sum(seen.values())
         return 0.4 * self.prob(word, context[1:])

@@ -71,7 +71,7 @@ def test_every_context_sums_to_one(method, options):
         assert sum(model.prob(word, context) for word in words) == approx(1, abs=1e-5)
 
 
-def test_contexts_with_thousands_of_followers():
+def test_contexts_with_thousands_of_successors():
     """Wide contexts have spare slots, and their words are found by interpolation."""
     widths = [*range(1, 20), 64, 500, 3000]
     lines = [f"c{width} w{at * 7 % 3001}" for width in widths for at in range(width)]
@@ -80,11 +80,11 @@ def test_contexts_with_thousands_of_followers():
 
 
 @given(st.integers(0, 10**6), st.integers(5, 400))
-def test_a_wide_context_finds_its_followers_and_no_others(seed, words):
-    followers = {line.split()[0] for line in plain.random_lines(seed, words, words)}
+def test_a_wide_context_finds_its_successors_and_no_others(seed, words):
+    successors = {line.split()[0] for line in plain.random_lines(seed, words, words)}
     vocab = [f"w{at}" for at in range(words)]
-    model = smoothgram.train([f"c {word}" for word in followers], 2, "mle", vocab=["c", *vocab])
-    assert {word for word in vocab if model.prob(word, ["c"])} == followers
+    model = smoothgram.train([f"c {word}" for word in successors], 2, "mle", vocab=["c", *vocab])
+    assert {word for word in vocab if model.prob(word, ["c"])} == successors
 
 
 def test_a_sentence_longer_than_the_scorers_step():

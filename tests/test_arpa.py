@@ -16,7 +16,7 @@ from xopen import xopen
 import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.formats import building
-from smoothgram.formats.arpa_lines import parse_lines
+from smoothgram.formats.arpa.lines import parse_lines
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimals, write_decimal
 from smoothgram.rows import cuts
 from smoothgram.text import sources

@@ -9,7 +9,7 @@ import pytest
 
 import smoothgram
 from smoothgram import SmoothgramError, kenlm
-from smoothgram.backoff.quantising import Quantiser
+from smoothgram.backoff.layouts.quantising import Quantiser
 from smoothgram.smoothing.registry import METHODS
 
 LINES, UNSEEN = plain.random_lines(1, longest=12), plain.random_lines(2, 50, words=35)

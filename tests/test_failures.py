@@ -14,7 +14,8 @@ from xopen import xopen
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.formats import arpa_reader, native, tensor_file
+from smoothgram.formats import native, tensor_file
+from smoothgram.formats.arpa import reader as arpa_reader
 from smoothgram.text import collector, sources, training_text
 
 TEXT = "\n".join(plain.random_lines(1, 2000, words=500))

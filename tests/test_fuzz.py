@@ -48,8 +48,8 @@ def test_absurd_probabilities_overflow_nothing(folder, order):
 @pytest.mark.parametrize("read", ["data[4]", "load64(data, 0)"])
 def test_a_read_outside_an_array_would_be_caught(read):
     script = (
-        "from smoothgram.runtime.intrinsics import load64\n"
-        "from smoothgram.runtime.jit import kernel\n"
+        "from smoothgram.jit.intrinsics import load64\n"
+        "from smoothgram.jit.kernel import kernel\n"
         f"kernel(lambda data: {read})(b'four')"
     )
     assert "went outside an array" in checking_bounds("-c", script).stderr

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from conftest import COMMAND
 
-from smoothgram.runtime import machine_code
+from smoothgram.jit import machine_code
 from smoothgram.runtime.threads import ordered_map, run_all
 from smoothgram.text.splitting import count_lines
 
 SOURCE = """
-from smoothgram.runtime.jit import inline, kernel
+from smoothgram.jit.kernel import inline, kernel
 
 STEP = 1
 

@@ -138,11 +138,11 @@ def test_thinning_stays_in_bounds_when_the_top_order_is_empty(monkeypatch):
 
 @pytest.fixture
 def untrained():
-    """Networks, examples and scratch. So few words that no context's followers are sampled."""
+    """Networks, examples and scratch. So few words that no context's successors are sampled."""
     counts = smoothgram.count(COUNTED, 3)
     tokens = counts.vocabulary.ids(" ".join(f"<s> {line} </s>" for line in SCORED).split())
     examples = learning.examples_in(
-        counts, validation.as_framed(tokens, counts.vocabulary), None, 1
+        counts, validation.as_padded(tokens, counts.vocabulary), None, 1
     )
     parameters = network.initial_parameters(3, np.random.default_rng(0))
     centres = np.zeros((3, examples.features.shape[1]), np.float32)

@@ -51,7 +51,7 @@ def plain_mix(models, weights):
 
 
 def weights_of(model):
-    return model.stored.history["weights"]
+    return model.stored.metadata["weights"]
 
 
 @pytest.mark.parametrize(

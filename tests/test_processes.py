@@ -91,7 +91,7 @@ assert all([passed(child) for child in [fork(check) for _ in range(4)]])
 @posix
 def test_a_fork_during_the_first_score():
     forking("""
-from smoothgram.backoff import packing
+from smoothgram.backoff.layouts import packing
 model, expected = [smoothgram.train(["red fox", "red hen"], 2) for _ in range(2)]
 expected = expected.score("red fox")
 pack, begun, forked = packing.pack, threading.Event(), threading.Event()

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smoothgram.backoff.packing import Assembly
-from smoothgram.backoff.trie import FOLLOWERS, LOW_BITS, SLOT_WIDTH, TOP_SLOT_WIDTH, Trie
+from smoothgram.backoff.layouts.packing import Assembly
+from smoothgram.backoff.layouts.trie import LOW_BITS, SLOT_WIDTH, SUCCESSORS, TOP_SLOT_WIDTH, Trie
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.buckets import Buckets
 from smoothgram.rows.cuts import cuts_for
 from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.rows.insertion import add_ngrams, union
 from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
 from smoothgram.rows.sorting import ascending, sort_buckets
-from smoothgram.runtime.jit import kernel
 
 seeds = st.integers(0, 1000)
 limits = st.sampled_from([1, 3, 1000, 1 << 20, 1 << 30])
@@ -74,7 +74,7 @@ def test_keys_that_differ_only_in_bits_that_a_slot_does_not_store(size, words):
     assert_finds(keys, np.concatenate([keys, *twins]), words, threads=3)
 
 
-def test_an_absent_prefix_has_no_followers():
+def test_an_absent_prefix_has_no_successors():
     index = RowIndex(np.arange(5), 5, 1)
     assert index.find(np.array([ABSENT, 0]), np.array([2, 2])).tolist() == [ABSENT, 2]
 
@@ -101,18 +101,18 @@ def test_added_ngrams_bring_their_prefixes(batches):
 def _ranges(trie, limit, ranges):
     unigrams = trie.at_order(1)
     for node in range(len(ranges)):
-        ranges[node, 0], ranges[node, 1] = unigrams.followers(node, limit)
+        ranges[node, 0], ranges[node, 1] = unigrams.successors(node, limit)
 
 
 @given(
     st.lists(st.sampled_from([0, 1, 1 << 30, 1 << 31, LOW_BITS]), min_size=1, max_size=30),
     st.integers(1, 6),
 )
-def test_followers_are_found_past_four_billion_slots(sizes, pieces):
+def test_successors_are_found_past_four_billion_slots(sizes, pieces):
     """Only the first order is real. The second is a number of slots, which are never read."""
     edges = np.cumsum([0, *sizes])
     slots = np.zeros((len(sizes), SLOT_WIDTH), np.uint32)
-    slots[:, FOLLOWERS] = edges[:-1] & LOW_BITS
+    slots[:, SUCCESSORS] = edges[:-1] & LOW_BITS
     parts = [(1, part) for part in np.array_split(slots, pieces)]
     assembly = Assembly([len(sizes), int(edges[-1])])
     cells = list(assembly.cells(iter([*parts, (2, np.zeros((0, TOP_SLOT_WIDTH), np.uint32))])))

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import smoothgram
-from smoothgram.backoff.encoder import Encoder
+from smoothgram.lm.encoder import Encoder
 from smoothgram.smoothing.base import Plan
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.training.counting import TextOptions, count_text

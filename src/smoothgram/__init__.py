@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.single_unk import SingleUnk as SingleUnk
     from smoothgram.smoothing.stupid_backoff import StupidBackoff as StupidBackoff
     from smoothgram.smoothing.witten_bell import WittenBell as WittenBell
-    from smoothgram.tasks.compare import compare as compare
+    from smoothgram.tasks.compare.grid import compare as compare
     from smoothgram.tasks.demo import demo as demo
     from smoothgram.tasks.filtering.filter import filter as filter
     from smoothgram.tasks.frequencies import good_turing as good_turing
@@ -50,7 +50,7 @@ _HOMES = {
     "SingleUnk": "smoothing.single_unk",
     "StupidBackoff": "smoothing.stupid_backoff",
     "WittenBell": "smoothing.witten_bell",
-    "compare": "tasks.compare",
+    "compare": "tasks.compare.grid",
     "demo": "tasks.demo",
     "filter": "tasks.filtering.filter",
     "good_turing": "tasks.frequencies",

@@ -1,5 +1,6 @@
 """The public model."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.backoff.single import ngram_scorer, sentence_scorer
+from smoothgram.backoff.table import Table
 from smoothgram.evaluation.entropy import Evaluation, evaluate, require_probabilities
 from smoothgram.evaluation.explanation import Explanation, explain
 from smoothgram.evaluation.oovs import OovCosts
@@ -18,20 +19,22 @@ from smoothgram.evaluation.summary import Summary
 from smoothgram.evaluation.tokens import TokenScore, token_scores
 from smoothgram.formats.model_files import read_model, write_model
 from smoothgram.formats.stored import StoredModel
+from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.numbers import optional_whole_number, real_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.corpus import document_block, read_blocks
-from smoothgram.text.framing import Framing
+from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, SentencePadding
 from smoothgram.text.recipe import Recipe, Tokenizer, TokenSplitter
 from smoothgram.text.sources import Corpus, Sentence, join_tokens
 from smoothgram.text.vocabulary import Words
+from smoothgram.text.word_index import BEGIN
 
 if TYPE_CHECKING:
     from smoothgram.editing.checking import Findings
-    from smoothgram.sampling import Prediction, Sampler
+    from smoothgram.lm.sampling import Prediction, Sampler
 
 Result = TypeVar("Result")
 
@@ -44,7 +47,7 @@ class Model:
 
     def __init__(self, stored: StoredModel, path: FileName | None = None) -> None:
         self.stored = stored
-        self.scorer = Scorer(stored.table, stored.recipe)
+        self.scorer = Scorer(stored.lm, stored.recipe)
         self._mapped_from = Path(path).resolve() if path and stored.fingerprint else None
         self._normalise = None
         self._prepare: Callable[[str], str | None] | None = None  # None sends it by block
@@ -56,7 +59,7 @@ class Model:
 
     @property
     def order(self) -> int:
-        return self.stored.table.order
+        return self.stored.lm.order
 
     @property
     def ngrams(self) -> tuple[int, ...]:
@@ -70,7 +73,7 @@ class Model:
     @cached_property
     def vocabulary(self) -> Words:
         """Every word, `<unk>` and the markers included if the model has them."""
-        return Words(self.stored.table.vocabulary)
+        return Words(self.stored.lm.vocabulary)
 
     def info(self) -> Summary:
         return Summary(self.stored)
@@ -135,7 +138,7 @@ class Model:
         """`score_batch` a few thousand documents at a time, for text of any size."""
         threads = thread_count(threads)
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
-        return self.scorer.map(Scored.document_log10s, blocks, self._framing, threads)
+        return self.scorer.map(Scored.document_log10s, blocks, self._sentence_padding, threads)
 
     def score_tokens(self, sentence: Sentence, *, oov: str | None = None) -> list[TokenScore]:
         """Each token's log10 probability, matched length, OOV flag and surprisal in bits."""
@@ -154,7 +157,7 @@ class Model:
         threads = thread_count(threads)
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
         work = partial(self._token_scores, oov)
-        for documents in self.scorer.map(work, blocks, self._framing, threads):
+        for documents in self.scorer.map(work, blocks, self._sentence_padding, threads):
             yield from documents
 
     def _token_scores(self, oov: str | None, scored: Scored) -> Iterator[list[TokenScore]]:
@@ -173,9 +176,17 @@ class Model:
         if self._prepare or " " in "".join(words):  # the recipe changes text, or one is a phrase
             words = self._splitter.ngram(word, words[:-1])[-self.order :]
         log10 = self._score_last(*words)
-        if log10 is False:
-            raise TypeError("a word and its context must be valid strings")
-        return log10
+        return self._last_log10(words) if log10 is False else log10
+
+    def _last_log10(self, words: list[str]) -> float:
+        try:
+            "".join(words).encode()
+        except (TypeError, UnicodeEncodeError):
+            raise TypeError("a word and its context must be valid strings") from None
+        tokens = self.stored.lm.vocabulary.ids(words)
+        tokens[(tokens == BEGIN) | (np.arange(len(tokens)) == 0)] |= np.uint32(CONTEXT_RESET)
+        log10s = self.stored.lm.scores(tokens).log10s
+        return -math.inf if tokens[-1] == SENTENCE_START else float(log10s[-1])
 
     def evaluate(
         self,
@@ -242,32 +253,37 @@ class Model:
 
     @cached_property
     def _sampler(self) -> "Sampler":
-        from smoothgram.sampling import Sampler
+        from smoothgram.lm.sampling import Sampler
 
         return Sampler(self.scorer)
 
     @cached_property
     def _splitter(self) -> TokenSplitter:
-        return TokenSplitter(self.recipe, self.stored.table.vocabulary)
+        return TokenSplitter(self.recipe, self.stored.lm.vocabulary)
 
     @cached_property
-    def _framing(self) -> Framing:
-        return Framing.of_each_line(self.recipe.boundaries)
+    def _sentence_padding(self) -> SentencePadding:
+        return SentencePadding.of_each_line(self.recipe.boundaries)
 
     @cached_property
     def _score_short(self) -> Callable[[object], float]:
-        return sentence_scorer(self.scorer)
+        return self._single_call(sentence_scorer, self.recipe)
 
     @cached_property
     def _score_tokenized(self) -> Callable[[object], float]:
-        return sentence_scorer(self.scorer, tokenized=True)
+        return self._single_call(sentence_scorer, self.recipe, True)
 
     @cached_property
     def _score_last(self) -> Callable[..., float]:
-        return ngram_scorer(self.scorer)
+        return self._single_call(ngram_scorer)
+
+    def _single_call(self, build: Callable[..., Any], *arguments: Any) -> Callable[..., float]:
+        """A back-off table's quick call. Any other model's answers False, and goes by block."""
+        model = self.stored.lm
+        return build(model, *arguments) if isinstance(model, Table) else lambda *given: False
 
     def _scored(self, sentence: Sentence, work: Callable[[Scored], Result]) -> Result:
-        return next(self.scorer.map(work, [document_block(sentence)], self._framing, 1))
+        return next(self.scorer.map(work, [document_block(sentence)], self._sentence_padding, 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._mapped_from and _fingerprint(self._mapped_from) == self.stored.fingerprint:
@@ -275,7 +291,7 @@ class Model:
         return Model, (self.stored,)
 
     def __repr__(self) -> str:
-        smoothing = self.stored.history.get("smoothing", "back-off")
+        smoothing = self.stored.metadata.get("smoothing", "back-off")
         return f"<smoothgram.Model: {smoothing}, order {self.order}, {sum(self.ngrams):,} n-grams>"
 
     def _repr_html_(self) -> str:

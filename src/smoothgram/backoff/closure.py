@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.listing import Level, Listing
-from smoothgram.backoff.logarithm import powers_of_ten, store_log10
+from smoothgram.lm.logarithm import powers_of_ten, store_log10
 from smoothgram.rows.completion import complete_rows
 from smoothgram.rows.keys import prefixes_of
 from smoothgram.runtime.arrays import Array

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smoothgram.backoff.listing import Level, Listing
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.keys import MAX_ROWS
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import run_all, slices
 
@@ -25,7 +25,7 @@ class OrderColumns(NamedTuple):
     words: Column
     log10s: Column
     backoffs: Column
-    followers: Column  # how many each row has
+    successors: Column  # how many each row has
 
     @classmethod
     def empty(cls, folder: FileName | None) -> "OrderColumns":
@@ -66,10 +66,10 @@ class Columns:
             for rows in slices(self.sizes[0], ROWS_A_RUN):
                 yield Run(rows, rows, np.ones(rows.stop - rows.start, np.uint32))
             return
-        followers = self.orders[order - 2].followers
-        contexts = contexts or slice(0, len(followers))
+        successors = self.orders[order - 2].successors
+        contexts = contexts or slice(0, len(successors))
         for start in range(contexts.start, contexts.stop, ROWS_A_RUN):
-            sizes = followers[start : min(start + ROWS_A_RUN, contexts.stop)]
+            sizes = successors[start : min(start + ROWS_A_RUN, contexts.stop)]
             for own, count in whole_contexts(sizes, ROWS_A_RUN):
                 at = slice(start + own.start, start + own.stop)
                 yield Run(slice(first_row, first_row + count), at, sizes[own])
@@ -97,7 +97,7 @@ class Columns:
 
         def level(at: int) -> Level:
             words, log10s, backoffs, _ = self.orders[at]
-            sizes = self.orders[at - 1].followers[:] if at else np.array([len(words)], np.uint32)
+            sizes = self.orders[at - 1].successors[:] if at else np.array([len(words)], np.uint32)
             keys = np.empty(len(words), np.int64)
             if not _fill_keys(sizes, words[:], keys):
                 raise damaged_table()
@@ -115,15 +115,15 @@ def _fill_keys(sizes: Array, words: Array, keys: Array) -> bool:
     """Whether they ascend, as they must."""
     row, ascends = 0, True
     for context in range(len(sizes)):
-        for follower in range(signed(sizes[context])):
+        for successor in range(signed(sizes[context])):
             keys[unsigned(row)] = context << 32 | words[unsigned(row)]
-            ascends &= follower == 0 or words[unsigned(row)] > words[unsigned(row - 1)]
+            ascends &= successor == 0 or words[unsigned(row)] > words[unsigned(row - 1)]
             row += 1
     return ascends
 
 
 def whole_contexts(sizes: Array, rows: int) -> Iterator[tuple[slice, int]]:
-    """Runs of contexts with about `rows` followers, and how many they do have."""
+    """Runs of contexts with about `rows` successors, and how many they do have."""
     ends, start, done = np.cumsum(sizes, dtype=np.int64), 0, 0
     while start < len(sizes):
         stop = max(int(ends.searchsorted(done + rows, "right")), start + 1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import store_log10
+from smoothgram.lm.logarithm import store_log10
 from smoothgram.runtime.arrays import Array, frozen
 
 SHORTER_CONTEXT, FIXED_DISTRIBUTION, FIXED_PENALTY = range(3)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import powers_of_ten, store_log10
+from smoothgram.jit.kernel import kernel
+from smoothgram.lm.logarithm import powers_of_ten, store_log10
 from smoothgram.rows.keys import WORD_MASK, new_positions, words_of
 from smoothgram.runtime.arrays import Array, frozen
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.word_index import UNKNOWN
 

@@ -6,21 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.fallback import Fallback
-from smoothgram.backoff.scorer import Scorer, sentence_total
-from smoothgram.backoff.trie import Trie
+from smoothgram.backoff.layouts.trie import Trie
+from smoothgram.backoff.table import Table
 from smoothgram.backoff.walk import walk
+from smoothgram.jit.intrinsics import array_at, stack_array
+from smoothgram.jit.kernel import as_builtin, inline, kernel
+from smoothgram.jit.objects import borrow, give_back, new_bool, new_float, utf8_of
+from smoothgram.lm.scorer import sentence_total
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.intrinsics import array_at, stack_array
-from smoothgram.runtime.jit import as_builtin, inline, kernel
-from smoothgram.runtime.objects import borrow, give_back, new_bool, new_float, utf8_of
-from smoothgram.text.framing import (
-    FRESH,
+from smoothgram.text.padding import (
+    CONTEXT_RESET,
     LINE_COLUMNS,
     SENTENCE_START,
-    Framing,
-    frame_lines,
+    SentencePadding,
+    pad_lines,
 )
+from smoothgram.text.recipe import Recipe
 from smoothgram.text.splitting import SPLIT_AT_ALL, Spans, find_spans
 from smoothgram.text.tokenizers import GROWTH, Rules, insert_spaces
 from smoothgram.text.word_index import BEGIN, MISSING, UNKNOWN, WordIndex
@@ -29,20 +31,22 @@ _MOST_BYTES = 1 << 18
 _MARK_START = 0xEF
 
 
-def sentence_scorer(scorer: Scorer, tokenized: bool = False) -> Callable[[object], float | bool]:
+def sentence_scorer(
+    table: Table, recipe: Recipe, tokenized: bool = False
+) -> Callable[[object], float | bool]:
     """A function from a prepared sentence to its score, or False if it needs a block."""
-    vocabulary = scorer.table.vocabulary
-    framing = Framing.of_each_line(scorer.recipe.boundaries)
-    model = (scorer.table.layout(), scorer.table.fallback, vocabulary.index, framing)
-    if tokenized or scorer.recipe.tokenizer == "whitespace" or scorer.recipe.subwords:
+    vocabulary = table.vocabulary
+    sentence_padding = SentencePadding.of_each_line(recipe.boundaries)
+    model = (table.layout(), table.fallback, vocabulary.index, sentence_padding)
+    if tokenized or recipe.tokenizer == "whitespace" or recipe.subwords:
         return as_builtin(_score_spaced, *model)
-    return as_builtin(_score_raw, *model, scorer.recipe.rules(vocabulary.unknown))
+    return as_builtin(_score_raw, *model, recipe.rules(vocabulary.unknown))
 
 
-def ngram_scorer(scorer: Scorer) -> Callable[..., float | bool]:
+def ngram_scorer(table: Table) -> Callable[..., float | bool]:
     """A function from up to MAX_ORDER words to the last one's score; False if not strings."""
-    index = scorer.table.vocabulary.index
-    return as_builtin(_score_last, scorer.table.layout(), scorer.table.fallback, index)
+    index = table.vocabulary.index
+    return as_builtin(_score_last, table.layout(), table.fallback, index)
 
 
 @kernel
@@ -58,7 +62,7 @@ def _score_last(layout: Trie, fallback: Fallback, index: WordIndex, arguments: A
         if tokens[at] >= MISSING:
             tokens[at] = UNKNOWN
         if at == 0 or tokens[at] == BEGIN:
-            tokens[at] |= FRESH
+            tokens[at] |= CONTEXT_RESET
     walk(layout, fallback, tokens[: len(arguments)], log10s, lengths)
     last = len(arguments) - 1
     return new_float(-np.inf if tokens[last] == SENTENCE_START else log10s[last])
@@ -107,14 +111,18 @@ def find_words(index: WordIndex, text: Array, separators: int, room: Room) -> Sp
 
 @kernel
 def _score_text(
-    layout: Trie, fallback: Fallback, index: WordIndex, framing: Framing, text: Array
+    layout: Trie,
+    fallback: Fallback,
+    index: WordIndex,
+    sentence_padding: SentencePadding,
+    text: Array,
 ) -> int:
     address = borrow(room_bytes(text))
     if not address:
         return new_bool(False)
     room = room_at(address, text)
     spans, line = find_words(index, text, SPLIT_AT_ALL, room), stack_array(LINE_COLUMNS, np.int64)
-    count = frame_lines(spans, room.ids[: len(spans.starts)], framing, room.tokens, line)
+    count = pad_lines(spans, room.ids[: len(spans.starts)], sentence_padding, room.tokens, line)
     walk(layout, fallback, room.tokens[:count], room.log10s, room.lengths)
     total = sentence_total(room.tokens[:count], room.log10s)
     give_back(address)
@@ -139,12 +147,16 @@ def _is_plain(is_text: bool, text: Array) -> bool:
 
 @kernel
 def _score_spaced(
-    layout: Trie, fallback: Fallback, index: WordIndex, framing: Framing, arguments: Array
+    layout: Trie,
+    fallback: Fallback,
+    index: WordIndex,
+    sentence_padding: SentencePadding,
+    arguments: Array,
 ) -> int:
     is_text, text = utf8_of(arguments[0])
     if not _is_plain(is_text, text):
         return new_bool(False)
-    return _score_text(layout, fallback, index, framing, text)
+    return _score_text(layout, fallback, index, sentence_padding, text)
 
 
 @kernel
@@ -152,7 +164,7 @@ def _score_raw(
     layout: Trie,
     fallback: Fallback,
     index: WordIndex,
-    framing: Framing,
+    sentence_padding: SentencePadding,
     rules: Rules,
     arguments: Array,
 ) -> int:
@@ -165,6 +177,6 @@ def _score_raw(
     if length < 0:
         result = new_bool(False)
     else:
-        result = _score_text(layout, fallback, index, framing, spaced[:length])
+        result = _score_text(layout, fallback, index, sentence_padding, spaced[:length])
     give_back(address)
     return result

@@ -13,7 +13,7 @@ of a few tokens, where no batch hides the misses. An order has nodes, which are 
                              its prefix and suffix there, and its first and last words. Returns
                              whether it may exist, and three numbers for `find`
     find(last, *numbers)     its node, or -1
-    matters(node, upper)     whether, as a context, it can change the next word's score
+    has_extension(node, upper)     whether, as a context, it can change the next word's score
 
 An n-gram is looked for only if its prefix and suffix were both found.
 """
@@ -23,12 +23,12 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, SHORTER_CONTEXT, Fallback
-from smoothgram.backoff.trie import Trie, TrieOrder
+from smoothgram.backoff.layouts.trie import Trie, TrieOrder
+from smoothgram.jit.intrinsics import choose, stack_array
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import choose, stack_array
-from smoothgram.runtime.jit import inline, kernel
-from smoothgram.text.framing import FRESH, WORD_BITS
+from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
 _STEP = 192
@@ -56,7 +56,7 @@ def _start(unigrams: TrieOrder, tokens: Array, work: _Work) -> None:
     for at in range(len(tokens)):
         work.tokens[at], work.places[at] = tokens[at], at
         work.nodes[at] = unigrams.unigram(signed(tokens[at]) & WORD_BITS)
-    work.tokens[len(tokens)], work.log10s[len(tokens)] = FRESH, 0
+    work.tokens[len(tokens)], work.log10s[len(tokens)] = CONTEXT_RESET, 0
     for at in range(len(tokens)):
         work.log10s[at] = unigrams.log10(work.nodes[at])
         work.lengths[at], work.context_lengths[at] = 1, 0
@@ -68,7 +68,7 @@ def _back_off(lower: TrieOrder, order: int, found: int, work: _Work) -> int:
     pairs, work.places[found] = 0, 0
     for at in range(found):
         place = unsigned(work.places[at]) + unsigned(1)
-        follows = work.tokens[place] < FRESH
+        follows = work.tokens[place] < CONTEXT_RESET
         backoff = choose(follows, lower.backoff(work.nodes[at]), np.float32(0))
         work.log10s[place] += backoff
         work.context_lengths[place], work.context_backoffs[place] = order - 1, backoff
@@ -123,7 +123,7 @@ def _apply_fallback(fallback: Fallback, top: int, count: int, work: _Work) -> No
     """Correct the tokens that matched less than their whole history, for the other two rules."""
     longest = 0
     for at in range(count):
-        longest = 1 if work.tokens[at] >= FRESH else min(longest + 1, top)
+        longest = 1 if work.tokens[at] >= CONTEXT_RESET else min(longest + 1, top)
         if work.lengths[at] == longest:
             continue
         if fallback.rule == FIXED_DISTRIBUTION:
@@ -145,14 +145,14 @@ def _start_as_unknown(unigrams: TrieOrder, count: int, work: _Work) -> None:
 @inline
 def _finish_as_unknown(count: int, work: _Work) -> None:
     for at in range(count):
-        work.tokens[at] = work.tokens[at] & FRESH | UNKNOWN
+        work.tokens[at] = work.tokens[at] & CONTEXT_RESET | UNKNOWN
 
 
 @kernel
 def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array) -> int:
     """Give each token its float32 score, and the uint8 length of the n-gram that matched.
 
-    `tokens` are as `text/framing.py` makes them. The length is 0 for a fixed distribution.
+    `tokens` are as `text/padding.py` makes them. The length is 0 for a fixed distribution.
     Returns how many of the last tokens can matter to a token after them.
     """
     return _walk(layout, fallback, tokens, False, log10s, lengths)
@@ -172,7 +172,7 @@ def is_context(layout: Trie, word: int) -> bool:
     if layout.top_order() == 1:
         return False
     unigrams = layout.at_order(1)
-    return unigrams.matters(unigrams.unigram(word), layout.at_order(2))
+    return unigrams.has_extension(unigrams.unigram(word), layout.at_order(2))
 
 
 @inline
@@ -217,7 +217,7 @@ def _walk(
     if fallback.rule != SHORTER_CONTEXT or not len(tokens):
         return min(len(tokens), top - 1)
     length = min(signed(lengths[len(tokens) - 1]), top - 1)
-    while length and not layout.at_order(length).matters(
+    while length and not layout.at_order(length).has_extension(
         work.last_nodes[length], layout.at_order(length + 1)
     ):
         length -= 1

@@ -130,7 +130,7 @@ def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
     if len(fixed) > 3 or not all(0 <= value <= most for most, value in enumerate(fixed, 1)):
         parser.error("--discount_fallback takes up to three values, from 0 to at most 1, 2 and 3")
     options.check_output(given.arpa, given.text)
-    from smoothgram.kenlm.lmplz import run
+    from smoothgram.compat.kenlm.lmplz import run
 
     run(given)
 
@@ -147,8 +147,8 @@ def query(parser: _Parser, arguments: Sequence[str]) -> None:
     )
     parser.flags("-l", _IGNORED, choices=["lazy", "populate", "read", "parallel"])
     given = parser.parse_as_getopt(arguments, "bnv:l:")
-    from smoothgram.kenlm import query as queries
-    from smoothgram.kenlm.module import read_as_kenlm
+    from smoothgram.compat.kenlm import query as queries
+    from smoothgram.compat.kenlm.module import read_as_kenlm
     from smoothgram.runtime.threads import thread_count
     from smoothgram.text.sources import Block, file_blocks
 
@@ -216,7 +216,7 @@ def shims(folder: str) -> None:
     """
     from pathlib import Path
 
-    from smoothgram.kenlm.shims import write_shims
+    from smoothgram.compat.kenlm.shims import write_shims
 
     write_shims(folder)
     print(Path(folder).resolve())

@@ -11,7 +11,7 @@ import click
 
 from smoothgram.cli import filtering, kenlm_commands, making, scoring, streams, studying
 from smoothgram.runtime.address_space import address_space_limit
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, on_command_line
 from smoothgram.version import __version__
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -54,6 +54,7 @@ for _module in (making, scoring, filtering, studying, kenlm_commands):
         commands.add_command(_command)
 
 
+@on_command_line()
 def main(arguments: Sequence[str] | None = None) -> None:
     streams.prepare()
     for name, message in _ENDINGS.items():

@@ -99,7 +99,7 @@ def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
     counted = smoothgram.count(paths(texts) or None, **given(rest))
     counted.save(output, threads=rest["threads"])
     if as_json:
-        print(to_json({"order": counted.order, "ngrams": counted.ngrams, **counted.history}, 2))
+        print(to_json({"order": counted.order, "ngrams": counted.ngrams, **counted.metadata}, 2))
     if counted.recipe.changes_text:
         notice(f"a count file holds no recipe, so pass `{counted.recipe}` to `train --counts` too")
 

@@ -81,7 +81,7 @@ def compare(
     """Rank saved models, or a grid of methods and orders."""
     options.check_one_result(html, as_json, "the page")
     if html:
-        from smoothgram.tasks.comparison_page import check_installed
+        from smoothgram.tasks.compare.page import check_installed
 
         check_installed()
         options.check_output(html, *models, *test, *train, rest["valid"], rest["vocab"])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from smoothgram.counts.table import Counts, OrderCounts
-from smoothgram.rows.keys import first_follower, prefixes_of, words_of
+from smoothgram.rows.keys import first_successor, prefixes_of, words_of
 from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.vocabulary import Vocabulary
@@ -34,7 +34,10 @@ def from_raw(
             adjusted += unexplained if at + 2 in cut_orders else unexplained > 0
             adjusted[initial] = own[initial]
             upper = keys[at + 1]
-            start, stop = first_follower(upper, initial.start), first_follower(upper, initial.stop)
+            start, stop = (
+                first_successor(upper, initial.start),
+                first_successor(upper, initial.stop),
+            )
             initial = slice(start, stop)
         links = suffixes[at].view(np.uint32)
         rows = OrderCounts(keys[at], links, own.astype(dtype), adjusted.astype(dtype))

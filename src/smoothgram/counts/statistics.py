@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, signed
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.word_index import BEGIN
 

@@ -50,7 +50,7 @@ def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
         content = _renumbered(table.listing(threads), vocabulary, new_ids, name, threads)
     if len(fallback.log10_base):
         fallback = fallback._replace(log10_base=frozen(fallback.log10_base[old_ids]))
-    return replace(model, table=Table(vocabulary, content, fallback, table.rows), fingerprint=None)
+    return replace(model, lm=Table(vocabulary, content, fallback, table.rows), fingerprint=None)
 
 
 def require_lower_case(vocabulary: Vocabulary, name: str) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY
 from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.logarithm import powers_of_ten
 from smoothgram.backoff.table import Table
 from smoothgram.editing.decoders import refusals
 from smoothgram.editing.linked import backoff_weights, link, settle_special_words
 from smoothgram.formats.quirks import Quirk
 from smoothgram.formats.stored import StoredModel
+from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.rows.keys import spell_out
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
@@ -63,7 +63,7 @@ def check(model: StoredModel, threads: int) -> Findings:
     table, listing = model.table, model.table.listing(threads)
     faults = [quirk.value for quirk in _FAULTS if quirk in model.quirks]
     contexts, largest, tolerance = 0, 0.0, TOLERANCE
-    if isinstance(bits := model.history.get("quantized_bits"), int):
+    if isinstance(bits := model.metadata.get("quantized_bits"), int):
         tolerance += _QUANTISED_TOLERANCE / 2 ** min(max(bits, 0), 32)
     if table.fallback.rule == FIXED_PENALTY:
         faults.append("stupid-backoff's scores are not probabilities, so no context sums to 1")

@@ -8,7 +8,7 @@ import numpy as np
 
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.plain import why_not_plain
-from smoothgram.formats.arpa_header import format_header
+from smoothgram.formats.arpa.header import format_header
 from smoothgram.formats.quirks import Quirk
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import words_of

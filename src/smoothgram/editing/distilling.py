@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import natural_logs
+from smoothgram.editing.expected_counts import ExpectedCounts
 from smoothgram.editing.linked import NO_ROOM, TINY, Order, select
 from smoothgram.editing.ranking import keep_best
-from smoothgram.editing.traffic import Traffic
+from smoothgram.lm.logarithm import natural_logs
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
@@ -23,7 +23,7 @@ _STEPS, _LAST_STEPS = 1, 8  # of refitting
 
 
 def distil(
-    orders: list[Order], traffic: Traffic, size: int, trust: Sequence[Array] = ()
+    orders: list[Order], traffic: ExpectedCounts, size: int, trust: Sequence[Array] = ()
 ) -> list[Order]:
     """At most `size` rows above order 1. Any `trust` scales each row's gain in choosing them."""
     with progress("Choosing n-grams") as advance:
@@ -40,13 +40,13 @@ def distil(
     return _refit(orders, traffic, _LAST_STEPS)
 
 
-def _backed_off(order: Order, at: int, traffic: Traffic) -> Array:
+def _backed_off(order: Order, at: int, traffic: ExpectedCounts) -> Array:
     """For each context, how often the next word is none of its successors."""
     histories = traffic.histories[at - 1]
     return np.maximum(histories - order.by_context(traffic.ngrams[at]), NO_ROOM * histories)
 
 
-def _gains(orders: Sequence[Order], traffic: Traffic) -> list[Array]:
+def _gains(orders: Sequence[Order], traffic: ExpectedCounts) -> list[Array]:
     """For each row above order 1, the nats a token that cutting it alone would lose."""
     gains = []
     for at, order in enumerate(orders[1:], 1):
@@ -63,7 +63,7 @@ def _gains(orders: Sequence[Order], traffic: Traffic) -> list[Array]:
     return gains
 
 
-def _refit(orders: list[Order], traffic: Traffic, steps: int) -> list[Order]:
+def _refit(orders: list[Order], traffic: ExpectedCounts, steps: int) -> list[Order]:
     """Each probability is how often its row is used, over how often it could have been.
 
     A longer context that backs off cannot use the rows that it has itself, and makes the others
@@ -72,7 +72,7 @@ def _refit(orders: list[Order], traffic: Traffic, steps: int) -> list[Order]:
     return [_refit_order(orders, at, traffic, steps) for at in range(len(orders))]
 
 
-def _refit_order(orders: list[Order], at: int, traffic: Traffic, steps: int) -> Order:
+def _refit_order(orders: list[Order], at: int, traffic: ExpectedCounts, steps: int) -> Order:
     order, uses = orders[at], traffic.ngrams[at]
     backed_off = _backed_off(order, at, traffic) if at else np.zeros(1)
     if at + 1 == len(orders):

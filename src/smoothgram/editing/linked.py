@@ -7,7 +7,7 @@ import numpy as np
 
 from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.listing import Level, Listing
-from smoothgram.backoff.logarithm import powers_of_ten, store_log10
+from smoothgram.lm.logarithm import powers_of_ten, store_log10
 from smoothgram.rows.index import ABSENT, link_all_suffixes
 from smoothgram.rows.keys import make_keys, new_positions, prefixes_of
 from smoothgram.rows.sums import gather, sum_into

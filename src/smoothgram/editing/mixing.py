@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 
 from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.logarithm import powers_of_ten, store_log10
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
 from smoothgram.editing.linked import (
@@ -21,6 +20,7 @@ from smoothgram.editing.linked import (
     settle_special_words,
     with_backoff_mass,
 )
+from smoothgram.lm.logarithm import powers_of_ten, store_log10
 from smoothgram.rows.index import link_all_suffixes
 from smoothgram.rows.insertion import union
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of

@@ -11,10 +11,10 @@ from numbers import Real
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import natural_logs
 from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
 from smoothgram.editing.distilling import distil
+from smoothgram.editing.expected_counts import ExpectedCounts, as_history, chain_rule, run_model
 from smoothgram.editing.linked import (
     NO_ROOM,
     TINY,
@@ -25,8 +25,8 @@ from smoothgram.editing.linked import (
     select,
 )
 from smoothgram.editing.ranking import keep_above, keep_best
-from smoothgram.editing.traffic import Traffic, as_history, chain_rule, run_model
 from smoothgram.formats.stored import StoredModel
+from smoothgram.lm.logarithm import natural_logs
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
@@ -68,7 +68,7 @@ def prune(
             small = select(orders, keep or keep_best(orders, _all_losses(orders, threads), room))
         listing = normalised_listing(small, threads).with_padding(vocabulary.padding)
         table = Table(vocabulary, listing)
-    history = {name: value for name, value in model.history.items() if name == "smoothing"}
+    history = {name: value for name, value in model.metadata.items() if name == "smoothing"}
     history["pruned"] = {"size": size} if threshold is None else {"threshold": threshold}
     return StoredModel(table, model.recipe, history)
 
@@ -86,7 +86,7 @@ def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
 
 def _traffic_to_refit(
     orders: Sequence[Order], backoffs: Sequence[Array], refit: bool | None
-) -> Traffic | None:
+) -> ExpectedCounts | None:
     """The expected counts in the model's text, or None if its probabilities are to stay."""
     if refit is not None and not refit:
         return None

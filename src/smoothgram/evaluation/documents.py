@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import BITS_PER_LOG10
-from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.evaluation.line_sums import LINE_WORDS, OOVS, TOKENS, line_sums, spelled_log10s
 from smoothgram.evaluation.oovs import OovCosts
+from smoothgram.lm.logarithm import BITS_PER_LOG10
+from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
-from smoothgram.text.framing import Framing
+from smoothgram.text.padding import SentencePadding
 from smoothgram.text.sources import Block
 
 
@@ -35,8 +35,8 @@ class DocumentScores(NamedTuple):
 
 def scored_apart(scorer: Scorer, block: Block) -> Scored:
     """The block scored so that no document is another's history."""
-    framing = Framing.of_documents(scorer.recipe.boundaries)
-    return next(scorer.map(lambda scored: scored, [block], framing, 1))
+    sentence_padding = SentencePadding.of_documents(scorer.recipe.boundaries)
+    return next(scorer.map(lambda scored: scored, [block], sentence_padding, 1))
 
 
 def document_scores(scored: Scored, costs: OovCosts) -> DocumentScores:

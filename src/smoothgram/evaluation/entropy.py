@@ -8,10 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from smoothgram.backoff.encoder import Encoded
-from smoothgram.backoff.fallback import FIXED_PENALTY
-from smoothgram.backoff.logarithm import BITS_PER_LOG10
-from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.evaluation.line_sums import (
     KNOWN_LOG10,
     LINE_WORDS,
@@ -26,15 +22,18 @@ from smoothgram.evaluation.line_sums import (
     spelled_log10s,
 )
 from smoothgram.evaluation.oovs import OovCosts
+from smoothgram.lm.encoder import Encoded
+from smoothgram.lm.logarithm import BITS_PER_LOG10
+from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice
 from smoothgram.text import hints, word_index
-from smoothgram.text.framing import (
+from smoothgram.text.padding import (
     BYTES,
-    Framing,
-    frame,
+    SentencePadding,
+    pad_sentences,
 )
 from smoothgram.text.sources import Block
 from smoothgram.text.splitting import split
@@ -143,18 +142,21 @@ def evaluate(
     keep_lines: bool = False,
 ) -> Evaluation:
     """Memory does not grow with the text, unless `keep_lines` asks for each line's sums."""
-    framing, costs = Framing.of_corpus(scorer.recipe.boundaries), OovCosts.of(scorer, oov)
+    sentence_padding, costs = (
+        SentencePadding.of_corpus(scorer.recipe.boundaries),
+        OovCosts.of(scorer, oov),
+    )
 
     def summarise(scored: Scored) -> _BlockSums:
-        hits = np.zeros(scorer.table.order + 1, np.int64)
+        hits = np.zeros(scorer.model.order + 1, np.int64)
         lines = line_sums(scored, costs, hits)
         if scorer.recipe.changes_text:
-            lines[TEXT_BYTES] = _bytes_as_given(scorer, scored.text, framing)
+            lines[TEXT_BYTES] = _bytes_as_given(scorer, scored.text, sentence_padding)
         return _BlockSums(lines, hits, scored.text)
 
-    totals, hits = np.zeros(SUMS), np.zeros(scorer.table.order + 1, np.int64)
+    totals, hits = np.zeros(SUMS), np.zeros(scorer.model.order + 1, np.int64)
     sentences, kept, oov_sample = 0, [], list[str]()
-    for block in scorer.map(summarise, blocks, framing, threads):
+    for block in scorer.map(summarise, blocks, sentence_padding, threads):
         totals += block.lines.sum(axis=1)
         hits += block.hits
         sentences += int(np.count_nonzero(block.lines[LINE_WORDS]))
@@ -183,12 +185,8 @@ def evaluate(
     )
 
 
-def gives_probabilities(scorer: Scorer) -> bool:
-    return scorer.table.fallback.rule != FIXED_PENALTY
-
-
 def require_probabilities(scorer: Scorer, consequence: str) -> None:
-    if not gives_probabilities(scorer):
+    if not scorer.model.gives_probabilities:
         raise SmoothgramError(
             f"stupid-backoff's scores are not probabilities, so the model {consequence}; "
             "use `score` or `rescore`, or choose another method"
@@ -197,7 +195,7 @@ def require_probabilities(scorer: Scorer, consequence: str) -> None:
 
 def signature(scorer: Scorer) -> str:
     """Two perplexities on one text are comparable when their signatures are equal."""
-    vocabulary, recipe = scorer.table.vocabulary, scorer.recipe
+    vocabulary, recipe = scorer.model.vocabulary, scorer.recipe
     after_unknown = vocabulary.spellings[len(vocabulary.unknown.encode()) :]
     tokenizer = recipe.tokenizer
     if recipe.subwords:
@@ -217,11 +215,11 @@ def signature(scorer: Scorer) -> str:
     return "|".join(f"{name}:{value}" for name, value in settings.items())
 
 
-def _bytes_as_given(scorer: Scorer, text: Encoded, framing: Framing) -> Array:
+def _bytes_as_given(scorer: Scorer, text: Encoded, sentence_padding: SentencePadding) -> Array:
     """Each line's size before the recipe changed it, so that all tokenizers divide by the same."""
     spans = split(text.block.data)
-    ids = word_index.look_up(scorer.table.vocabulary.index, spans)
-    return frame(spans, ids, framing).lines[:, BYTES]
+    ids = word_index.look_up(scorer.model.vocabulary.index, spans)
+    return pad_sentences(spans, ids, sentence_padding).lines[:, BYTES]
 
 
 def some_oovs(text: Encoded) -> list[str]:
@@ -230,10 +228,10 @@ def some_oovs(text: Encoded) -> list[str]:
 
 
 def _explain_oovs(scorer: Scorer, sample: list[str], oovs: int) -> None:
-    if oovs and not scorer.table.vocabulary.is_open:
+    if oovs and not scorer.model.vocabulary.is_open:
         notice(
             f"the model's vocabulary is closed (it has no <unk>), so the OOVs have probability "
             f"zero: {oovs:,}; the known perplexity leaves them out, and the spelled one spells them"
         )
     if sample and scorer.recipe.tokenizer == "whitespace":
-        hints.about_oovs(sample, scorer.table.vocabulary)
+        hints.about_oovs(sample, scorer.model.vocabulary)

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import BITS_PER_LOG10
-from smoothgram.backoff.scorer import Scored, Scorer
-from smoothgram.evaluation.entropy import gives_probabilities, perplexity_of
+from smoothgram.evaluation.entropy import perplexity_of
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.evaluation.tokens import token_scores
-from smoothgram.runtime.arrays import Array
+from smoothgram.lm.logarithm import BITS_PER_LOG10
+from smoothgram.lm.protocol import Scores
+from smoothgram.lm.scorer import Scored
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text import hints
-from smoothgram.text.framing import FRESH, SENTENCE_START, WORD_BITS
+from smoothgram.text.padding import SENTENCE_START
 
 BITS_A_BYTE = 8
 
@@ -132,18 +132,18 @@ def explain(costs: OovCosts, scored: Scored) -> Explanation:
     places = np.flatnonzero(tokens != SENTENCE_START).tolist()  # an <s> has no score
     spelled = ["<s>"] * len(tokens)
     for place, score in zip(places, scores, strict=True):
-        spelled[place] = scorer.table.vocabulary.unknown if score.oov else score.token
-    matched = _matched_log10s(scorer, tokens, scored.lengths)
+        spelled[place] = scorer.model.vocabulary.unknown if score.oov else score.token
+    backoffs = scorer.model.backoff_log10s(tokens, Scores(scored.log10s, scored.lengths))
     steps = []
     for place, score in zip(places, scores, strict=True):
         end = place + 1
-        own, length = float(matched[end - 1]), score.ngram_length
+        backoff, length = float(backoffs[place]), score.ngram_length
         missing: tuple[str, ...] | None = None
-        if own == -math.inf:
+        if math.isnan(backoff):
             missing = (score.token,)
         elif score.log10_probability == -math.inf:  # the context a word longer passes nothing down
             missing = tuple(spelled[max(0, end - max(length, 1) - 1) : end])
-        paid = 0.0 if own == -math.inf else (own - score.log10_probability) * BITS_PER_LOG10
+        paid = 0.0 if math.isnan(backoff) else 0.0 - backoff * BITS_PER_LOG10
         ngram, probability = tuple(spelled[end - length : end]), 10.0**score.log10_probability
         is_spelled = score.oov and math.isfinite(score.bits)
         spelling = score.bits + score.log10_probability * BITS_PER_LOG10 if is_spelled else 0.0
@@ -151,22 +151,8 @@ def explain(costs: OovCosts, scored: Scored) -> Explanation:
             Step(score.token, score.oov, ngram, paid, probability, score.bits, spelling, missing)
         )
     if scorer.recipe.tokenizer == "whitespace":
-        hints.about_oovs([score.token for score in scores if score.oov], scorer.table.vocabulary)
+        hints.about_oovs([score.token for score in scores if score.oov], scorer.model.vocabulary)
     ascii_bits = BITS_A_BYTE * len(scored.text.block.data.strip())
     return Explanation(
-        steps, float(scored.document_log10s()[0]), ascii_bits, gives_probabilities(scorer)
+        steps, float(scored.document_log10s()[0]), ascii_bits, scorer.model.gives_probabilities
     )
-
-
-def _matched_log10s(scorer: Scorer, tokens: Array, lengths: Array) -> Array:
-    """What the n-gram that matched at each token scores alone, with no back-off."""
-    sizes = np.maximum(lengths, 1).astype(np.int64)
-    ends = np.cumsum(sizes)
-    # Those n-grams end to end, each with no history.
-    alone = tokens[np.arange(ends[-1]) - np.repeat(ends - 1 - np.arange(len(tokens)), sizes)]
-    alone[ends - sizes] |= np.uint32(FRESH)
-    log10s = scorer.score_tokens(alone)[0][ends - 1]
-    fixed = lengths == 0
-    base = scorer.table.fallback.log10_base
-    log10s[fixed] = base.take(tokens[fixed] & np.uint32(WORD_BITS), mode="clip")
-    return log10s

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from smoothgram.backoff.scorer import Scored
 from smoothgram.evaluation.oovs import OovCosts, rate_log10s
+from smoothgram.jit.kernel import kernel
+from smoothgram.lm.scorer import Scored
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.jit import kernel
-from smoothgram.text.framing import (
+from smoothgram.text.padding import (
     BYTES,
     SENTENCE_START,
     TOKENS_END,
@@ -38,12 +38,13 @@ def line_sums(scored: Scored, costs: OovCosts, hits: Array | None = None) -> Arr
     text = scored.text
     hits = np.zeros(MAX_ORDER + 1, np.int64) if hits is None else hits
     sums = np.empty((SUMS, len(text.lines)))
-    spellings, known_masses = costs.spelling_log10s(text), costs.known_mass_log10s(text.tokens)
+    spellings, known_masses = costs.spelling_log10s(text), costs.known_mass_log10s(scored)
+    masses = np.zeros(0) if known_masses is None else known_masses
     _sum_lines(
-        text.tokens, scored.log10s, scored.lengths, spellings, known_masses, text.lines, sums, hits
+        text.tokens, scored.log10s, scored.lengths, spellings, masses, text.lines, sums, hits
     )
     sums[SPELLED_LOG10] += sums[KNOWN_LOG10]
-    if costs.replaces_guess:
+    if known_masses is not None:
         sums[RATED_OOVS] = sums[OOVS]
     else:
         sums[SPELLED_LOG10] += sums[OOV_LOG10] + costs.padding_log10 * sums[OOVS]
@@ -76,7 +77,7 @@ def _sum_lines(
     """Fill the rows of `sums` up to SPELLED_LOG10, which gets only what spelling changes.
 
     `spellings` go by OOV. `known_masses` are empty, or go by token like the first three arrays.
-    `lines` are as in `text/framing.py`. The `<s>` that starts a line is not predicted.
+    `lines` are as in `text/padding.py`. The `<s>` that starts a line is not predicted.
     """
     start = all_oovs = 0
     for line in range(len(lines)):

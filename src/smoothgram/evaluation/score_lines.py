@@ -6,14 +6,14 @@ from functools import partial
 from itertools import islice, starmap
 from json.encoder import encode_basestring_ascii
 
-from smoothgram.backoff.scorer import Scored, Scorer
 from smoothgram.evaluation.entropy import some_oovs
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.evaluation.tokens import lazy_token_scores
+from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text import hints
 from smoothgram.text.corpus import read_blocks
-from smoothgram.text.framing import Framing
+from smoothgram.text.padding import SentencePadding
 from smoothgram.text.sources import Corpus
 
 _TOKENS_A_PIECE = 4096
@@ -31,14 +31,14 @@ def format_scores(
     """`style` is "plain", "json" or "tokens"."""
     by_token = partial(_tokens, OovCosts.of(scorer, oov))
     work = by_token if style == "tokens" else _json if style == "json" else _plain
-    framing = Framing.of_each_line(scorer.recipe.boundaries)
+    sentence_padding = SentencePadding.of_each_line(scorer.recipe.boundaries)
     blocks = read_blocks(corpus, encoding, "Scoring", field, thread_count(threads))
     explained = scorer.recipe.tokenizer != "whitespace"
     for text, pieces in scorer.map(
-        lambda scored: (scored.text, work(scored)), blocks, framing, thread_count(threads)
+        lambda scored: (scored.text, work(scored)), blocks, sentence_padding, thread_count(threads)
     ):
         if not explained and (oovs := some_oovs(text)):
-            hints.about_oovs(oovs, scorer.table.vocabulary)
+            hints.about_oovs(oovs, scorer.model.vocabulary)
             explained = True
         yield from map(str.encode, pieces)
 

@@ -15,7 +15,7 @@ class Summary(Report):
         table, recipe = self.stored.table, self.stored.recipe
         vocabulary = table.vocabulary
         return {
-            **self.stored.history,
+            **self.stored.metadata,
             "format": self.stored.format,
             "order": table.order,
             "ngrams": list(table.ngrams),
@@ -37,7 +37,7 @@ class Summary(Report):
             words += f", padded to {facts['vocab_size']:,}"
         rows = [("order", str(facts["order"])), ("vocabulary", words)]
         rows.append(("recipe", str(self.stored.recipe)))
-        shown = ("format", *self.stored.history.keys() - {"parameters"})
+        shown = ("format", *self.stored.metadata.keys() - {"parameters"})
         rows += [(name.replace("_", " "), _text(facts[name])) for name in facts if name in shown]
         parameters = facts.get("parameters")
         if not isinstance(parameters, list) or len(parameters) != facts["order"]:

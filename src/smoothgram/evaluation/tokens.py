@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import BITS_PER_LOG10
-from smoothgram.backoff.scorer import Scored
 from smoothgram.evaluation.oovs import OovCosts
+from smoothgram.lm.logarithm import BITS_PER_LOG10
+from smoothgram.lm.scorer import Scored
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import slices
-from smoothgram.text.framing import SENTENCE_START, TOKENS_END, WORD_BITS, WORDS
+from smoothgram.text.padding import SENTENCE_START, TOKENS_END, WORD_BITS, WORDS
 from smoothgram.text.word_index import UNKNOWN
 
 _RUN = 1 << 16

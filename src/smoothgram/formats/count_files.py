@@ -14,11 +14,11 @@ from smoothgram.counts.table import Counts
 from smoothgram.formats.count_layouts import count_files_in, plain_blocks
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimal, read_integer, write_integer
 from smoothgram.formats.ngram_text import NgramSpeller, Speller
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.keys import MAX_ORDER, spell_out
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text.markers import MARKER_SPELLINGS

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import DECIMALS
-from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import (
+from smoothgram.jit.intrinsics import (
     choose,
     leading_zeros,
     load64,
@@ -13,7 +11,9 @@ from smoothgram.runtime.intrinsics import (
     stack_array,
     store64,
 )
-from smoothgram.runtime.jit import inline, kernel
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.lm.logarithm import DECIMALS
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.splitting import Spans
 
 MAX_NUMBER_BYTES = 32  # that writing one number can touch

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from smoothgram.backoff.compact import FEWEST_CODE_BITS, MOST_CODE_BITS
+from smoothgram.backoff.layouts.compact import FEWEST_CODE_BITS, MOST_CODE_BITS
 from smoothgram.formats import native, tensor_file
 from smoothgram.formats.foreign import refuse_foreign_binary
 from smoothgram.formats.stored import ArpaOptions, StoredModel
@@ -74,7 +74,7 @@ def write_model(
 
             writer.write(stream, model, threads)
         else:
-            from smoothgram.formats import arpa_writer
+            from smoothgram.formats.arpa import writer as arpa_writer
 
             arpa_writer.write(stream, model, threads, bare=format == "bare-arpa")
 
@@ -99,7 +99,7 @@ def read_model(
         refuse_foreign_binary(head, name)
         if plain_suffix(path) == ".sgram" and (len(head) < 24 or b"\0" in head):
             raise SmoothgramError(f"{name} is cut off or damaged; copy or train the model again")
-        from smoothgram.formats import arpa_reader
+        from smoothgram.formats.arpa import reader as arpa_reader
 
         options = ArpaOptions(encoding, unknown, as_kenlm, clamp_positive)
         with progress("Reading the model", plain_size(path)) as advance:

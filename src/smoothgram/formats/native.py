@@ -6,11 +6,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from smoothgram.backoff.compact import Compact, Widths
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, SHORTER_CONTEXT, Fallback
-from smoothgram.backoff.packing import Assembly, packer_for
+from smoothgram.backoff.layouts.compact import Compact, Widths
+from smoothgram.backoff.layouts.packing import Assembly, packer_for
+from smoothgram.backoff.layouts.trie import SLOTS, Trie
 from smoothgram.backoff.table import Table
-from smoothgram.backoff.trie import SLOTS, Trie
 from smoothgram.formats import tensor_file
 from smoothgram.formats.stored import StoredModel
 from smoothgram.formats.tensor_file import Tensor, TensorFile
@@ -53,7 +53,7 @@ def write(
             "boundaries": recipe.boundaries,
         },
         "tokenizer_file": recipe.subwords and recipe.subwords.label,
-        "history": model.history | ({"quantized_bits": quantize} if quantize else {}),
+        "history": model.metadata | ({"quantized_bits": quantize} if quantize else {}),
     }
     version = REVISED_RECIPE_VERSION if recipe.revision > 1 else VERSION
     metadata = {"format": "smoothgram", "version": version, "model": json.dumps(description)}
@@ -91,7 +91,7 @@ def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
 
 def _compact_tensors(table: Table, bits: int | None, threads: int) -> dict[str, Tensor]:
     """The word index is left out, since it is large and quick to build."""
-    from smoothgram.backoff.compacting import compact
+    from smoothgram.backoff.layouts.compacting import compact
 
     layout = compact(table.listing(threads), bits, threads)
     widths = np.ascontiguousarray(layout.orders[:, : len(Widths._fields)])

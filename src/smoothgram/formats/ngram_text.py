@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import load64, prefetch, store64
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import load64, prefetch, store64
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.splitting import Spans
 from smoothgram.text.vocabulary import Vocabulary
 

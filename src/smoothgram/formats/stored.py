@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from smoothgram.backoff.table import Table
 from smoothgram.formats.quirks import Quirk
+from smoothgram.lm.protocol import LanguageModel
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text.recipe import Recipe
 
 
@@ -19,9 +21,16 @@ class ArpaOptions(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredModel:
-    table: Table
+    lm: LanguageModel
     recipe: Recipe
-    history: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON values
+    metadata: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON values
     format: str | None = None  # of the file that it was read from
     fingerprint: str | None = None  # of that file's content, if the file is mapped
     quirks: frozenset[Quirk] = frozenset()  # of that file, if it is ARPA
+
+    @property
+    def table(self) -> Table:
+        """For the work that needs n-grams and back-off weights, and not only scores."""
+        if not isinstance(self.lm, Table):
+            raise SmoothgramError("this needs a back-off model, and the model is of another kind")
+        return self.lm

@@ -10,17 +10,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from smoothgram.backoff.bits import float_of
+from smoothgram.backoff.layouts.bits import float_of
 from smoothgram.backoff.table import Table
 from smoothgram.backoff.walk import walk
-from smoothgram.counts.counting import count_ngrams
+from smoothgram.counts.counter import count_ngrams
 from smoothgram.counts.statistics import totals_of
+from smoothgram.jit.intrinsics import shift_right
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import shift_right
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.text.framing import FRESH, SENTENCE_START
+from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.vocabulary import Vocabulary, arrange, word_spans
 from smoothgram.text.word_index import BEGIN, END, SPECIAL_WORDS, WordIndex
@@ -58,7 +58,7 @@ class SpellingModel:
         letters = ngrams.astype(">u4").view(np.uint8).reshape(-1, ORDER)
         tokens = np.where(letters == _EDGE, np.uint32(SENTENCE_START), _alphabet()[1][letters])
         tokens[letters[:, -1] == _EDGE, -1] = END
-        tokens[:, 0] |= np.uint32(FRESH)
+        tokens[:, 0] |= np.uint32(CONTEXT_RESET)
         log10s, lengths = np.empty(tokens.size, np.float32), np.empty(tokens.size, np.uint8)
         walk(self.table.layout(1), self.table.fallback, tokens.reshape(-1), log10s, lengths)
         return log10s[ORDER - 1 :: ORDER].copy()

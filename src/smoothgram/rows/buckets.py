@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import address_of, array_at, prefetch
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.cuts import Cuts
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import address_of, array_at, prefetch
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.memory import Slabs
 from smoothgram.runtime.threads import run_all, slices
 

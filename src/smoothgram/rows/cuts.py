@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import choose
+from smoothgram.jit.kernel import inline
 from smoothgram.rows.keys import spell_out
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import choose
-from smoothgram.runtime.jit import inline
 
 _ROWS_A_BUCKET = 1 << 16
 _MOST_BUCKETS = 1 << 10

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.rows.keys import WORD_MASK
-from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import (
+from smoothgram.jit.intrinsics import (
     choose,
     multiply_low,
     prefetch,
     shift_right,
     stack_array,
 )
-from smoothgram.runtime.jit import inline, kernel
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.rows.keys import WORD_MASK
+from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.threads import run_all, slices
 
 ABSENT = -1

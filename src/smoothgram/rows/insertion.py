@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.jit import kernel
 
 
 class Grown(NamedTuple):

@@ -2,7 +2,7 @@
 
 A row of order k is one n-gram. Its key is the int64 `prefix << 32 | word`, where `prefix` is the
 row, at order k - 1, of all but its last word. Each order's keys are sorted and distinct, so rows
-are in order of their word ids, and the followers of a context stand together. At order 1 there
+are in order of their word ids, and the successors of a context stand together. At order 1 there
 is a row for every word id, and the prefix is 0.
 """
 
@@ -11,9 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.jit import kernel
 
 MAX_ORDER = 64
 MAX_ROWS = (1 << 31) - 2  # of one order, in memory
@@ -38,7 +38,7 @@ def words_of(keys: Array) -> Array:
     return keys & WORD_MASK
 
 
-def first_follower(keys: Array, context: int) -> int:
+def first_successor(keys: Array, context: int) -> int:
     """The first row whose prefix is at least `context`."""
     return int(keys.searchsorted(context << 32))
 
@@ -66,17 +66,17 @@ def _step_to_prefix(keys: Array, rows: Array, words: Array) -> None:
         rows[at], words[at] = key >> 32, key & WORD_MASK
 
 
-def count_followers(keys: Array, contexts: slice) -> Array:
+def count_successors(keys: Array, contexts: slice) -> Array:
     """How many of `keys` each context has, as uint32. No key may lie outside `contexts`."""
-    followers = np.zeros(contexts.stop - contexts.start, np.uint32)
-    _count_followers(keys, contexts.start, followers)
-    return followers
+    successors = np.zeros(contexts.stop - contexts.start, np.uint32)
+    _count_successors(keys, contexts.start, successors)
+    return successors
 
 
 @kernel
-def _count_followers(keys: Array, first_context: int, followers: Array) -> None:
+def _count_successors(keys: Array, first_context: int, successors: Array) -> None:
     for key in keys:
-        followers[unsigned((key >> 32) - first_context)] += 1
+        successors[unsigned((key >> 32) - first_context)] += 1
 
 
 def new_positions(kept: Array) -> Array:

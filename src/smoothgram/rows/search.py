@@ -7,7 +7,7 @@ import numpy as np
 from smoothgram.rows.index import ABSENT
 from smoothgram.rows.keys import make_keys
 from smoothgram.runtime.arrays import Array
-from smoothgram.text.framing import FRESH, WORD_BITS
+from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 
 
 def search(keys: Array, wanted: Array) -> Array:
@@ -25,7 +25,7 @@ def rows_ending_at(keys_by_order: Sequence[Array], tokens: Array) -> list[tuple[
     words = tokens & np.uint32(WORD_BITS)
     found = [(np.zeros(len(tokens), np.int64), words.astype(np.int64))]
     for keys in keys_by_order[1:]:
-        contexts = np.where(tokens >= FRESH, ABSENT, np.roll(found[-1][1], 1))
+        contexts = np.where(tokens >= CONTEXT_RESET, ABSENT, np.roll(found[-1][1], 1))
         found.append((contexts, search(keys, make_keys(contexts, words))))
     return found
 
@@ -33,10 +33,10 @@ def rows_ending_at(keys_by_order: Sequence[Array], tokens: Array) -> list[tuple[
 def history_lengths(tokens: Array) -> Array:
     """How many tokens stand before each, back to the last that has no history."""
     places = np.arange(len(tokens))
-    return places - np.maximum.accumulate(np.where(tokens >= FRESH, places, 0))
+    return places - np.maximum.accumulate(np.where(tokens >= CONTEXT_RESET, places, 0))
 
 
-def follower_rows(keys: Array, contexts: Array) -> tuple[Array, Array]:
+def successor_rows(keys: Array, contexts: Array) -> tuple[Array, Array]:
     """The rows that follow each of `contexts` in turn, and for each row, which of them that is."""
     contexts = contexts.astype(np.int64)
     starts = keys.searchsorted(contexts << 32)

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.buckets import Buckets
 from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.jit import kernel
 
 Result = TypeVar("Result")
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import multiply_low, shift_right
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import multiply_low, shift_right
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.memory import Slabs
 
 _ODD = 0x2545F4914F6CDD1D

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import prefetch
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.intrinsics import prefetch
-from smoothgram.runtime.jit import kernel
 
 _AHEAD = 48
 

@@ -1,8 +1,36 @@
-"""The one error that users are meant to see."""
+"""The one error that users are meant to see, and the pieces of its messages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_on_command_line = False
 
 
 class SmoothgramError(ValueError):
     """Bad input or options. The message names the cause, the place and the remedy."""
+
+
+def option(name: str, value: object = None) -> str:
+    """An option for a message, as the caller writes it: `--bad-lines skip` or `bad_lines="skip"`.
+
+    A `value` of True or False is that of a switch, such as `--lowercase` or `--no-boundaries`.
+    """
+    if not _on_command_line:
+        written = f'"{value}"' if isinstance(value, str) else value
+        return f"{name}=" if value is None else f"{name}={written}"
+    flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+
+
+@contextmanager
+def on_command_line() -> Iterator[None]:
+    """Within, messages name flags and not Python's arguments."""
+    global _on_command_line
+    before, _on_command_line = _on_command_line, True
+    try:
+        yield
+    finally:
+        _on_command_line = before
 
 
 def quoted(text: str | bytes, limit: int = 60) -> str:

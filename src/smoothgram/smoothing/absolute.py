@@ -44,7 +44,7 @@ class Absolute(Smoother):
             warning = f"no count is 1, or none is 2, so the fixed discount {discount} applies"
 
         def split(rows: Rows) -> Split:
-            return Split(rows.counts - float(discount), discount * rows.followers)
+            return Split(rows.counts - float(discount), discount * rows.successors)
 
         return Plan(split, {"discount": discount}, warning)
 

@@ -18,9 +18,9 @@ import numpy as np
 
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.counts.statistics import Totals
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError, quoted
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.numbers import real_number, whole_number
 
 
@@ -52,7 +52,7 @@ class Rows:
         return values.take((self.keys >> 32) - self.contexts.start)
 
     @cached_property
-    def followers(self) -> Array:
+    def successors(self) -> Array:
         """How many distinct words follow each context."""
         return self.total(np.ones(len(self.keys)))
 

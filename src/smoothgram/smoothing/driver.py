@@ -9,16 +9,16 @@ import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_PENALTY, Fallback
 from smoothgram.backoff.listing import Level, Listing
-from smoothgram.backoff.logarithm import store_log10
 from smoothgram.backoff.table import Table
 from smoothgram.counts.statistics import predicted
 from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.jit.intrinsics import choose
+from smoothgram.jit.kernel import kernel
+from smoothgram.lm.logarithm import store_log10
 from smoothgram.rows.keys import context_runs
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import choose
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import run_all
 from smoothgram.smoothing.base import Plan, Rows, Smoother, Split

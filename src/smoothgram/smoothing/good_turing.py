@@ -104,7 +104,7 @@ class GoodTuring(Smoother):
             kept[large] = fit.smoothed[fit.counts.searchsorted(rows.counts[large])]
             if rows.order == 1:
                 return Split(kept, fit.unseen)
-            return Split(kept, (totals.words - rows.followers) * each_unseen)
+            return Split(kept, (totals.words - rows.successors) * each_unseen)
 
         if fit.line is None:
             warning = "no Good-Turing line fits the counts, so each gives up the same share"

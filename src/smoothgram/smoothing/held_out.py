@@ -1,6 +1,6 @@
 """The cross-entropy of held-out text under an interpolated method, without building a model.
 
-Only the contexts that the text meets matter, and their followers with equal counts are merged.
+Only the contexts that the text meets matter, and their successors with equal counts are merged.
 For counts with a cut-off the figure is approximate: the unlisted words' shares are not
 scaled up to fill what was cut.
 """
@@ -13,11 +13,11 @@ import numpy as np
 from smoothgram.counts.statistics import Totals
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.keys import make_keys
-from smoothgram.rows.search import follower_rows, history_lengths, rows_ending_at
+from smoothgram.rows.search import history_lengths, rows_ending_at, successor_rows
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Plan, Rows, Smoother
-from smoothgram.text.framing import SENTENCE_START, WORD_BITS
+from smoothgram.text.padding import SENTENCE_START, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
 _BITS = 10  # counts that fit in this many are merged
@@ -42,7 +42,7 @@ class HeldOut:
         tokens: Array,
         parts: Sequence[ReducedOrder],
     ) -> None:
-        """`tokens` are as `text/framing.py` makes them, and `parts` cover the orders above 1."""
+        """`tokens` are as `text/padding.py` makes them, and `parts` cover the orders above 1."""
         vocabulary = unigrams.vocabulary
         self._vocabulary, self._unigrams = vocabulary, unigrams.orders[0]
         self._kept_words, self._totals, self._parts = kept_words, totals, parts
@@ -129,8 +129,8 @@ def reduce_order(
         return np.array([owners, counts.counts[rows], counts.adjusted[rows], kept], np.int64)
 
     targets = describe(ngram_rows[hits], met.searchsorted(context_rows[hits]))
-    followers, times = _merge_alike(describe(*follower_rows(counts.keys, met)))
-    owners, raw, adjusted, kept = np.ascontiguousarray(np.hstack([targets, followers]))
+    successors, times = _merge_alike(describe(*successor_rows(counts.keys, met)))
+    owners, raw, adjusted, kept = np.ascontiguousarray(np.hstack([targets, successors]))
     weights = np.concatenate([np.zeros(len(hits)), times])
     keys = make_keys(owners, np.zeros_like(owners))
     unlisted = None if counts.unlisted is None else counts.unlisted[met]

@@ -20,4 +20,4 @@ class WittenBell(Smoother):
 
     def plan(self, totals: Totals) -> Plan:
         interpolated = self.interpolate and totals.order > 1
-        return Plan(lambda rows: Split(rows.counts, rows.followers), interpolated=interpolated)
+        return Plan(lambda rows: Split(rows.counts, rows.successors), interpolated=interpolated)

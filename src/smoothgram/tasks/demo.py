@@ -12,7 +12,7 @@ from smoothgram.evaluation.entropy import perplexity_of
 from smoothgram.evaluation.explanation import Explanation
 from smoothgram.model import Model
 from smoothgram.rows.keys import words_of
-from smoothgram.rows.search import follower_rows, rows_ending_at
+from smoothgram.rows.search import rows_ending_at, successor_rows
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -20,13 +20,13 @@ from smoothgram.runtime.messages import silenced
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.tasks.frequencies import FrequencyTable, frequency_table
-from smoothgram.text.framing import WORD_BITS
+from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.sources import Corpus
 from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.counted import Counted
 from smoothgram.training.counting import TextOptions, count_text
 from smoothgram.training.pipeline import smooth
-from smoothgram.training.validation import as_framed, tenth_of
+from smoothgram.training.validation import as_padded, tenth_of
 
 LECTURE_SENTENCE = "I spent three years before the mast"
 
@@ -137,7 +137,7 @@ def demo(
         tokenizer="words", lowercase=True, boundaries=False, field=field, encoding=encoding
     )
     counted = whole = count_text(corpus, 3, options, threads)
-    tokens, is_enough = np.asarray(whole.tokens), whole.history["words"] >= _FEWEST_TOKENS
+    tokens, is_enough = np.asarray(whole.tokens), whole.metadata["words"] >= _FEWEST_TOKENS
     parts = whole.set_aside(tenth_of(len(tokens)), threads) if is_enough else None
     if parts is None or len(parts[1]) <= _SENTENCE_WORDS:
         raise SmoothgramError(f"the demo needs a text of {_FEWEST_TOKENS} words or more")
@@ -179,7 +179,7 @@ def _model(counted: Counted, method: str, order: int) -> Model:
 def _perplexity(model: Model, counted: Counted, tokens: Array) -> float:
     """Over the words that training saw."""
     known = counted.counts.orders[0].counts[tokens & np.uint32(WORD_BITS)] > 0
-    log10s = model.scorer.score_tokens(tokens)[0][known]
+    log10s = model.stored.lm.scores(tokens)[0][known]
     return perplexity_of(float(log10s.sum(dtype=float)), len(log10s))
 
 
@@ -201,15 +201,15 @@ def _telling_words(counted: Counted, held: Array) -> str:
 
 
 def _first_zero(counted: Counted, trigram: Explanation) -> dict[str, Any] | None:
-    """The first unseen trigram, and what two smoothers leave its context's commonest follower."""
+    """The first unseen trigram, and what two smoothers leave its context's commonest successor."""
     missing = next((step.missing for step in trigram.steps if len(step.missing or ()) == 3), None)
     if missing is None:
         return None
     counts, context = counted.counts, list(missing[:2])
     keys = [rows.keys for rows in counts.orders]
-    tokens = as_framed(counts.vocabulary.ids(context), counts.vocabulary)
+    tokens = as_padded(counts.vocabulary.ids(context), counts.vocabulary)
     _, bigram_rows = rows_ending_at(keys[:2], tokens)[1]
-    rows, _ = follower_rows(keys[2], bigram_rows[1:])
+    rows, _ = successor_rows(keys[2], bigram_rows[1:])
     commonest = rows[counts.orders[2].counts[rows].argmax()]
     seen = counts.vocabulary.words[int(words_of(keys[2][commonest]))]
     # Adding one to the known words alone is the textbook's sum.
@@ -218,7 +218,7 @@ def _first_zero(counted: Counted, trigram: Explanation) -> dict[str, Any] | None
     )
     closed = replace(counted, counts=replace(counts, vocabulary=known))
     add_one, single_unk = _model(closed, "laplace", 3), _model(closed, "single-unk", 3)
-    followers = [counts.vocabulary.words[word] for word in words_of(keys[2][rows])]
+    successors = [counts.vocabulary.words[word] for word in words_of(keys[2][rows])]
     return {
         "context": context,
         "unseen": missing[2],
@@ -227,5 +227,5 @@ def _first_zero(counted: Counted, trigram: Explanation) -> dict[str, Any] | None
         "add_one": add_one.prob(seen, context),
         "add_one_denominator": round(1 / add_one.prob(missing[2], context)),
         "single_unk": single_unk.prob(seen, context),
-        "single_unk_unseen": 1 - sum(single_unk.prob(word, context) for word in followers),
+        "single_unk_unseen": 1 - sum(single_unk.prob(word, context) for word in successors),
     }

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import powers_of_ten
 from smoothgram.editing.mixing import best_weights, joint_vocabulary, mix_tables, unknown_shares
 from smoothgram.formats.stored import StoredModel
+from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.model import Model
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
 from smoothgram.tasks.named_models import Models, named_models
-from smoothgram.text.framing import FRESH, SENTENCE_START, WORD_BITS
+from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, WORD_BITS
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.validation import read_valid, valid_text
@@ -69,16 +69,16 @@ def _parse(weights: str | Sequence[float] | None, models: int) -> list[float]:
 
 
 def _tuned(models: list[Model], valid: list[Block]) -> list[float]:
-    vocabularies = [model.stored.table.vocabulary for model in models]
+    vocabularies = [model.stored.lm.vocabulary for model in models]
     joint, ids = joint_vocabulary(vocabularies)
     probabilities, joint_ids, unigrams = [], [], []
     for model, its_ids in zip(models, ids, strict=True):
         tokens = read_valid(model.scorer.encoder, valid)
         predicted = tokens != SENTENCE_START
-        probabilities.append(powers_of_ten(model.scorer.score_tokens(tokens)[0][predicted]))
+        probabilities.append(powers_of_ten(model.stored.lm.scores(tokens)[0][predicted]))
         joint_ids.append(its_ids[tokens[predicted] & np.uint32(WORD_BITS)])
-        alone = np.arange(len(its_ids), dtype=np.uint32) | np.uint32(FRESH)
-        unigrams.append(model.scorer.score_tokens(alone)[0])
+        alone = np.arange(len(its_ids), dtype=np.uint32) | np.uint32(CONTEXT_RESET)
+        unigrams.append(model.stored.lm.scores(alone)[0])
     words = np.max(joint_ids, axis=0)  # UNKNOWN is 0, so this is the id if any model has one
     shares = np.array(unknown_shares(vocabularies, unigrams, joint, ids))[:, words]
     return best_weights(np.where(np.equal(joint_ids, UNKNOWN), shares, 1) * probabilities)

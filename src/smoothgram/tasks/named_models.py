@@ -26,6 +26,6 @@ def named_models(models: Models, **load_options: Any) -> Iterator[tuple[str, Mod
 
 def _name(model: ModelLike) -> str:
     if isinstance(model, Model):
-        method = str(model.stored.history.get("smoothing", "model")).partition(":")[0]
+        method = str(model.stored.metadata.get("smoothing", "model")).partition(":")[0]
         return f"{method} {model.order}-gram"
     return os.fspath(model)

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import NATS_PER_LOG10
 from smoothgram.evaluation import significance
-from smoothgram.evaluation.entropy import gives_probabilities
+from smoothgram.lm.logarithm import NATS_PER_LOG10
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
@@ -193,7 +192,7 @@ class _Lists:
                 f"{name} gives zero to every hypothesis of {hopeless:,} of the test lists, so "
                 "those keep their first; `explain` shows why"
             )
-        if self.test.reference_words and gives_probabilities(model.scorer):
+        if self.test.reference_words and model.stored.lm.gives_probabilities:
             result = model.evaluate(iter(self.test.references or ()), threads=threads)
             choice.perplexity, choice.perplexity_known = result.perplexity, result.perplexity_known
         return choice

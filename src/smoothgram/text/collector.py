@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.jit import kernel
 from smoothgram.text import word_index
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, word_spans

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import count_ones, mask_between, stack_array, store_widened
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.intrinsics import count_ones, mask_between, stack_array, store_widened
-from smoothgram.runtime.jit import inline, kernel
 
 SPAN_SLACK = 8  # entries past the last span that `find_spans` may scribble on
 

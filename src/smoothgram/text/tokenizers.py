@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.jit import inline, kernel
 
 REVISION = 2
 MARKERS = ("<s>", "</s>")

@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import ordered_map, run_all
 from smoothgram.text import hints
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.corpus import read_blocks
-from smoothgram.text.framing import (
+from smoothgram.text.padding import (
     STRAY_MARKERS,
     TOKENS_END,
     WORD_BITS,
     WORDS,
-    Framed,
-    Framing,
+    Padded,
+    SentencePadding,
     as_sentences,
-    frame,
+    pad_sentences,
 )
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
@@ -78,7 +78,7 @@ class TextReader:
         self._counts = np.zeros(0, np.int64)
 
     @property
-    def history(self) -> dict[str, int]:
+    def metadata(self) -> dict[str, int]:
         """What a model records of its text."""
         return {"sentences": self.sentences, "words": self.words}
 
@@ -118,7 +118,7 @@ class TextReader:
     def _encode(self, block: Block) -> Piece:
         block, skipped = checked(block, self.skip_bad_lines)
         block, skipped = as_sentences(block, self.recipe), skipped + block.left_out
-        tokens, lines = self.framed(block)
+        tokens, lines = self.padded(block)
         bad = lines[:, STRAY_MARKERS] > 0
         if bad.any():
             if not self.skip_bad_lines:
@@ -132,9 +132,11 @@ class TextReader:
         words = lines[~bad, WORDS]
         return Piece(tokens, int((words > 0).sum()), int(words.sum()), skipped + int(bad.sum()))
 
-    def framed(self, block: Block) -> Framed:
+    def padded(self, block: Block) -> Padded:
         spans = split(self.recipe.apply(block, self.options.unk))
-        return frame(spans, self.collector.ids(spans), Framing.of_corpus(self.recipe.boundaries))
+        return pad_sentences(
+            spans, self.collector.ids(spans), SentencePadding.of_corpus(self.recipe.boundaries)
+        )
 
     def _tally(self, tokens: Array) -> None:
         if len(self._counts) < (size := self.collector.size):

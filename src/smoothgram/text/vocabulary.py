@@ -2,8 +2,8 @@
 
 `<unk>`, `<s>` and `</s>` come first, and the rest follow in order of a hash of their spelling.
 So ids do not depend on who saw a word first, any two vocabularies order their common words
-alike, and the followers of a context are spread evenly over the ids, which makes them quick to
-find (see `backoff/trie.py`).
+alike, and the successors of a context are spread evenly over the ids, which makes them quick to
+find (see `backoff/layouts/trie.py`).
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,10 +13,10 @@ from typing import Any, overload
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import prefetch
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import prefetch
-from smoothgram.runtime.jit import kernel
 from smoothgram.text import word_index
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.word_index import BEGIN, END, LINE_END, SPECIAL_WORDS, UNKNOWN, WordIndex

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import (
+from smoothgram.jit.intrinsics import (
     choose,
     load64,
     multiply_high,
@@ -18,7 +17,8 @@ from smoothgram.runtime.intrinsics import (
     shift_right,
     stack_array,
 )
-from smoothgram.runtime.jit import inline, kernel
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.splitting import Spans
 
 UNKNOWN, BEGIN, END = 0, 1, 2  # the ids of <unk>, <s> and </s> in every vocabulary

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from smoothgram.counts.counting import count_ngrams
+from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
@@ -38,7 +38,7 @@ _LEAST_FAN_IN = 64
 
 
 @dataclass(frozen=True)
-class Appetite:
+class MemoryCost:
     """A method's peak bytes: for each n-gram in memory, for each word, and besides."""
 
     row: int = 52
@@ -49,11 +49,11 @@ class Appetite:
     recounts: bool = False  # whether it needs the text again
 
 
-def appetite_of(smoother: Smoother, is_tuned: bool) -> Appetite:
-    tuning = Appetite(row=104, fixed=150 * MEGABYTE, recounts=True)
+def memory_cost_of(smoother: Smoother, is_tuned: bool) -> MemoryCost:
+    tuning = MemoryCost(row=104, fixed=150 * MEGABYTE, recounts=True)
     if isinstance(smoother, Learned):
         return replace(tuning, row=140, word=300, unsharded=900 * MEGABYTE, bursts=True)
-    return tuning if is_tuned else Appetite()
+    return tuning if is_tuned else MemoryCost()
 
 
 @dataclass(frozen=True)
@@ -78,16 +78,16 @@ class Limits:
 class _Budget:
     """What is left for the n-grams, as the vocabulary grows."""
 
-    def __init__(self, limits: Limits, appetite: Appetite, reader: TextReader) -> None:
-        self._limits, self._appetite, self._collector = limits, appetite, reader.collector
+    def __init__(self, limits: Limits, memory_cost: MemoryCost, reader: TextReader) -> None:
+        self._limits, self._memory_cost, self._collector = limits, memory_cost, reader.collector
 
     @cached_property
     def _total(self) -> int:
         return self._limits.memory or int(_FREE_SHARE * available_memory()) + _INTERPRETER
 
     def _needed(self, share_of_words: float = 1) -> int:
-        words = self._appetite.word * self._collector.size + 2 * self._collector.spelling_bytes
-        return _INTERPRETER + self._appetite.fixed + int(share_of_words * words)
+        words = self._memory_cost.word * self._collector.size + 2 * self._collector.spelling_bytes
+        return _INTERPRETER + self._memory_cost.fixed + int(share_of_words * words)
 
     def watching(self, pieces: Iterator[Array]) -> Iterator[Array]:
         """The pieces, for as long as their words fit."""
@@ -115,14 +115,14 @@ class _Budget:
         """How many n-grams can be held beside so many tokens; negative if those cannot be."""
         if tokens <= _ALWAYS_FITS and not self._limits.are_given:
             return math.inf
-        room = self._total - self._needed() - _COMPILER - self._appetite.unsharded
+        room = self._total - self._needed() - _COMPILER - self._memory_cost.unsharded
         if (
             self._limits.cluster is not None
             or tokens > MAX_TOKENS_IN_MEMORY
             or tokens * _BYTES_A_TOKEN >= room
         ):
             return -1
-        return (room - tokens * _BYTES_A_TOKEN / 2) / self._appetite.row
+        return (room - tokens * _BYTES_A_TOKEN / 2) / self._memory_cost.row
 
     def bytes_a_thread(self, threads: int) -> int:
         """For work on shards."""
@@ -130,7 +130,7 @@ class _Budget:
         return max(spare - _COMPILER, spare // 4) // threads
 
     def windows_a_shard(self, order: int, threads: int) -> int:
-        windows = self.bytes_a_thread(threads) // ((order + 1) * self._appetite.row)
+        windows = self.bytes_a_thread(threads) // ((order + 1) * self._memory_cost.row)
         return min(max(windows, FEWEST_WINDOWS), MOST_WINDOWS)
 
     def fan_in(self, threads: int) -> int:
@@ -143,12 +143,12 @@ def counted_within(
     corpus: Corpus,
     order: int,
     options: TextOptions,
-    appetite: Appetite,
+    memory_cost: MemoryCost,
     threads: int,
 ) -> Iterator[AnyCounts]:
     """The corpus's counts. If they are in shards, those last until the block ends."""
     check_order(order)
-    if limits.memory and limits.memory <= (least := _INTERPRETER + appetite.fixed):
+    if limits.memory and limits.memory <= (least := _INTERPRETER + memory_cost.fixed):
         raise SmoothgramError(
             f"--memory must be above {least // MEGABYTE}M to tune or to learn a smoother"
         )
@@ -156,7 +156,7 @@ def counted_within(
         if limits.memory:
             workers.threads = threads = min(threads, 1 + limits.memory // _BYTES_A_THREAD)
         reader = options.reader()
-        budget = _Budget(limits, appetite, reader)
+        budget = _Budget(limits, memory_cost, reader)
         pieces = budget.watching(reader.pieces(corpus, threads))
         early, most_rows = budget.take_what_fits(pieces)
         text, counts = None, None
@@ -164,12 +164,12 @@ def counted_within(
             text = join_pieces(early, reader, threads)
             with suppress(OutOfRoom):
                 counts = count_ngrams(
-                    text.tokens, text.vocabulary, order, threads, appetite.bursts, most_rows
+                    text.tokens, text.vocabulary, order, threads, memory_cost.bursts, most_rows
                 )
         if text and counts:
-            tokens = text.tokens if appetite.recounts else None
+            tokens = text.tokens if memory_cost.recounts else None
             del text  # this frame lasts while the counts are smoothed
-            yield Counted(counts, reader.recipe, tokens, reader.history)
+            yield Counted(counts, reader.recipe, tokens, reader.metadata)
             return
         if not limits.are_given:
             notice(
@@ -182,8 +182,8 @@ def counted_within(
             del text
             windows = budget.windows_a_shard(order, threads)
             fan_in = budget.fan_in(threads)
-            job = tree.Job(folder, order, file.vocabulary.size, windows, fan_in, appetite.bursts)
-            yield sharded.Sharded(job, workers, file, reader.recipe, reader.history)
+            job = tree.Job(folder, order, file.vocabulary.size, windows, fan_in, memory_cost.bursts)
+            yield sharded.Sharded(job, workers, file, reader.recipe, reader.metadata)
 
 
 def _draining(early: list[Array], later: Iterator[Array]) -> Iterator[Array]:

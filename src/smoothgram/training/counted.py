@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from smoothgram.backoff.table import Table
-from smoothgram.counts.counting import count_ngrams
+from smoothgram.counts.counter import count_ngrams
 from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.table import Counts
 from smoothgram.rows.search import rows_ending_at
@@ -36,7 +36,7 @@ class Counted:
     counts: Counts
     recipe: Recipe
     tokens: Array | None  # as in `TrainingText`, if the counts came from text
-    history: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     @property
     def order(self) -> int:

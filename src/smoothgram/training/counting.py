@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from smoothgram.counts.counting import count_ngrams
+from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
@@ -129,4 +129,4 @@ def count_text(
     reader = options.reader()
     text = read_training_text(corpus, reader, threads)
     counts = count_ngrams(text.tokens, text.vocabulary, order, threads, bursts)
-    return Counted(counts, reader.recipe, text.tokens, reader.history)
+    return Counted(counts, reader.recipe, text.tokens, reader.metadata)

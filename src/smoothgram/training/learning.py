@@ -17,7 +17,7 @@ from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.examples import Examples, sorted_places
 from smoothgram.smoothing.learned.fitting import Fit, fit
 from smoothgram.smoothing.learned.method import Learned
-from smoothgram.text.framing import FRESH, WORD_BITS
+from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.training.counted import AnyCounts, Counted
 
 FOLDS = 10  # so each holds out at most a tenth
@@ -110,7 +110,7 @@ def _as_tokens(counts: Counts, taken: list[Array]) -> tuple[Array, Array]:
     keys, tokens, sizes = [rows.keys for rows in counts.orders], [], []
     for below, rows in enumerate(taken):
         words = spell_out(keys[:below], keys[below][rows])
-        words[0] |= np.uint32(FRESH)
+        words[0] |= np.uint32(CONTEXT_RESET)
         tokens.append(words.T.ravel())
         sizes.append(np.full(len(rows), below + 1))
     return np.concatenate(tokens), np.cumsum(np.concatenate(sizes)) - 1

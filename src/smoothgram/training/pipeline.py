@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from smoothgram.backoff.encoder import Encoder
 from smoothgram.formats.stored import StoredModel
+from smoothgram.lm.encoder import Encoder
 from smoothgram.model import Model
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array
@@ -23,7 +23,7 @@ from smoothgram.smoothing.learned.method import Learned
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.text.recipe import Tokenizer
 from smoothgram.text.sources import Block, Corpus
-from smoothgram.training.budget import Limits, appetite_of, counted_within
+from smoothgram.training.budget import Limits, counted_within, memory_cost_of
 from smoothgram.training.counted import AnyCounts, Counted
 from smoothgram.training.counting import DEFAULT_ORDER, CountSources, TextOptions, count_all, listed
 from smoothgram.training.pruning import thresholds_for
@@ -103,8 +103,8 @@ def train(
         counting = nullcontext(count_all(corpus, sources, order, options, threads, bursts))
     else:
         order = DEFAULT_ORDER if order is None else order
-        appetite = appetite_of(smoother, is_tuned)
-        counting = counted_within(limits, corpus, order, options, appetite, threads)
+        memory_cost = memory_cost_of(smoother, is_tuned)
+        counting = counted_within(limits, corpus, order, options, memory_cost, threads)
     with counting as counted:
         if size is not None and isinstance(counted, Counted):
             return _smooth_to_size(counted, smoother, size, valid_blocks, threads)
@@ -140,7 +140,7 @@ def smooth(
     plans = [smoother.plan(totals) for totals in counted.totals(threads)]
     history = {
         "smoothing": str(smoother),
-        **counted.history,
+        **counted.metadata,
         "parameters": [plan.parameters for plan in plans],
         "warnings": driver.report_warnings(plans),
     }

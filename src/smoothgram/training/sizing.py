@@ -8,9 +8,9 @@ from smoothgram.backoff.plain import plain_listing
 from smoothgram.backoff.table import Table
 from smoothgram.counts.table import Counts
 from smoothgram.editing.distilling import distil
+from smoothgram.editing.expected_counts import run_model
 from smoothgram.editing.linked import backoff_weights, link, normalised_listing
 from smoothgram.editing.pruning import room_above_unigrams
-from smoothgram.editing.traffic import run_model
 from smoothgram.model import Model
 
 # Methods that go by counts alone overrate the longer singletons that look most telling.
@@ -39,13 +39,13 @@ def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
     orders = link(listing, padding, threads, [rows.suffixes for rows in counts.orders])
     raw = [rows.counts.astype(float) for rows in counts.orders]
     traffic = run_model(orders, backoff_weights(listing), raw, counts.order + 1)
-    is_learned = "held_out_gain" in model.stored.history
+    is_learned = "held_out_gain" in model.stored.metadata
     trust = [
         np.where((own == 1) & (order > 2 and not is_learned), np.float32(_TRUST_IN_SINGLETONS), 1)
         for order, own in enumerate(raw, 1)
     ]
     small = normalised_listing(distil(orders, traffic, room, trust), threads)
-    history = {**model.stored.history, "size": size}
+    history = {**model.stored.metadata, "size": size}
     history["parameters"] = history["parameters"][: len(small.levels)]
     table = Table(table.vocabulary, small.with_padding(padding))
-    return Model(replace(model.stored, table=table, history=history))
+    return Model(replace(model.stored, lm=table, metadata=history))

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from smoothgram.backoff.scorer import Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
 from smoothgram.smoothing.base import Range, Smoother
 from smoothgram.smoothing.held_out import HeldOut
-from smoothgram.text.framing import WORD_BITS
-from smoothgram.text.recipe import Recipe
+from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.counted import AnyCounts
 from smoothgram.training.pruning import keep_by_count
@@ -40,7 +38,7 @@ def tune(
 
     def cost(candidate: Smoother) -> float:
         table = counted.table(candidate, None, thresholds, threads)
-        log10s, _ = Scorer(table, Recipe()).score_tokens(tokens)
+        log10s, _ = table.scores(tokens)
         return -log10s[np.isfinite(log10s)].sum(dtype=float)
 
     return min(smoother.candidates(), key=cost)

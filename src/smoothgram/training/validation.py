@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from smoothgram.backoff.encoder import Encoder
+from smoothgram.lm.encoder import Encoder
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text.corpus import read_blocks
-from smoothgram.text.framing import FRESH
+from smoothgram.text.padding import CONTEXT_RESET
 from smoothgram.text.sources import Block, Corpus, checked
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN
@@ -32,7 +32,7 @@ def valid_text(corpus: Corpus, encoding: str, field: str | None = None) -> list[
 
 
 def read_valid(encoder: Encoder, blocks: Iterable[Block]) -> Array:
-    """The text's tokens, up to the limit, as `text/framing.py` makes them."""
+    """The text's tokens, up to the limit, as `text/padding.py` makes them."""
     pieces, size = [np.zeros(0, np.uint32)], 0
     for text, _ in encoder.corpus(blocks, 1):
         pieces.append(text.tokens)
@@ -52,15 +52,15 @@ def cut_points(tokens: Array, vocabulary: Vocabulary, wanted: Array) -> Array:
     return starts[starts.searchsorted(wanted)]
 
 
-def as_framed(tokens: Array, vocabulary: Vocabulary) -> Array:
-    """A run of a `TrainingText`, as `text/framing.py` would make it."""
+def as_padded(tokens: Array, vocabulary: Vocabulary) -> Array:
+    """A run of a `TrainingText`, as `text/padding.py` would make it."""
     is_gap = tokens == vocabulary.size
     fresh = np.concatenate([[True], is_gap])[:-1] | (tokens == BEGIN)
-    return np.where(fresh, tokens | np.uint32(FRESH), tokens)[~is_gap]
+    return np.where(fresh, tokens | np.uint32(CONTEXT_RESET), tokens)[~is_gap]
 
 
 def set_aside(tokens: Array, vocabulary: Vocabulary, runs: Array) -> tuple[Array, Array] | None:
-    """The text with a gap for each (start, end) of `runs`, and those runs framed.
+    """The text with a gap for each (start, end) of `runs`, and those runs padded.
 
     None if either would be empty.
     """
@@ -68,7 +68,7 @@ def set_aside(tokens: Array, vocabulary: Vocabulary, runs: Array) -> tuple[Array
     pieces = [tokens[start:end] for start, end in pairwise(edges)]
     gap = np.array([vocabulary.size], np.uint32)
     rest = np.concatenate([part for piece in pieces[::2] for part in (gap, piece)])
-    held = np.concatenate([tokens[:0], *(as_framed(piece, vocabulary) for piece in pieces[1::2])])
+    held = np.concatenate([tokens[:0], *(as_padded(piece, vocabulary) for piece in pieces[1::2])])
     return (rest, held) if len(held) and (rest != vocabulary.size).any() else None
 
 

@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.bits import float_of
+from smoothgram.backoff.layouts.bits import float_of
 from smoothgram.backoff.listing import Listing
 from smoothgram.formats.kenlm_binary.header import PROBING_WITH_REST, Cursor, Header
 from smoothgram.formats.kenlm_binary.words import read_vocabulary, their_id
-from smoothgram.runtime.arrays import Array, frozen, signed
-from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import (
+from smoothgram.jit.intrinsics import (
     choose,
     load64,
     multiply_low,
     prefetch,
     remainder,
 )
-from smoothgram.runtime.jit import inline
+from smoothgram.jit.kernel import inline
+from smoothgram.runtime.arrays import Array, frozen, signed
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text.vocabulary import Vocabulary
 
 KEY_BYTES, WORD_BUCKET = 8, np.dtype([("key", "<i8"), ("id", "<u4")])
 SIGN = 1 << 31  # on a log10, cleared if a longer n-gram ends in this one
-NO_FOLLOWERS = SIGN  # the back-off -0.0
+NO_SUCCESSORS = SIGN  # the back-off -0.0
 
 _KEY_FACTOR, _WORD_FACTOR = 8978948897894561157, 17894857484156487943 - (1 << 64)
 
@@ -75,8 +75,8 @@ class ProbingOrder(NamedTuple):
         return float_of(self.value_bits(node, 4))
 
     @inline
-    def matters(self, node: int, upper: "ProbingOrder") -> bool:
-        return self.value_bits(node, 4) != NO_FOLLOWERS
+    def has_extension(self, node: int, upper: "ProbingOrder") -> bool:
+        return self.value_bits(node, 4) != NO_SUCCESSORS
 
     @inline
     def locate(
@@ -85,7 +85,7 @@ class ProbingOrder(NamedTuple):
         key = load64(lower.buckets, suffix * lower.width) if lower.key_bytes else suffix
         key = extended_key(key, their_id(self.their_ids, first))
         bucket = remainder(key, self.size)
-        may_exist = lower.matters(prefix, self)
+        may_exist = lower.has_extension(prefix, self)
         self.prefetch_bucket(choose(may_exist, bucket, 0))
         return may_exist, key, bucket, signed(0)
 

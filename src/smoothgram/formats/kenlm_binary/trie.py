@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.bits import PackedRows, float_of
 from smoothgram.backoff.columns import damaged_table
+from smoothgram.backoff.layouts.bits import PackedRows, float_of
 from smoothgram.backoff.listing import Listing
 from smoothgram.formats.building import ListingBuilder, Placed
 from smoothgram.formats.kenlm_binary.header import (
@@ -22,13 +22,13 @@ from smoothgram.formats.kenlm_binary.header import (
     Cursor,
     Header,
 )
-from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN
+from smoothgram.formats.kenlm_binary.probing import NO_SUCCESSORS, SIGN
 from smoothgram.formats.kenlm_binary.words import find_sorted, read_vocabulary, their_id
+from smoothgram.jit.intrinsics import choose, load64, reinterpret
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.rows.keys import MAX_ROWS, spell_out
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import choose, load64, reinterpret
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 
@@ -91,8 +91,8 @@ class ReverseOrder(NamedTuple):
         )
 
     @inline
-    def matters(self, node: int, upper: "ReverseOrder") -> bool:
-        return reinterpret(self.backoff(node), np.uint32) != NO_FOLLOWERS
+    def has_extension(self, node: int, upper: "ReverseOrder") -> bool:
+        return reinterpret(self.backoff(node), np.uint32) != NO_SUCCESSORS
 
     @inline
     def rows_under(self, node: int, limit: int) -> tuple[int, int]:
@@ -120,7 +120,7 @@ class ReverseOrder(NamedTuple):
     ) -> tuple[bool, int, int, int]:
         begin, end = lower.rows_under(suffix, self.shape.rows)
         word = their_id(self.their_ids, first)
-        may_exist = (begin < end) & lower.matters(prefix, self)
+        may_exist = (begin < end) & lower.has_extension(prefix, self)
         self.packed.prefetch_word(word, choose(may_exist, begin, 0), choose(may_exist, end, 0))
         return may_exist, word, begin, end
 

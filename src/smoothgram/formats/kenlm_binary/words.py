@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.formats.kenlm_binary.header import Cursor, Header
+from smoothgram.jit.intrinsics import load64, multiply_low, shift_right
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
-from smoothgram.runtime.intrinsics import load64, multiply_low, shift_right
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.markers import MARKER_SPELLINGS, announce_markers, markers_among
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, word_spans

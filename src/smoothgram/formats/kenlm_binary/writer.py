@@ -8,17 +8,17 @@ import numpy as np
 
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.plain import plain_listing
-from smoothgram.formats.arpa_writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
+from smoothgram.formats.arpa.writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
 from smoothgram.formats.kenlm_binary.header import PROBING, Header
-from smoothgram.formats.kenlm_binary.probing import NO_FOLLOWERS, SIGN, extended_key
+from smoothgram.formats.kenlm_binary.probing import NO_SUCCESSORS, SIGN, extended_key
 from smoothgram.formats.kenlm_binary.settings import unknown_to_record
 from smoothgram.formats.kenlm_binary.words import hashes_of
 from smoothgram.formats.stored import StoredModel
-from smoothgram.rows.keys import count_followers, first_follower, spell_out, words_of
+from smoothgram.jit.intrinsics import prefetch, remainder
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.rows.keys import count_successors, first_successor, spell_out, words_of
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.intrinsics import prefetch, remainder
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.text.word_index import END, UNKNOWN
@@ -91,8 +91,8 @@ def _values(listing: Listing, order: int, rows: slice) -> Array:
     bits[:, 0] |= np.uint32(SIGN)
     if backoffs is not None:
         keys = listing.keys[order]
-        after = keys[first_follower(keys, rows.start) : first_follower(keys, rows.stop)]
-        flags = (count_followers(after, rows) == 0) * np.uint32(NO_FOLLOWERS)
+        after = keys[first_successor(keys, rows.start) : first_successor(keys, rows.stop)]
+        flags = (count_successors(after, rows) == 0) * np.uint32(NO_SUCCESSORS)
         bits[:, 1] = np.where(values[:, 1] == 0, flags, bits[:, 1])
     return bits
 

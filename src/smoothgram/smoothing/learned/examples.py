@@ -2,7 +2,7 @@
 
 Tokens are sorted by their history, nearest word first, and cut into chunks. A group is the
 tokens of one chunk that share a context. It has their n-grams exactly, and a weighted sample of
-the context's other followers to stand for the rest.
+the context's other successors to stand for the rest.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,18 +13,18 @@ import numpy as np
 
 from smoothgram.rows.index import ABSENT
 from smoothgram.rows.keys import WORD_MASK
-from smoothgram.rows.search import follower_rows, history_lengths
+from smoothgram.rows.search import history_lengths, successor_rows
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import Spool, forget_pages
 from smoothgram.smoothing.learned.traits import FEATURES, OrderTraits
-from smoothgram.text.framing import WORD_BITS
+from smoothgram.text.padding import WORD_BITS
 
 CHUNK = 128
-_SAMPLE = 16  # followers for a group, and one more for each of its tokens
+_SAMPLE = 16  # successors for a group, and one more for each of its tokens
 _TOKENS_A_PIECE = 256 * CHUNK
 _UNIT = 1 << 30  # the whole of a context's kept weight, or of its passed, in sampling
-_GOLDEN = 0.6180339887  # its multiples spread evenly, so each chunk draws other followers
+_GOLDEN = 0.6180339887  # its multiples spread evenly, so each chunk draws other successors
 TINY = 1e-30  # in place of a divisor of 0
 
 
@@ -84,8 +84,8 @@ def _piece(traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array) -
     chunks = tokens // CHUNK
     token_groups, leaders, sizes = _group(traits.counts.keys, chunks, contexts)
     hits = np.flatnonzero(ngrams >= 0)
-    followers = _Followers(traits, contexts[leaders])
-    drawn, stands_for = followers.sample(_SAMPLE + sizes, chunks[leaders])
+    successors = _Successors(traits, contexts[leaders])
+    drawn, stands_for = successors.sample(_SAMPLE + sizes, chunks[leaders])
     exact = token_groups[hits] << 32 | ngrams[hits]
 
     entries = _distinct(np.concatenate([exact, drawn]))
@@ -98,7 +98,7 @@ def _piece(traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array) -
     is_exact[token_rows[hits]] = True
 
     kept, passed = traits.kneser_ney(rows)
-    all_kept, all_passed = followers.totals
+    all_kept, all_passed = successors.totals
     weights = np.empty((len(entries), 2), np.float32)
     weights[:, 0] = _standing_for_all(kept, all_kept, groups, is_exact, shares)
     if traits.order == 1:  # see `loss.py`
@@ -135,12 +135,12 @@ def _distinct(values: Array) -> Array:
     return values[np.diff(values, prepend=-1) != 0]
 
 
-class _Followers:
-    """The followers of each group's context, to be drawn by their share of both its weights."""
+class _Successors:
+    """The successors of each group's context, to be drawn by their share of both its weights."""
 
     def __init__(self, traits: OrderTraits, contexts: Array) -> None:
         distinct, which = np.unique(contexts, return_inverse=True)
-        self._rows, owners = follower_rows(traits.counts.keys, distinct)
+        self._rows, owners = successor_rows(traits.counts.keys, distinct)
         weights = traits.kneser_ney(self._rows)
         totals = [np.bincount(owners, own, len(distinct)) for own in weights]
         shares = sum(

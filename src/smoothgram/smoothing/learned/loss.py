@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import natural_log
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.lm.logarithm import natural_log
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.smoothing.learned.examples import CHUNK, Examples
 from smoothgram.smoothing.learned.network import HIDDEN, TILE, Networks, backward, forward
 
@@ -58,7 +58,7 @@ def _weigh(networks: Networks, data: Examples, chunk: int, order: int, work: Scr
 
 
 @inline
-def _has_followers(work: Scratch, order: int, group: int) -> bool:
+def _has_successors(work: Scratch, order: int, group: int) -> bool:
     """Thinning can leave a context only rows with no count."""
     return group >= 0 and work.sums[order, group, _PASSED] > 0
 
@@ -75,7 +75,7 @@ def chunk_loss(networks: Networks, data: Examples, chunk: int, work: Scratch) ->
         for order in range(orders):
             group = data.token_groups[order, first + token]
             row = data.token_rows[order, first + token]
-            if _has_followers(work, order, group):
+            if _has_successors(work, order, group):
                 kept, passed = work.sums[order, group, _KEPT], work.sums[order, group, _PASSED]
                 own = work.weights[order, row, _KEPT] if row >= 0 else 0.0
                 probability = (own + passed * probability) / (kept + passed)
@@ -91,7 +91,7 @@ def _token_slopes(data: Examples, first: int, token: int, work: Scratch) -> None
     slope = -1 / work.probabilities[orders, token]
     for order in range(orders - 1, -1, -1):
         group, row = data.token_groups[order, first + token], data.token_rows[order, first + token]
-        if _has_followers(work, order, group):
+        if _has_successors(work, order, group):
             passed = work.sums[order, group, _PASSED]
             slope /= work.sums[order, group, _KEPT] + passed
             lower, own = work.probabilities[order, token], work.probabilities[order + 1, token]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.logarithm import exponential
+from smoothgram.jit.intrinsics import add_product, choose, stack_array
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.lm.logarithm import exponential
 from smoothgram.runtime.arrays import Array, signed
-from smoothgram.runtime.intrinsics import add_product, choose, stack_array
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.smoothing.learned.traits import FEATURES
 
 WIDTH = 32

@@ -13,10 +13,10 @@ import numpy as np
 
 from smoothgram.counts.statistics import Totals, predicted
 from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.jit.intrinsics import prefetch
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.keys import WORD_MASK, context_runs
 from smoothgram.runtime.arrays import Array, signed
-from smoothgram.runtime.intrinsics import prefetch
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.threads import run_all
 from smoothgram.smoothing.base import Rows, Split
 from smoothgram.smoothing.driver import combine
@@ -146,7 +146,7 @@ def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
         near, middle, far = (
             [raw] * 3 if counts.bursts is None else at_least_one(counts.bursts[:, own])
         )
-        total, followers = at_least_one(rows.total(rows.adjusted)), at_least_one(rows.total(seen))
+        total, successors = at_least_one(rows.total(rows.adjusted)), at_least_one(rows.total(seen))
         raw_total = at_least_one(rows.total(rows.counts))
         pack(
             packs.own[2 * own.start : 2 * own.stop],
@@ -174,13 +174,13 @@ def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
             packs.contexts[contexts],
             (
                 log(total) >> 1,
-                log(total / followers),
-                FLAG * (followers == 1),
+                log(total / successors),
+                FLAG * (successors == 1),
                 log(raw_total / total),
                 log(raw_total / at_least_one(rows.total(middle * seen))),
                 log(found.backoffs),
                 log(rows.total(lower * seen) * 2**8) >> 1,
-                log(followers / (1 + rows.total(middle > 1))),
+                log(successors / (1 + rows.total(middle > 1))),
             ),
         )
 

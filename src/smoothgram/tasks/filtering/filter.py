@@ -246,13 +246,8 @@ def _limits(low: float | None, high: float | None) -> tuple[float, float] | None
 
 def _identity(model: Model) -> str:
     """A digest of all that decides a score."""
-    table, digest = model.stored.table, xxhash.xxh3_128(f"{__version__} {model.recipe!r}".encode())
-    if model.stored.fingerprint:
-        digest.update(model.stored.fingerprint.encode())
-    else:
-        for part in (*table.layout(), *table.fallback, table.vocabulary.spellings):
-            digest.update(np.ascontiguousarray(part).reshape(-1).data)
-    return digest.hexdigest()
+    content = model.stored.fingerprint or model.stored.lm.fingerprint  # a file's is at hand
+    return xxhash.xxh3_128_hexdigest(f"{__version__} {model.recipe!r} {content}".encode())
 
 
 def _mapped(model: Model, staging: Path) -> Model:

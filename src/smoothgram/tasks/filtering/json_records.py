@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import orjson
 
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.jit import kernel
 from smoothgram.text.splitting import line_spans
 
 _NUMBER, _COMMA, _CLOSING_BRACE = b"\0,}"

@@ -12,16 +12,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from smoothgram.backoff.scorer import Scored
-from smoothgram.counts.counting import count_ngrams
+from smoothgram.counts.counter import count_ngrams
 from smoothgram.evaluation.documents import DocumentScores, document_scores, scored_apart
 from smoothgram.evaluation.oovs import OovCosts
+from smoothgram.lm.scorer import Scored
 from smoothgram.model import Model
 from smoothgram.rows.search import history_lengths
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import silenced
 from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.text.framing import SENTENCE_START, TOKENS_END
+from smoothgram.text.padding import SENTENCE_START, TOKENS_END
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Block, strings_block
 from smoothgram.text.training_text import TextReader, read_training_text
@@ -106,7 +106,7 @@ def _misses(scored: Scored, order: int) -> Array:
 
 def _size(model: Model) -> int:
     """About how many tokens a substitute needs to resemble the model."""
-    words = model.stored.history.get("words")
+    words = model.stored.metadata.get("words")
     return min(words if isinstance(words, int) else max(model.ngrams), _MOST_TOKENS)
 
 
@@ -140,8 +140,8 @@ def _halves(model: Model, sample: list[Block]) -> list[list[str]]:
 
 
 def _train(model: Model, texts: list[str], threads: int) -> Model:
-    vocabulary = model.stored.table.vocabulary
-    saw_unknown = not OovCosts(model.scorer, is_spelled=True).replaces_guess
+    vocabulary = model.stored.lm.vocabulary
+    saw_unknown = model.stored.lm.guessed_unknown_log10s(np.zeros(0, np.uint32)) is None
     options = VocabularyOptions(unk=vocabulary.unknown, min_count=2 if saw_unknown else 1)
     with silenced():
         text = read_training_text(

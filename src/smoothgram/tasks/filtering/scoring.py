@@ -76,7 +76,7 @@ def check_fit(model: Model, sample: Sequence[Block]) -> None:
         oovs = [
             word for block in blocks for word in some_oovs(scored_apart(model.scorer, block).text)
         ]
-        hints.about_oovs(oovs, model.stored.table.vocabulary)
+        hints.about_oovs(oovs, model.stored.lm.vocabulary)
 
 
 def _is_raw(text: bytes) -> bool:
@@ -85,7 +85,7 @@ def _is_raw(text: bytes) -> bool:
 
 def _wants_subwords(model: Model) -> bool:
     """Whether many of its words are marked as pieces, though it has no subword tokenizer."""
-    spellings = model.stored.table.vocabulary.spellings[: 1 << 14]
+    spellings = model.stored.lm.vocabulary.spellings[: 1 << 14]
     some = spellings.tobytes().decode(errors="ignore").split()
     marked = sum(word.startswith(_WORD_STARTS) for word in some)
     return not model.recipe.subwords and 5 * marked > len(some) > 100

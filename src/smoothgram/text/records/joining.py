@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import load64, store64
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import load64, store64
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.splitting import count_lines, line_spans
 
 COPY_SLACK = 8  # bytes past its end that `copy_bytes` may write

@@ -7,9 +7,9 @@ line to the `json` module. `text` ends in LF, which stops every scan. A position
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import mask_between, trailing_zeros
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import mask_between, trailing_zeros
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.text.records.joining import COPY_SLACK, copy_bytes
 from smoothgram.text.splitting import line_spans
 

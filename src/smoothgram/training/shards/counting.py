@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.counting import NgramCounter, RawOrder
+from smoothgram.counts.counter import NgramCounter, RawOrder
 from smoothgram.counts.statistics import frequencies_of
 from smoothgram.counts.table import OrderCounts
+from smoothgram.jit.intrinsics import count_ones, trailing_zeros
+from smoothgram.jit.kernel import kernel
 from smoothgram.rows.insertion import union
 from smoothgram.rows.keys import WORD_MASK, make_keys, new_positions, prefixes_of, words_of
 from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import count_ones, trailing_zeros
-from smoothgram.runtime.jit import kernel
 from smoothgram.text.word_index import BEGIN, SPECIAL_WORDS
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.dealing import HubCounts

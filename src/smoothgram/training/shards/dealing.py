@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.counts.table import BURST_GAPS
+from smoothgram.jit.intrinsics import prefetch
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.intrinsics import prefetch
-from smoothgram.runtime.jit import inline, kernel
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.runtime.workers import Workers

@@ -9,7 +9,7 @@ import numpy as np
 
 from smoothgram.backoff.listing import shared_with_padding
 from smoothgram.counts.statistics import Totals
-from smoothgram.rows.keys import count_followers, prefixes_of, words_of
+from smoothgram.rows.keys import count_successors, prefixes_of, words_of
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing import driver
@@ -22,7 +22,7 @@ from smoothgram.training.shards import workspace
 from smoothgram.training.shards.counting import Shard
 from smoothgram.training.shards.tree import NOBODY, Job, Node, Router
 
-CONTEXT = np.dtype([("followers", np.uint32), ("backoff", np.float32)])
+CONTEXT = np.dtype([("successors", np.uint32), ("backoff", np.float32)])
 ROW = np.dtype([("word", np.uint32), ("log10", np.float32), ("owner", np.int32)])
 # What learned smoothing needs of a hub's rows, and of any word.
 TRAITS = np.dtype([("plain", np.float64), ("own", np.int64, 2), ("context", np.int64)])
@@ -143,7 +143,7 @@ def estimate_node(
             owners = method.router.longer(gather(owners, rows.suffixes), first_words)
         found["owner"] = owners if order < job.order else NOBODY
         own = np.empty(len(contexts), CONTEXT)
-        own["followers"] = count_followers(_kept(rows.keys, keep), slice(0, len(own)))
+        own["successors"] = count_successors(_kept(rows.keys, keep), slice(0, len(own)))
         own["backoff"] = stored.backoffs
         own = _kept(own, method.keep(order - 1, occurrences))
         outputs.append(Output(write_column(job, own), write_column(job, _kept(found, keep))))

@@ -11,7 +11,7 @@ from smoothgram.rows.search import history_lengths, search
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing.held_out import ReducedOrder, reduce_order
 from smoothgram.smoothing.learned.examples import pieces_of
-from smoothgram.text.framing import WORD_BITS
+from smoothgram.text.padding import WORD_BITS
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.counting import Shard
 from smoothgram.training.shards.estimating import Below, Method, below_hub, shard_traits

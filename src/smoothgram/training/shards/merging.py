@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smoothgram.backoff.columns import Columns, OrderColumns, whole_contexts
+from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.jit import kernel
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map, slices
@@ -50,8 +50,8 @@ def merge(
 
 def _completing(lower: OrderColumns) -> Sink:
     def take(contexts: Array) -> None:
-        followers, backoffs = contexts
-        lower.followers.append(followers)
+        successors, backoffs = contexts
+        lower.successors.append(successors)
         lower.backoffs.append(backoffs.view(np.float32))
 
     return take
@@ -107,9 +107,9 @@ class _Merger:
             claims = (contexts.claim(own, (own != NOBODY).astype(np.uint32)) for own in owners)
             for own, fields in ordered_map(read_contexts, claims, self.threads):
                 take_contexts(fields)
-                followers = fields[0]
-                for run, _ in whole_contexts(followers, self.rows_a_run):
-                    yield rows.claim(own[run], followers[run])
+                successors = fields[0]
+                for run, _ in whole_contexts(successors, self.rows_a_run):
+                    yield rows.claim(own[run], successors[run])
 
         for fields in ordered_map(rows.read, row_claims(), self.threads):
             take_rows(fields)

@@ -9,8 +9,8 @@ import numpy as np
 from smoothgram.backoff.columns import OrderColumns
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.listing import shared_with_padding
-from smoothgram.backoff.logarithm import store_log10
 from smoothgram.counts.table import Counts
+from smoothgram.lm.logarithm import store_log10
 from smoothgram.rows.keys import new_positions
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.memory import Spool

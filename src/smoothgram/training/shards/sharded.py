@@ -22,7 +22,7 @@ from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.examples import Examples, assemble, pieces_of
 from smoothgram.smoothing.learned.network import Networks
-from smoothgram.text.framing import WORD_BITS
+from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.recipe import Recipe
 from smoothgram.training.pruning import keep_by_count
 from smoothgram.training.shards import counting, dealing, holding_out, workspace
@@ -42,7 +42,7 @@ class Sharded:
         self, job: Job, workers: Workers, text: TokenFile, recipe: Recipe, history: dict[str, Any]
     ) -> None:
         self._job, self._workers, self._text = job, workers, text
-        self.recipe, self.history = recipe, history
+        self.recipe, self.metadata = recipe, history
         self.vocabulary, self.order, self.size = text.vocabulary, job.order, len(text)
         self.spool_folder = job.folder.parent  # for nameless files, which outlast the job's
         self._nodes = dealing.deal_all(job, workers, text)

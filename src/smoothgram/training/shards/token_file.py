@@ -12,7 +12,7 @@ from smoothgram.runtime.memory import Spool, spooled
 from smoothgram.text.training_text import TextReader, TrainingText, renumber
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN, WordIndex
-from smoothgram.training.validation import as_framed
+from smoothgram.training.validation import as_padded
 
 _SEARCH = 1 << 16  # tokens read at a time in looking for one
 
@@ -52,7 +52,7 @@ class TokenFile:
         """As `validation.set_aside`."""
         edges = [0, *map(self._cut_point, runs.ravel().tolist()), len(self)]
         pieces = [slice(*pair) for pair in pairwise(edges)]
-        held = np.concatenate([as_framed(self._read(own), self.vocabulary) for own in pieces[1::2]])
+        held = np.concatenate([as_padded(self._read(own), self.vocabulary) for own in pieces[1::2]])
         rest = replace(self, parts=tuple(pieces[::2]))
         gap = self.vocabulary.size
         has_rest = any((tokens != gap).any() for _, tokens in rest.runs(_SEARCH, 0))

@@ -1,0 +1,1 @@
+"""How a back-off table lies in memory or in a file."""

@@ -1,0 +1,65 @@
+"""Rows that are packed bit against bit, and sorted by the word that each starts with."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.jit.intrinsics import load64, prefetch, reinterpret, shift_right
+from smoothgram.jit.kernel import inline
+from smoothgram.runtime.arrays import Array, signed
+
+_GUESSES = 8  # by interpolation; after these, a search halves its range
+
+
+class PackedRows(NamedTuple):
+    """Eight bytes must follow the last row."""
+
+    data: Array  # uint8
+    start: int
+    row_bits: int
+    word_bits: int
+    words: int  # ids are spread evenly below this
+
+    @inline
+    def field(self, row: int, offset: int, bits: int) -> int:
+        """Up to 56 bits."""
+        bit = row * self.row_bits + offset
+        return shift_right(load64(self.data, self.start + (bit >> 3)), bit & 7) & (1 << bits) - 1
+
+    @inline
+    def value(self, row: int, offset: int, bits: int, table: int) -> int:
+        """A float's bits: the field itself, or what it picks from a `table` at that byte."""
+        code = self.field(row, offset, bits)
+        return load64(self.data, table + 4 * code) & 0xFFFFFFFF if table else code
+
+    @inline
+    def prefetch_word(self, word: int, begin: int, end: int) -> None:
+        bit = _guess(begin, end, 0, self.words, word) * self.row_bits
+        prefetch(self.data, self.start + (bit >> 3))
+
+    @inline
+    def row_of(self, word: int, begin: int, end: int) -> int:
+        """-1 if no row from `begin` to `end` has the word."""
+        low, high, tries = 0, self.words, 0
+        while begin < end:
+            row = _guess(begin, end, low, high, word) if tries < _GUESSES else begin + end >> 1
+            found, tries = self.field(row, 0, self.word_bits), tries + 1
+            if found == word:
+                return row
+            if found < word:
+                begin, low = row + 1, found + 1
+            else:
+                end, high = row, found
+        return -1
+
+
+@inline
+def float_of(bits: int) -> float:
+    return reinterpret(np.uint32(bits), np.float32)
+
+
+@inline
+def _guess(begin: int, end: int, low: int, high: int, word: int) -> int:
+    """Where the word would be, were the words from `low` to `high` spread evenly."""
+    share = np.float32(word - low) / np.float32(max(high - low, 1))
+    return max(begin, min(begin + signed(share * np.float32(end - begin)), end - 1))

@@ -1,0 +1,201 @@
+"""Our small layout: the sorted trie with no spare slots, packed bit against bit.
+
+A row is its word, its log10, its back-off, and where its successors start. A value is a float32,
+or a code into a table. The pointer counts from the base of its block of 32 rows; a block whose
+pointers lie too far apart has them in a table of its own. Every order ends with one extra row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.columns import Columns, OrderColumns, damaged_table
+from smoothgram.backoff.layouts.bits import PackedRows, float_of
+from smoothgram.jit.intrinsics import load64, prefetch, reinterpret
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.runtime.arrays import Array, frozen
+from smoothgram.runtime.threads import slices
+from smoothgram.text.vocabulary import Vocabulary
+
+BLOCK = 32
+RAW = 32  # the bits of a value that has no table
+FEWEST_CODE_BITS, MOST_CODE_BITS = 2, 20
+_WORD, _LOG10, _BACKOFF, _SUCCESSORS = range(4)
+
+
+class Widths(NamedTuple):
+    """All that a file stores of an order's shape. The last three are 0 at the top order."""
+
+    rows: int
+    word_bits: int
+    log10_bits: int
+    backoff_bits: int
+    pointer_bits: int
+    wide_blocks: int
+
+    @property
+    def row_bits(self) -> int:
+        return self.word_bits + self.log10_bits + self.backoff_bits + self.pointer_bits
+
+    def part_bytes(self) -> list[int]:
+        """Of the rows, the two value tables, the blocks' bases and the wide blocks' pointers."""
+        blocks = self.rows // BLOCK + 1
+        tables = [
+            4 << bits if 0 < bits < RAW else 0 for bits in (self.log10_bits, self.backoff_bits)
+        ]
+        pointers = [8 * blocks * (self.pointer_bits > 0), 8 * BLOCK * self.wide_blocks]
+        return [(blocks + 1 >> 1) * 8 * self.row_bits, *tables, *pointers]
+
+
+class CompactOrder(NamedTuple):
+    packed: PackedRows
+    widths: Widths
+    log10_table: int
+    backoff_table: int
+    bases: int  # int64: a block's first pointer, or the complement of its number among the wide
+    wide_pointers: int
+
+    @inline
+    def unigram(self, word: int) -> int:
+        node = min(word, self.widths.rows - 1)
+        self.packed.prefetch_word(0, node, node + 1)
+        return node
+
+    @inline
+    def log10(self, node: int) -> float:
+        widths = self.widths
+        prefetch(self.packed.data, self.bases + 8 * (node // BLOCK))
+        return float_of(
+            self.packed.value(node, widths.word_bits, widths.log10_bits, self.log10_table)
+        )
+
+    @inline
+    def backoff(self, node: int) -> float:
+        offset, bits = self.widths.word_bits + self.widths.log10_bits, self.widths.backoff_bits
+        return float_of(self.packed.value(node, offset, bits, self.backoff_table))
+
+    @inline
+    def pointer(self, node: int, limit: int) -> int:
+        data, bits = self.packed.data, self.widths.pointer_bits
+        pointer = load64(data, self.bases + 8 * (node // BLOCK))
+        if pointer >= 0:
+            pointer = min(pointer, limit) + self.packed.field(
+                node, self.packed.row_bits - bits, bits
+            )
+        elif ~pointer < self.widths.wide_blocks:
+            pointer = load64(data, self.wide_pointers + 8 * (BLOCK * ~pointer + node % BLOCK))
+        return max(0, min(pointer, limit))
+
+    @inline
+    def has_extension(self, node: int, upper: "CompactOrder") -> bool:
+        limit = upper.widths.rows
+        return self.pointer(node, limit) < self.pointer(node + 1, limit) or self.backoff(node) != 0
+
+    @inline
+    def locate(
+        self, lower: "CompactOrder", prefix: int, suffix: int, first: int, last: int
+    ) -> tuple[bool, int, int, int]:
+        limit = self.widths.rows
+        begin, end = lower.pointer(prefix, limit), lower.pointer(prefix + 1, limit)
+        self.packed.prefetch_word(last, begin, end)
+        return begin < end, begin, end, begin
+
+    @inline
+    def find(self, last: int, begin: int, end: int, unused: int) -> int:
+        return self.packed.row_of(last, begin, end)
+
+
+class Compact(NamedTuple):
+    data: Array  # uint8: eight spare bytes, each order's parts, and eight more
+    orders: Array  # int64: for each, its `Widths` and where its five parts start
+
+    @classmethod
+    def of(cls, data: Array, widths: Array) -> "Compact":
+        """Raises ValueError unless the sizes agree, which is all that safe look-ups need."""
+        orders, at = [], 8
+        for order, own in enumerate(map(Widths._make, widths.tolist()), 1):
+            is_top, values = order == len(widths), (own.log10_bits, own.backoff_bits)
+            if not (
+                min(own) >= 0
+                and max(own.word_bits, own.pointer_bits) <= RAW
+                and all(bits <= MOST_CODE_BITS or bits == RAW for bits in values)
+                and own.log10_bits
+                and (own.pointer_bits == 0) == is_top
+            ):
+                raise ValueError
+            starts = [at + sum(own.part_bytes()[:part]) for part in range(5)]
+            for table in (1, 2):
+                starts[table] *= own.part_bytes()[table] > 0
+            orders.append([*own, *starts])
+            at += sum(own.part_bytes())
+        if at + 8 != len(data):
+            raise ValueError
+        return cls(data, frozen(np.array(orders, np.int64)))
+
+    @inline
+    def top_order(self) -> int:
+        return len(self.orders)
+
+    @inline
+    def at_order(self, order: int) -> CompactOrder:
+        own = self.orders[order - 1]
+        widths = Widths(own[0], own[1], own[2], own[3], own[4], own[5])
+        row_bits = widths.word_bits + widths.log10_bits + widths.backoff_bits + widths.pointer_bits
+        packed = PackedRows(self.data, own[6], row_bits, widths.word_bits, self.orders[0, 0])
+        return CompactOrder(packed, widths, own[7], own[8], own[9], own[10])
+
+    @inline
+    def anticipate(self, tokens: Array) -> None:
+        pass
+
+    def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Columns:
+        kinds = (np.uint32, np.float32, np.float32, np.uint32)
+        orders = [
+            OrderColumns(*(_Field(self, order, *kind) for kind in enumerate(kinds)))
+            for order in range(1, len(rows) + 1)
+        ]
+        for order, expected in zip(orders, rows[1:], strict=False):
+            runs = slices(len(order.successors))
+            if sum(int(order.successors[run].sum()) for run in runs) != expected:
+                raise damaged_table()
+        return Columns(orders, None)
+
+
+@dataclass(frozen=True)
+class _Field:
+    layout: Compact
+    order: int
+    field: int
+    dtype: type
+
+    def __len__(self) -> int:
+        is_absent = self.field >= _BACKOFF and self.order == len(self.layout.orders)
+        return 0 if is_absent else int(self.layout.orders[self.order - 1, 0])
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(len(self))
+        values = np.empty(max(stop - start, 0), np.uint32)
+        _read_field(self.layout, self.order, self.field, start, values)
+        if self.field == _WORD and values.max(initial=0) >= self.layout.orders[0, 0]:
+            raise damaged_table()
+        if self.dtype is np.float32 and not (values.view(np.float32) < np.inf).all():  # NaN too
+            raise damaged_table()
+        return values.view(self.dtype)
+
+
+@kernel
+def _read_field(layout: Compact, order: int, field: int, first: int, values: Array) -> None:
+    own = layout.at_order(order)
+    for row in range(first, first + len(values)):
+        if field == _WORD:
+            values[row - first] = (
+                own.packed.field(row, 0, own.widths.word_bits) if order > 1 else row
+            )
+        elif field == _SUCCESSORS:
+            limit = layout.orders[order, 0]
+            values[row - first] = own.pointer(row + 1, limit) - own.pointer(row, limit)
+        else:
+            value = own.log10(row) if field == _LOG10 else own.backoff(row)
+            values[row - first] = reinterpret(value, np.uint32)

@@ -1,0 +1,1 @@
+"""KenLM's Python module and commands, over our scorer."""

@@ -1,0 +1,109 @@
+"""Training as KenLM's `lmplz` reads its text."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import psutil
+
+from smoothgram.formats.arpa import writer as arpa_writer
+from smoothgram.runtime.errors import SmoothgramError, printable, quoted
+from smoothgram.runtime.files import FileName, display_name, open_output
+from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
+from smoothgram.text.padding import Padded, SentencePadding, pad_sentences
+from smoothgram.text.sources import Block, Corpus, text_blocks
+from smoothgram.text.splitting import Spans, split
+from smoothgram.text.training_text import TextReader
+from smoothgram.text.word_index import SPECIAL_WORDS
+from smoothgram.training.budget import MEGABYTE, Limits, MemoryCost, counted_within
+from smoothgram.training.counting import TextOptions
+from smoothgram.training.pipeline import smooth
+from smoothgram.training.pruning import thresholds_for
+
+_LEAST_USEFUL_MEMORY = 500 * MEGABYTE  # its -S bounds only its sorting, so scripts give less
+_SIZE = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?)\s*([%BKMGTPEZY]?)B?", re.ASCII)
+_UNITS = "BKMGTPEZY"  # powers of 1024
+
+
+class _Reader(TextReader):
+    """A blank line is a sentence, and special words are an error or are dropped."""
+
+    skip_symbols = False
+
+    def blocks(self, corpus: Corpus, threads: int) -> Iterator[Block]:
+        """Plain text, whatever it looks like."""
+        return text_blocks(cast(FileName, corpus), self.encoding)
+
+    def padded(self, block: Block) -> Padded:
+        spans = split(block.data)
+        ids = self.collector.ids(spans)
+        if len(special := np.flatnonzero(ids < SPECIAL_WORDS)):
+            if not self.skip_symbols:
+                place = block.place(block.data.count(b"\n", 0, spans.starts[special[0]]))
+                raise SmoothgramError(
+                    f"{place}: lmplz takes no <s>, </s> or <unk> in its text; --skip_symbols drops "
+                    "them, and `smoothgram train` understands them"
+                )
+            kept = ids >= SPECIAL_WORDS
+            spans, ids = Spans(spans.text, spans.starts[kept], spans.ends[kept]), ids[kept]
+        return pad_sentences(spans, ids, SentencePadding.of_each_line(boundaries=True))
+
+
+@dataclass(frozen=True)
+class LmplzOptions(TextOptions):
+    skip_symbols: bool = False
+
+    def reader(self) -> TextReader:
+        reader = _Reader(self.recipe, self, self.encoding, self.bad_lines)
+        reader.skip_symbols = self.skip_symbols
+        return reader
+
+
+class _KneserNey(KneserNey):
+    def __post_init__(self) -> None:
+        """The command has checked the discounts, and unlike `train` it allows 0."""
+
+
+def run(given: Namespace) -> None:
+    """`given` holds lmplz's flags."""
+    fixed = given.discount_fallback or FIXED_DISCOUNTS
+    fixed = (*fixed, fixed[-1], fixed[-1])[:3]  # the last value repeats
+    smoother = _KneserNey(None, given.interpolate_unigrams, fixed)
+    options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
+    thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
+    with counted_within(
+        _limits(given), given.text, given.order, options, MemoryCost(), threads
+    ) as counted:
+        stored = smooth(counted, smoother, threads, None, thresholds).stored
+    with open_output(given.arpa) as stream:
+        if given.verbose_header:
+            source, words = printable(display_name(given.text)), stored.metadata["words"]
+            notes = f"# Input file: {source}\n# Token count: {words}\n"
+            notes += "# Smoothing: Modified Kneser-Ney\n"
+            stream.write(notes.encode())
+        arpa_writer.write(stream, stored, threads, as_lmplz=True)
+
+
+def _limits(given: Namespace) -> Limits:
+    folder = None
+    if given.temp_prefix:  # a folder, or the start of a name in one
+        prefix = Path(given.temp_prefix)
+        folder = prefix if prefix.is_dir() else prefix.parent
+    return Limits(_memory((given.memory or "").strip()), folder)
+
+
+def _memory(size: str) -> int | None:
+    """To lmplz a bare number is kilobytes. A percentage, or too much to exist, is no limit."""
+    if not size:
+        return None
+    if not (found := _SIZE.fullmatch(size.upper())):
+        raise SmoothgramError(f"-S {quoted(size)} is not a size such as 500M, 2G or 80%")
+    if found[2] == "%":
+        return None
+    limit = float(found[1]) * 1024 ** _UNITS.index(found[2] or "K")
+    return max(int(limit), _LEAST_USEFUL_MEMORY) if limit < psutil.virtual_memory().total else None

@@ -1,0 +1,1 @@
+"""ARPA, the text format of back-off models."""

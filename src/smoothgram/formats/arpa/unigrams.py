@@ -1,0 +1,92 @@
+"""Make a vocabulary of an ARPA file's first section."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.formats.arpa.header import USUAL_UNKNOWNS, Header
+from smoothgram.formats.arpa.lines import Lines
+from smoothgram.formats.arpa.writer import LOG10_ZERO
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import notice
+from smoothgram.text.markers import MARKER_SPELLINGS, announce_markers, markers_among
+from smoothgram.text.selection import check_unknown
+from smoothgram.text.splitting import line_spans
+from smoothgram.text.vocabulary import Vocabulary, as_lines, spelling
+from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN
+from smoothgram.text.word_list import number_words, places_among
+
+_HTK_UNKNOWN = "!!UNK"
+_NOTABLE = tuple({*USUAL_UNKNOWNS, _HTK_UNKNOWN}.union(*MARKER_SPELLINGS))
+
+
+class Unigrams(NamedTuple):
+    vocabulary: Vocabulary
+    values: Array  # float32: a column of log-probability and back-off for each id
+    aliases: dict[str, int]  # the file's other spellings of the special words, and their ids
+    repeated: str | None  # a word that the file lists twice, in quotes
+
+
+def read_unigrams(
+    pieces: list[Lines], header: Header, unknown: str | None, as_kenlm: bool
+) -> Unigrams:
+    name = pieces[0].block.source
+    text = np.concatenate([as_lines(lines.words.spans, lines.words.which[0]) for lines in pieces])
+    places = places_among(_NOTABLE, line_spans(text))
+    notable = {_NOTABLE[place] for place in np.unique(places[places != MISSING])}
+    usual = USUAL_UNKNOWNS if as_kenlm else (*USUAL_UNKNOWNS, _HTK_UNKNOWN)
+    unknown = unknown or header.unknown or next(filter(notable.__contains__, usual), usual[0])
+    check_unknown(unknown)
+    aliases = _aliases(name, notable, header, unknown, as_kenlm)
+    vocabulary, ids = number_words([text], unknown, aliases)
+    times = np.bincount(ids, minlength=vocabulary.size)
+    listed = times[:SPECIAL_WORDS] > 0
+    values = _values_by_id(np.hstack([lines.values for lines in pieces]), ids, times)
+    if UNKNOWN in aliases.values():
+        times[UNKNOWN] -= 1
+    repeated = quoted(spelling(vocabulary.spans, int(times.argmax()))) if times.max() > 1 else None
+    if not header.recipe.boundaries and (values[0, [BEGIN, END]] <= LOG10_ZERO).all():
+        listed[[BEGIN, END]] = False
+    if not listed[UNKNOWN] and unknown != USUAL_UNKNOWNS[0] and unknown != header.unknown:
+        raise SmoothgramError(f"{name} does not list {quoted(unknown)}; check --unk")
+    vocabulary = replace(vocabulary, listed=tuple(listed.tolist()), padded_size=header.padded_size)
+    _give_hints(name, vocabulary)
+    return Unigrams(vocabulary, values, aliases, repeated)
+
+
+def _aliases(
+    name: str, words: set[str], header: Header, unknown: str, as_kenlm: bool
+) -> dict[str, int]:
+    aliases = {}
+    if header.recipe.boundaries and (markers := markers_among(words)) != MARKER_SPELLINGS[0]:
+        announce_markers(name, markers)
+        aliases = dict(zip(markers, (BEGIN, END), strict=True))
+    if as_kenlm and unknown in USUAL_UNKNOWNS:  # to KenLM, both spellings are the unknown word
+        aliases |= dict.fromkeys(words.intersection(USUAL_UNKNOWNS) - {unknown}, UNKNOWN)
+    return aliases
+
+
+def _values_by_id(by_line: Array, ids: Array, times: Array) -> Array:
+    """As in KenLM, a repeated word has its first line's values, and the unknown word its last's."""
+    values = np.tile(np.array([[-np.inf], [0]], np.float32), len(times))
+    if times.max() > 1:
+        distinct, lines = np.unique(ids, return_index=True)
+        lines[distinct == UNKNOWN] = np.flatnonzero(ids == UNKNOWN)[-1:]
+        ids, by_line = distinct, by_line[:, lines]
+    for by_id, field in zip(values, by_line, strict=True):
+        by_id[ids] = field
+    return values
+
+
+def _give_hints(name: str, vocabulary: Vocabulary) -> None:
+    if vocabulary.listed[BEGIN] and not vocabulary.listed[END]:
+        notice(f"{name} has no </s>, so no sentence can end; pass --no-boundaries to score with it")
+    try:
+        vocabulary.spellings.tobytes().decode()
+    except UnicodeDecodeError:
+        notice(
+            f"{name} has words that are not UTF-8, which no text will match; if the file is in "
+            "another encoding, run `smoothgram convert --encoding`"
+        )

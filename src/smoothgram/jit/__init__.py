@@ -1,0 +1,1 @@
+"""The kernel compiler, its cache of machine code, and calls to CPython."""

@@ -1,0 +1,1 @@
+"""The interface of a language model, and batch scoring and sampling over it."""

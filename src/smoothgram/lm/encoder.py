@@ -1,0 +1,54 @@
+"""Turn blocks of text into tokens, under a vocabulary that is already fixed."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.threads import ordered_map
+from smoothgram.text import word_index
+from smoothgram.text.padding import CONTEXT_RESET, SentencePadding, as_sentences, pad_documents
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.sources import Block, checked
+from smoothgram.text.splitting import Spans, split
+from smoothgram.text.vocabulary import Vocabulary
+
+
+class Encoded(NamedTuple):
+    block: Block
+    spans: Spans  # of the text after the recipe
+    ids: Array  # of each span
+    tokens: Array  # as in `Padded`
+    lines: Array
+
+
+@dataclass(frozen=True)
+class Encoder:
+    vocabulary: Vocabulary
+    recipe: Recipe
+    order: int
+
+    def encode(self, block: Block, sentence_padding: SentencePadding) -> Encoded:
+        block = as_sentences(checked(block)[0], self.recipe)
+        spans = split(self.recipe.apply_for(block, self.vocabulary))
+        ids = word_index.look_up(self.vocabulary.index, spans)
+        return Encoded(
+            block, spans, ids, *pad_documents(spans, ids, sentence_padding, block.document_starts)
+        )
+
+    def corpus(self, blocks: Iterable[Block], threads: int) -> Iterator[tuple[Encoded, Array]]:
+        """Each block, and the tokens just before it in its file."""
+        encode = partial(
+            self.encode, sentence_padding=SentencePadding.of_corpus(self.recipe.boundaries)
+        )
+        history = np.zeros(0, np.uint32)
+        for text in ordered_map(encode, blocks, threads):
+            if text.block.starts_source:
+                history = history[:0]
+            if not len(history):
+                text.tokens[:1] |= np.uint32(CONTEXT_RESET)
+            yield text, history
+            history = np.concatenate([history, text.tokens[-self.order :]])[-self.order :]

@@ -1,0 +1,82 @@
+"""All that evaluation, ranking and sampling know of a model."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from smoothgram.runtime.arrays import Array
+from smoothgram.text.vocabulary import Vocabulary
+
+
+class Reach(Enum):
+    """How far back a token's context goes."""
+
+    NGRAM = "n-gram"  # `order` - 1 tokens, and never past a CONTEXT_RESET
+    SENTENCE = "sentence"  # to the last CONTEXT_RESET
+    DOCUMENT = "document"  # over every sentence of the document or plain text file
+
+
+class Scores(NamedTuple):
+    """For each token. Those of a SENTENCE_START mean nothing, since it is not predicted."""
+
+    log10s: Array  # float32
+    lengths: Array  # uint8: of the n-gram that matched, or 0 if none did
+
+    @classmethod
+    def empty(cls, tokens: int) -> "Scores":
+        return cls(np.empty(tokens, np.float32), np.empty(tokens, np.uint8))
+
+
+class LanguageModel(Protocol):
+    """A model never changes, so threads can share it. A subclass inherits the defaults below.
+
+    `tokens` are uint32 word ids as `text/padding.py` makes them, and the first has no context.
+    """
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def order(self) -> int:
+        """The length of the longest n-gram that it can match."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that decides its scores."""
+
+    def scores(self, tokens: Array) -> Scores:
+        """Each token's probability after those before it."""
+
+    def next_log10s(self, contexts: Sequence[Array]) -> Array:
+        """Float32, with a row for each context and a column for each word id.
+
+        A context is uint32 word ids with no flags, oldest first. Nothing before its last `<s>`
+        counts, unless the model's reach is the document.
+        """
+
+    @property
+    def reach(self) -> Reach:
+        return Reach.NGRAM
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether its scores sum to 1 over the vocabulary, as stupid back-off's do not."""
+        return True
+
+    def prepare(self, threads: int) -> None:
+        """Do now, on every thread, whatever the first score would have to."""
+        return None
+
+    def guessed_unknown_log10s(self, tokens: Array) -> Array | None:
+        """Float32: the score that `<unk>` would get in each token's place, if that is a guess.
+
+        None if the model learned how likely unknown words are, or calls them impossible. An empty
+        array says that the guess is too small to matter. See `evaluation/oovs.py`.
+        """
+        return None
+
+    def backoff_log10s(self, tokens: Array, scores: Scores) -> Array:
+        """The part of each of `scores` that was paid to reach its n-gram; NaN if that has none."""
+        return np.zeros(len(tokens), np.float32)

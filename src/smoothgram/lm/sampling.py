@@ -1,0 +1,146 @@
+"""The next word: its whole distribution, and drawing from it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from smoothgram.lm.logarithm import BITS_PER_LOG10, powers_of_ten
+from smoothgram.lm.scorer import Scorer
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.numbers import optional_whole_number, real_number, whole_number
+from smoothgram.text.corpus import item_blocks
+from smoothgram.text.padding import WORD_BITS, SentencePadding
+from smoothgram.text.recipe import TokenSplitter
+from smoothgram.text.sources import Sentence
+from smoothgram.text.tokenizers import WORD_GAP
+from smoothgram.text.word_index import BEGIN, END, UNKNOWN
+
+
+class Prediction(Report, Mapping[str, float]):
+    """A mapping from each next word to its probability, likeliest first."""
+
+    def __init__(self, spellings: list[str], ids: Array, log10s: Array, noun: str) -> None:
+        self._spellings, self._ids, self._log10s, self._noun = spellings, ids, log10s, noun
+        self.probabilities = powers_of_ten(log10s)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [self._spellings[word] for word in self._ids.tolist()]
+
+    @cached_property
+    def _by_word(self) -> dict[str, float]:
+        return dict(zip(self.words, self.probabilities.tolist(), strict=True))
+
+    def __getitem__(self, word: str) -> float:
+        return self._by_word[word]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def _rows(self) -> Iterator[tuple[str, float, float]]:
+        return zip(self.words, self.probabilities.tolist(), self._log10s.tolist(), strict=True)
+
+    def as_dict(self) -> dict[str, Any]:
+        names = ("word", self._noun, f"log10_{self._noun}")
+        return {"predictions": [dict(zip(names, row, strict=True)) for row in self._rows()]}
+
+    def parts(self) -> list[Sheet | str]:
+        rows = [
+            (w, f"{p:.6g}", figure(0.0 - log10 * BITS_PER_LOG10, 4)) for w, p, log10 in self._rows()
+        ]
+        return [Sheet(rows, ("word", self._noun, "bits"))]
+
+
+class Sampler:
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._model = scorer, scorer.model
+        self._splitter = TokenSplitter(scorer.recipe, scorer.model.vocabulary)
+        self._possible = np.flatnonzero(scorer.model.vocabulary.predictable_mask())
+
+    def predict(self, context: Sentence, k: int | None) -> Prediction:
+        log10s = self._next_log10s(self._history(context))
+        ids = self._likeliest(log10s, optional_whole_number(k, "k"))
+        noun = "probability" if self._model.gives_probabilities else "score"
+        return Prediction(self._model.vocabulary.words, ids, log10s[ids], noun)
+
+    def generate(
+        self, prompt: str, seed: Any, max_words: int, temperature: float, top_k: int | None
+    ) -> str:
+        if not isinstance(prompt, str):
+            raise SmoothgramError(
+                f"generate takes the prompt first, as a string, not {quoted(repr(prompt))}; "
+                "give a length as max_words="
+            )
+        max_words = whole_number(max_words, "max_words")
+        temperature = real_number(temperature, "temperature")
+        top_k = optional_whole_number(top_k, "top_k")
+        if isinstance(seed, float | np.floating):
+            seed = whole_number(seed, "seed")
+        if not 0 <= temperature < math.inf or max_words < 0:
+            raise SmoothgramError("--temperature and --max-words cannot be negative")
+        random, history = np.random.default_rng(seed), self._history(prompt)
+        start = len(history) - len(self._last_gap(prompt))
+        for _ in range(max_words):
+            log10s = self._next_log10s(history)
+            log10s[[UNKNOWN, BEGIN]] = -np.inf
+            if not self._scorer.recipe.boundaries:
+                log10s[END] = -np.inf
+            word = self._draw(log10s, temperature, top_k, random)
+            if word == END:
+                break
+            history.append(word)
+        spellings = self._model.vocabulary.words
+        return self._scorer.recipe.continued(prompt, [spellings[word] for word in history[start:]])
+
+    def _draw(self, log10s: Array, temperature: float, top_k: int | None, random: Any) -> int:
+        """END if no word is possible."""
+        ids = self._possible if top_k is None else self._likeliest(log10s, top_k)
+        candidates = log10s[ids].astype(float)
+        best = candidates.max(initial=-np.inf)
+        if not best > -np.inf:
+            return END
+        if temperature == 0:
+            return int(ids[candidates.argmax()])
+        running = np.cumsum(powers_of_ten((candidates - best) / max(temperature, 1e-30)))
+        drawn = running.searchsorted(random.random() * running[-1], "right")
+        return int(ids[min(drawn, len(ids) - 1)])
+
+    def _likeliest(self, log10s: Array, k: int | None) -> Array:
+        if k is not None and k < 1:
+            raise SmoothgramError("--top-k must be at least 1")
+        # One sort of numbers that hold both the score and the id, so that ties have a fixed order.
+        costs = np.maximum(-log10s[self._possible], 0) + np.float32(0)  # and not -0.0
+        ranked = costs.view(np.int32).astype(np.int64) << 32 | self._possible
+        if k is not None and k < len(ranked):
+            ranked = np.partition(ranked, k)[:k]
+        return np.sort(ranked) & WORD_BITS
+
+    def _history(self, context: Sentence) -> list[int]:
+        recipe = self._scorer.recipe
+        if not isinstance(context, str):
+            return self._model.vocabulary.ids(self._splitter.context(context)).tolist()
+        sentence_padding = SentencePadding(
+            recipe.boundaries, end=False, separate=True, keep_blank=True
+        )
+        tokens = self._scorer.encoder.encode(next(item_blocks([context])), sentence_padding).tokens
+        return (tokens & np.uint32(WORD_BITS)).tolist() + self._last_gap(context)
+
+    def _last_gap(self, text: str) -> list[int]:
+        """Among characters a final space starts a word, though a whole line would lose it."""
+        ends_word = (
+            isinstance(text, str) and text.rpartition("\n")[2].strip() and text[-1].isspace()
+        )
+        if self._scorer.recipe.tokenizer != "chars" or not ends_word:
+            return []
+        return [gap for gap in self._model.vocabulary.ids([WORD_GAP]).tolist() if gap != UNKNOWN]
+
+    def _next_log10s(self, history: list[int]) -> Array:
+        return self._model.next_log10s([np.array(history, np.uint32)])[0]

@@ -1,0 +1,1 @@
+"""`compare`: evaluate models on one text, and rank them."""

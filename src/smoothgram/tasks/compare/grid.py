@@ -1,0 +1,194 @@
+"""Evaluate saved models, or a grid of methods and orders trained from one count of a text."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from smoothgram.counts.statistics import predicted
+from smoothgram.evaluation.entropy import evaluate
+from smoothgram.model import Model
+from smoothgram.rows.keys import check_order
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import logger, prefixed, progress, silenced
+from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing.base import Smoother
+from smoothgram.smoothing.registry import smoothers_from
+from smoothgram.tasks.compare.ranking import Comparison, Entry, rank_entries
+from smoothgram.tasks.named_models import Models, named_models
+from smoothgram.text.corpus import read_blocks
+from smoothgram.text.sources import Block, Corpus, Sentence, checked
+from smoothgram.training.counted import Counted
+from smoothgram.training.counting import TextOptions, count_text
+from smoothgram.training.pipeline import smooth
+from smoothgram.training.pruning import thresholds_for
+from smoothgram.training.validation import cut_points, valid_text
+
+DEFAULT_METHODS = "laplace,good-turing,katz,witten-bell,absolute,kneser-ney"
+_LOAD_OPTIONS = ("tokenizer", "lowercase", "boundaries", "unk")
+_SAMPLES, _SAMPLE_CHARACTERS = 8, 300
+_CURVE_POINTS = 5
+
+
+def compare(
+    models: Models = (),
+    *,
+    test: Corpus,
+    train: Corpus | None = None,
+    smoothing: str | Iterable[str | Smoother] | None = None,
+    order: str | int | Iterable[int] | None = None,
+    valid: Corpus | None = None,
+    prune: str | Sequence[int] | None = None,
+    learning_curves: bool = False,
+    oov: str | None = None,
+    field: str | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    **options: Any,
+) -> Comparison:
+    """Rank `models`, and each of `smoothing` at each of `order` trained on `train`.
+
+    `options` are `train`'s for text and vocabulary. `learning_curves` also trains each method,
+    at the highest order, on less and less of the text.
+    """
+    if train is None:
+        for_training = {"smoothing": smoothing, "order": order, "valid": valid, "prune": prune}
+        for name, value in (for_training | options).items():
+            if value is not None and name not in _LOAD_OPTIONS:
+                raise SmoothgramError(f"--{name.replace('_', '-')} applies only with --train")
+    threads = thread_count(threads)
+    by_name = {str(method): method for method in smoothers_from(smoothing or DEFAULT_METHODS)}
+    methods, orders = list(by_name.values()), _orders((2, 3) if order is None else order)
+    judge = Judge(
+        [checked(block)[0] for block in read_blocks(test, encoding, field=field)], oov, threads
+    )
+    loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
+    entries = [
+        judge.entry(name, name, model)
+        for name, model in named_models(models, threads=threads, **loading)
+    ]
+    curves = {}
+    if train is not None:
+        thresholds = thresholds_for(prune, max(orders))
+        grid = Grid(
+            judge, None if valid is None else valid_text(valid, encoding, field), thresholds
+        )
+        counted = count_text(
+            train, max(orders), TextOptions(field=field, encoding=encoding, **options), threads
+        )
+        with _each_notice_once():
+            entries += grid.entries(counted, methods, orders)
+        if learning_curves:
+            curves = grid.learning_curves(counted, methods)
+    if not entries:
+        raise SmoothgramError("there is nothing to compare; name some models, or pass --train")
+    return rank_entries(entries, curves)
+
+
+def _orders(given: str | int | Iterable[int]) -> list[int]:
+    parts = str(given).split(",") if isinstance(given, str | int) else given
+    try:
+        orders = sorted({int(part) for part in parts})
+    except ValueError:
+        orders = []
+    if not orders:
+        raise SmoothgramError(f"--order {quoted(str(given))} is not numbers such as 2,3")
+    for order in orders:
+        check_order(order)
+    return orders
+
+
+@contextmanager
+def _each_notice_once() -> Iterator[None]:
+    """A method has much the same to say at every order, and a test text for every model."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        # "katz 3-gram: katz needs ..." names its method already.
+        text = re.sub(r"^(\S+) \d+-gram: (?=\1 )", "", record.getMessage())
+        record.msg, record.args = text, ()
+        gist = re.sub(r" \d+-gram: at orders? [\d, ]+", " ", text)
+        if gist in said:
+            return False
+        said.add(gist)
+        return True
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
+
+
+def _samples_of(block: Block) -> Sequence[Sentence]:
+    """A few lines of a readable length, evenly spaced, for the page to colour."""
+    lines = block.data.decode().split("\n")
+    readable = [line for line in lines if 30 <= len(line) <= _SAMPLE_CHARACTERS]
+    readable = readable or [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()]
+    samples = readable[:: max(1, len(readable) // _SAMPLES)][:_SAMPLES]
+    return [line.split() for line in samples] if block.tokenized else samples
+
+
+class Judge:
+    """Holds the test text, which is read once."""
+
+    def __init__(self, test: list[Block], oov: str | None, threads: int) -> None:
+        self._test, self._oov, self.threads = test, oov, threads
+        self._samples = _samples_of(test[0]) if test else []
+
+    def entry(self, name: str, family: str, model: Model) -> Entry:
+        return Entry(
+            name,
+            family,
+            model.order,
+            model.stored.metadata.get("smoothing"),
+            model.recipe,
+            evaluate(model.scorer, self._test, self.threads, self._oov, keep_lines=True),
+            model.stored.lm.gives_probabilities,
+            [model.score_tokens(sample, oov=self._oov) for sample in self._samples],
+        )
+
+
+class Grid:
+    """Smooths one set of counts in each way, and has the judge evaluate each model."""
+
+    def __init__(self, judge: Judge, valid: list[Block] | None, thresholds: list[int]) -> None:
+        self._judge, self._valid, self._thresholds = judge, valid, thresholds
+
+    def entries(
+        self, counted: Counted, methods: list[Smoother], orders: list[int]
+    ) -> Iterator[Entry]:
+        with progress("Comparing", len(methods) * len(orders)) as advance:
+            for method in methods:
+                found = []
+                for order in reversed(orders):  # the highest one's notices name every order
+                    found.append(self._entry(counted.up_to(order), method))
+                    advance(1)
+                yield from reversed(found)
+
+    def _entry(self, counted: Counted, method: Smoother) -> Entry:
+        name = f"{method} {counted.counts.order}-gram"
+        with prefixed(name):
+            model = smooth(counted, method, self._judge.threads, self._valid, self._thresholds)
+        return self._judge.entry(name, str(method), model)
+
+    def learning_curves(
+        self, counted: Counted, methods: list[Smoother]
+    ) -> dict[str, dict[int, float]]:
+        """Perplexity without OOVs. Every point has the whole text's vocabulary, to be comparable.
+
+        With OOVs, a curve would jump at its end, where `<unk>` stops sharing with unseen words.
+        """
+        tokens, vocabulary = np.asarray(counted.tokens), counted.counts.vocabulary
+        wanted = len(tokens) >> np.arange(_CURVE_POINTS)
+        curves: dict[str, dict[int, float]] = {str(method): {} for method in methods}
+        with silenced():
+            for size in set(cut_points(tokens, vocabulary, wanted[wanted > 1]).tolist()):
+                part = counted.recounted(tokens[:size], self._judge.threads)
+                seen = int(predicted(part.counts.orders[0], 1).counts.sum())
+                for entry in self.entries(part, methods if seen else [], [counted.counts.order]):
+                    curves[entry.family][seen] = entry.measure("perplexity_known")
+        return {family: dict(sorted(points.items())) for family, points in curves.items()}
