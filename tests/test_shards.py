@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.training import budget
-from smoothgram.training.shards import dealing, sharded, workspace
+from smoothgram.training.shards import partitioning, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
 STAGES = ["Reading", "Dealing", "Counting", "Smoothing", "Merging"]
@@ -115,7 +115,7 @@ def test_several_files(same, write, boundaries):
 
 
 def test_more_shards_than_one_pass_deals_out(same, monkeypatch):
-    monkeypatch.setattr(dealing, "_FAN_OUT", 2)
+    monkeypatch.setattr(partitioning, "_FAN_OUT", 2)
     same(windows=40)
 
 
@@ -266,13 +266,16 @@ def test_lmplz_takes_memory_and_temp(run, temp, monkeypatch):
 
 def test_counts_past_32_bits(temp, monkeypatch):
     """Each hub is told that it saw everything 2^32 times as often, which no ratio should feel."""
-    text, count_hub = ["a b"] * 6 + ["a c"] * 2 + ["b a", "c a"] * 4, dealing.count_hub
+    text, count_heavy_hitter = (
+        ["a b"] * 6 + ["a c"] * 2 + ["b a", "c a"] * 4,
+        partitioning.count_heavy_hitter,
+    )
 
     def magnified(*arguments):
-        hub = count_hub(*arguments)
+        hub = count_heavy_hitter(*arguments)
         return hub._replace(counts=hub.counts << 32, total=hub.total << 32)
 
-    monkeypatch.setattr(dealing, "count_hub", magnified)
+    monkeypatch.setattr(partitioning, "count_heavy_hitter", magnified)
     model = in_shards(text, temp, 1, order=3, smoothing="mle")
     assert model.prob("a") == pytest.approx(16 / 48)
     assert model.prob("b", ["a"]) == pytest.approx(6 / 16)

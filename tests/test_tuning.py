@@ -10,7 +10,7 @@ import smoothgram
 from smoothgram.lm.encoder import Encoder
 from smoothgram.smoothing.base import Plan
 from smoothgram.smoothing.registry import smoother_from
-from smoothgram.training.counting import TextOptions, count_text
+from smoothgram.training.count_corpus import TextOptions, count_text
 from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import read_valid, valid_text
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.table import BURST_GAPS, Counts, OrderCounts
+from smoothgram.counts.table import DOCUMENT_WINDOWS, Counts, OrderCounts
 from smoothgram.jit.intrinsics import choose, prefetch
 from smoothgram.jit.kernel import kernel
 from smoothgram.rows.keys import WORD_MASK
@@ -45,7 +45,7 @@ def count_ngrams(
     vocabulary: Vocabulary,
     order: int,
     threads: int,
-    bursts: bool = False,
+    document_frequencies: bool = False,
     most_rows: float = math.inf,
 ) -> Counts:
     """Count a `TrainingText`'s tokens. Raises OutOfRoom rather than pass `most_rows` in all."""
@@ -53,7 +53,7 @@ def count_ngrams(
     counter.room = most_rows
     with progress("Counting", order) as advance:
         orders = []
-        for counts in counter.orders(order, bursts):
+        for counts in counter.orders(order, document_frequencies):
             orders.append(counts)
             advance(1)
     return Counts(vocabulary, orders)
@@ -86,25 +86,33 @@ class NgramCounter:
         shares = max(1, min(threads, len(tokens) // tokens_a_share))
         self._tallies = np.empty((shares, words + 1, _TALLY_WIDTH), np.uint32)
 
-    def orders(self, top: int, with_bursts: bool) -> Iterator[OrderCounts]:
+    def orders(self, top: int, with_document_frequencies: bool) -> Iterator[OrderCounts]:
         rows = self._count_words()
         for order in range(1, top + 1):
             lower, adjusted = rows, rows.counts
-            bursts = self._bursts(len(rows.keys)) if with_bursts else None
+            document_frequencies = (
+                self._document_frequencies(len(rows.keys)) if with_document_frequencies else None
+            )
             if order < top:
                 adjusted, rows = self.extend(lower, is_last=order + 1 == top)
-            yield OrderCounts(lower.keys, lower.suffixes, lower.counts, adjusted, bursts)
+            yield OrderCounts(
+                lower.keys, lower.suffixes, lower.counts, adjusted, document_frequencies
+            )
 
-    def _bursts(self, rows: int) -> Array:
-        bursts = np.zeros((len(BURST_GAPS), rows), np.uint32)
+    def _document_frequencies(self, rows: int) -> Array:
+        document_frequencies = np.zeros((len(DOCUMENT_WINDOWS), rows), np.uint32)
         run_all(
-            lambda at: _count_bursts(
-                self.occurrences, self._stride, self._positions, BURST_GAPS[at], bursts[at]
+            lambda at: _count_document_frequencies(
+                self.occurrences,
+                self._stride,
+                self._positions,
+                DOCUMENT_WINDOWS[at],
+                document_frequencies[at],
             ),
-            range(len(BURST_GAPS)),
+            range(len(DOCUMENT_WINDOWS)),
             self._threads,
         )
-        return bursts
+        return document_frequencies
 
     def _count_words(self) -> RawOrder:
         run_all(
@@ -304,8 +312,8 @@ def _link_prefixes(lower: RawOrder, first_word: int, end_word: int, rows: RawOrd
 
 
 @kernel
-def _count_bursts(
-    occurrences: Array, stride: int, positions: Array, gap: int, bursts: Array
+def _count_document_frequencies(
+    occurrences: Array, stride: int, positions: Array, gap: int, document_frequencies: Array
 ) -> None:
     """A row's occurrences are in order of position, since every pass is stable."""
     row_before, free_from = -1, 0
@@ -314,5 +322,5 @@ def _count_bursts(
         if len(positions):
             position = positions[np.uint32(position) // np.uint32(stride)]
         is_new = (row != row_before) | (position >= free_from)
-        bursts[unsigned(row)] += is_new
+        document_frequencies[unsigned(row)] += is_new
         row_before, free_from = row, choose(is_new, position + gap + 1, free_from)

@@ -25,8 +25,8 @@ class Totals:
     top_order: int
     words: int  # that can be predicted, padding included
     seen_words: int  # of those, how many occur
-    frequencies: Callable[[], Counter[int]]  # how many n-grams have each count above 0
-    adjusted_frequencies: Callable[[], Counter[int]]
+    counts_of_counts: Callable[[], Counter[int]]  # how many n-grams have each count above 0
+    adjusted_counts_of_counts: Callable[[], Counter[int]]
 
 
 def totals_of(counts: Counts, order: int, threads: int) -> Totals:
@@ -36,8 +36,8 @@ def totals_of(counts: Counts, order: int, threads: int) -> Totals:
         counts.order,
         counts.vocabulary.predictable + counts.vocabulary.padding,
         int(np.count_nonzero(predicted(counts.orders[0], 1).counts)),
-        cache(lambda: frequencies_of(rows.counts, threads)),
-        cache(lambda: frequencies_of(rows.adjusted, threads)),
+        cache(lambda: counts_of_counts_in(rows.counts, threads)),
+        cache(lambda: counts_of_counts_in(rows.adjusted, threads)),
     )
 
 
@@ -50,7 +50,7 @@ def predicted(rows: OrderCounts, order: int) -> OrderCounts:
     return replace(rows, counts=counts, adjusted=adjusted)
 
 
-def frequencies_of(counts: Array, threads: int) -> Counter[int]:
+def counts_of_counts_in(counts: Array, threads: int) -> Counter[int]:
     def tally(run: slice) -> Counter[int]:
         small = np.zeros((_SMALL + 1, _LANES), np.int64)
         _tally_small(counts[run], small)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.vocabulary import Vocabulary
 
-BURST_GAPS = (200, 3000, 40000)
+DOCUMENT_WINDOWS = (200, 3000, 40000)
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,9 @@ class OrderCounts:
     # Kneser-Ney's counts: how many distinct words come before it, the start of a stream being
     # one. At the top order, and for n-grams that begin with <s>, the raw count.
     adjusted: Array
-    # Optional, since it needs positions: uint32, a row for each of BURST_GAPS. How many
+    # Optional, since it needs positions: uint32, a row for each of DOCUMENT_WINDOWS. How many
     # stretches of that many tokens it takes to cover the n-gram's occurrences.
-    bursts: Array | None = None
+    document_frequencies: Array | None = None
     # Only if rare n-grams were cut off. Float64, for each row one order down: how often a word
     # came after it that has no row here.
     unlisted: Array | None = None
@@ -29,8 +29,10 @@ class OrderCounts:
         """Some rows, with their links as they are."""
         columns = (self.keys, self.suffixes, self.counts, self.adjusted)
         keys, suffixes, counts, adjusted = (column[rows] for column in columns)
-        bursts = None if self.bursts is None else self.bursts[:, rows]
-        return OrderCounts(keys, suffixes, counts, adjusted, bursts, self.unlisted)
+        document_frequencies = (
+            None if self.document_frequencies is None else self.document_frequencies[:, rows]
+        )
+        return OrderCounts(keys, suffixes, counts, adjusted, document_frequencies, self.unlisted)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from smoothgram.counts.statistics import Totals
 from smoothgram.smoothing.base import (
+    ContextRows,
     PerOrder,
     Plan,
     Range,
-    Rows,
     Smoother,
     Split,
     at_order,
@@ -37,13 +37,13 @@ class Absolute(Smoother):
         warning = None
         if self.discount is not None:
             discount = at_order(self.discount, totals.order)
-        elif (frequencies := totals.frequencies())[1] and frequencies[2]:
-            discount = frequencies[1] / (frequencies[1] + 2 * frequencies[2])
+        elif (counts_of_counts := totals.counts_of_counts())[1] and counts_of_counts[2]:
+            discount = counts_of_counts[1] / (counts_of_counts[1] + 2 * counts_of_counts[2])
         else:
             discount = FIXED_DISCOUNT
             warning = f"no count is 1, or none is 2, so the fixed discount {discount} applies"
 
-        def split(rows: Rows) -> Split:
+        def split(rows: ContextRows) -> Split:
             return Split(rows.counts - float(discount), discount * rows.successors)
 
         return Plan(split, {"discount": discount}, warning)

@@ -25,7 +25,7 @@ from smoothgram.runtime.numbers import real_number, whole_number
 
 
 @dataclass(frozen=True)
-class Rows:
+class ContextRows:
     """Some whole contexts of one order, and the n-grams seen after them.
 
     Sum by context only through `total`: in tuning, a row stands for many, and has no word.
@@ -65,7 +65,7 @@ class Split(NamedTuple):
 class Plan(NamedTuple):
     """A method's rule for one order."""
 
-    split: Callable[[Rows], Split]
+    split: Callable[[ContextRows], Split]
     parameters: dict[str, Any] | None = None  # for `info`; if given, all that tuning can change
     warning: str | None = None  # what it could not do; the driver adds which orders
     interpolated: bool = True  # or else back-off

@@ -21,7 +21,7 @@ from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import run_all
-from smoothgram.smoothing.base import Plan, Rows, Smoother, Split
+from smoothgram.smoothing.base import ContextRows, Plan, Smoother, Split
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import UNKNOWN
 
@@ -152,7 +152,9 @@ class Step:
         keys = self.rows.keys[run]
         counts, adjusted = self.rows.counts[run], self.rows.adjusted[run]
         unlisted = None if self.rows.unlisted is None else self.rows.unlisted[contexts]
-        rows = Rows(self.order, counts, adjusted, keys, contexts, run.start, unlisted=unlisted)
+        rows = ContextRows(
+            self.order, counts, adjusted, keys, contexts, run.start, unlisted=unlisted
+        )
         links = keys.astype(np.uint32) if self.smoother.fixed_fallback else self.rows.suffixes[run]
         lower = gather(below, links)
         keep = None if self.keep is None else self.keep[run]
@@ -160,7 +162,7 @@ class Step:
 
 
 def combine(
-    rows: Rows, split: Split, lower: Array, interpolated: bool, keep: Array | None = None
+    rows: ContextRows, split: Split, lower: Array, interpolated: bool, keep: Array | None = None
 ) -> Estimate:
     """The formulas of `base.py`. A row outside `keep` passes down all that it would have kept."""
     kept = split.kept.astype(float, copy=False)

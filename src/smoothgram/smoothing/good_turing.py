@@ -11,7 +11,7 @@ import numpy as np
 
 from smoothgram.counts.statistics import Totals
 from smoothgram.runtime.arrays import Array
-from smoothgram.smoothing.base import Plan, Rows, Smoother, Split, check_range
+from smoothgram.smoothing.base import ContextRows, Plan, Smoother, Split, check_range
 
 _FEWEST_POINTS = 5  # to fit a line to
 _TABLE_SIZE = 1 << 10  # smaller counts are looked up, and larger ones searched for
@@ -28,26 +28,26 @@ class SmoothedCounts(NamedTuple):
     switch: int | None = None  # the first count that the line answers for
 
 
-def averaged_frequencies(counts: Array, frequencies: Array) -> Array:
+def averaged_counts_of_counts(counts: Array, counts_of_counts: Array) -> Array:
     """Z: each N_c spread over the gap around it."""
     before = np.concatenate([[0], counts[:-1]])
     after = np.concatenate([counts[1:], 2 * counts[-1:] - before[-1:]])
-    return 2 * frequencies / (after - before)
+    return 2 * counts_of_counts / (after - before)
 
 
-def simple_good_turing(frequencies: Counter[int], k: float = 1.96) -> SmoothedCounts:
-    """`frequencies` maps c to N_c. Turing's estimate is used while `k` deviations off the line."""
-    counts, sizes = np.array(sorted(frequencies.items()), float).reshape(-1, 2).T
-    total, singletons = float((counts * sizes).sum()), frequencies[1]
+def simple_good_turing(counts_of_counts: Counter[int], k: float = 1.96) -> SmoothedCounts:
+    """`counts_of_counts` maps c to N_c. Turing's estimate is used while `k` deviations off the line."""
+    counts, sizes = np.array(sorted(counts_of_counts.items()), float).reshape(-1, 2).T
+    total, singletons = float((counts * sizes).sum()), counts_of_counts[1]
     line = _fit_line(counts, sizes) if singletons and len(counts) >= _FEWEST_POINTS else None
     if line is None or line[1] >= -1:
         share = _unseen_share(singletons, total)
         return SmoothedCounts(counts, counts * (1 - share), share * total, None)
     estimates = np.array([count * (1 + 1 / count) ** (line[1] + 1) for count in counts.tolist()])
     count = 1
-    while following := frequencies[count + 1]:
-        ratio = following / frequencies[count]
-        deviation = (count + 1) * math.sqrt(ratio / frequencies[count] * (1 + ratio))
+    while following := counts_of_counts[count + 1]:
+        ratio = following / counts_of_counts[count]
+        deviation = (count + 1) * math.sqrt(ratio / counts_of_counts[count] * (1 + ratio))
         if abs((count + 1) * ratio - estimates[count - 1]) <= k * deviation:
             break
         estimates[count - 1] = (count + 1) * ratio
@@ -64,14 +64,16 @@ def _unseen_share(singletons: int, total: float) -> float:
 
 
 def _fit_line(counts: Array, sizes: Array) -> tuple[float, float]:
-    logs = [list(map(math.log, column)) for column in (counts, averaged_frequencies(counts, sizes))]
+    logs = [
+        list(map(math.log, column)) for column in (counts, averaged_counts_of_counts(counts, sizes))
+    ]
     slope, intercept = linear_regression(*logs)
     return intercept, slope
 
 
 def unseen_ngrams(totals: Totals) -> int:
     """N0: the n-grams that the corpus's words could form, less those that they do."""
-    return max(0, totals.seen_words**totals.order - totals.frequencies().total())
+    return max(0, totals.seen_words**totals.order - totals.counts_of_counts().total())
 
 
 @dataclass(frozen=True)
@@ -91,14 +93,14 @@ class GoodTuring(Smoother):
         check_range(self, "k", 0, 100)
 
     def plan(self, totals: Totals) -> Plan:
-        fit = simple_good_turing(totals.frequencies(), self.k)
+        fit = simple_good_turing(totals.counts_of_counts(), self.k)
         common = np.zeros(_TABLE_SIZE)
         in_table = fit.counts < _TABLE_SIZE
         common[fit.counts[in_table].astype(int)] = fit.smoothed[in_table]
         each_unseen = float(Fraction(fit.unseen) / max(unseen_ngrams(totals), 1))
         each_unseen = max(each_unseen, _SMALLEST_COUNT)
 
-        def split(rows: Rows) -> Split:
+        def split(rows: ContextRows) -> Split:
             kept = common.take(rows.counts, mode="clip")
             large = np.flatnonzero(rows.counts >= _TABLE_SIZE)
             kept[large] = fit.smoothed[fit.counts.searchsorted(rows.counts[large])]

@@ -16,7 +16,7 @@ from smoothgram.rows.keys import make_keys
 from smoothgram.rows.search import history_lengths, rows_ending_at, successor_rows
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing import driver
-from smoothgram.smoothing.base import Plan, Rows, Smoother
+from smoothgram.smoothing.base import ContextRows, Plan, Smoother
 from smoothgram.text.padding import SENTENCE_START, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
@@ -26,7 +26,7 @@ _BITS = 10  # counts that fit in this many are merged
 class ReducedOrder(NamedTuple):
     """Of one order, or of a shard's part of it."""
 
-    rows: Rows  # its first rows, of weight 0, are the n-grams of the tokens `hits`
+    rows: ContextRows  # its first rows, of weight 0, are the n-grams of the tokens `hits`
     keep: Array | None
     tokens: Array  # those whose context was seen
     contexts: Array  # of each of `tokens`
@@ -134,7 +134,7 @@ def reduce_order(
     weights = np.concatenate([np.zeros(len(hits)), times])
     keys = make_keys(owners, np.zeros_like(owners))
     unlisted = None if counts.unlisted is None else counts.unlisted[met]
-    reduced = Rows(order, raw, adjusted, keys, slice(0, len(met)), 0, weights, unlisted)
+    reduced = ContextRows(order, raw, adjusted, keys, slice(0, len(met)), 0, weights, unlisted)
     return ReducedOrder(
         reduced, None if keep is None else kept > 0, numbers[tokens], contexts, numbers[hits]
     )

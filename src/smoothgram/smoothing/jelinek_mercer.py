@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from smoothgram.counts.statistics import Totals
 from smoothgram.smoothing.base import (
+    ContextRows,
     PerOrder,
     Plan,
     Range,
-    Rows,
     Smoother,
     Split,
     at_order,
@@ -41,7 +41,7 @@ class JelinekMercer(Smoother):
     def plan(self, totals: Totals) -> Plan:
         weight = float(at_order(self.weight or UNTUNED_WEIGHT, totals.order))
 
-        def split(rows: Rows) -> Split:
+        def split(rows: ContextRows) -> Split:
             return Split(weight * rows.counts, (1 - weight) * rows.total(rows.counts))
 
         return Plan(split, {"weight": weight})

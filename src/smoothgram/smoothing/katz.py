@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from smoothgram.counts.statistics import Totals
-from smoothgram.smoothing.base import Plan, Rows, Smoother, Split, check_range
+from smoothgram.smoothing.base import ContextRows, Plan, Smoother, Split, check_range
 
 DEFAULT_MAX_COUNT = 7
 _TINY = 3e-6  # SRILM's epsilon
@@ -30,11 +30,11 @@ class Katz(Smoother):
     def plan(self, totals: Totals) -> Plan:
         ratios = []
         if totals.order > 1:
-            ratios = discount_ratios(totals.frequencies(), self.max_count or DEFAULT_MAX_COUNT)
+            ratios = discount_ratios(totals.counts_of_counts(), self.max_count or DEFAULT_MAX_COUNT)
         # What each count gives up. Larger counts are clipped to the final 0.
         by_count = np.array([0, *(c * (1 - ratio) for c, ratio in enumerate(ratios, 1)), 0.0])
 
-        def split(rows: Rows) -> Split:
+        def split(rows: ContextRows) -> Split:
             taken = by_count.take(rows.counts, mode="clip")
             passed, total = rows.total(taken), rows.total(rows.counts)
             # A context that would leave nothing for unseen words gets extra, unassigned counts.
@@ -51,18 +51,18 @@ class Katz(Smoother):
         return [] if self.max_count else [Katz(count) for count in (3, 5, 7, 10, 15, 25)]
 
 
-def discount_ratios(frequencies: Counter[int], max_count: int) -> list[float]:
+def discount_ratios(counts_of_counts: Counter[int], max_count: int) -> list[float]:
     """d_c for c = 1, 2, ...: Good-Turing's, scaled so that small counts give up N1 in all."""
-    while max_count and not frequencies[max_count + 1]:
+    while max_count and not counts_of_counts[max_count + 1]:
         max_count -= 1
-    if not frequencies[1]:
+    if not counts_of_counts[1]:
         return []
-    common = (max_count + 1) * frequencies[max_count + 1] / frequencies[1]
+    common = (max_count + 1) * counts_of_counts[max_count + 1] / counts_of_counts[1]
 
     def ratio(count: int) -> float:
-        if not frequencies[count] or common == 1:
+        if not counts_of_counts[count] or common == 1:
             return 1.0
-        turing = (count + 1) * frequencies[count + 1] / (count * frequencies[count])
+        turing = (count + 1) * counts_of_counts[count + 1] / (count * counts_of_counts[count])
         scaled = (turing - common) / (1 - common)
         return scaled if _TINY < scaled < 1 and turing <= 1 else 1.0
 

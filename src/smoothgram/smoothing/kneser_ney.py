@@ -13,7 +13,7 @@ import numpy as np
 from smoothgram.counts.statistics import Totals
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.smoothing.base import Plan, Range, Rows, Smoother, Split
+from smoothgram.smoothing.base import ContextRows, Plan, Range, Smoother, Split
 from smoothgram.text.word_index import UNKNOWN
 
 FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
@@ -48,7 +48,7 @@ class KneserNey(Smoother):
         discounts, warning = self.discounts_for(totals)
         by_count = np.array([0.0, *discounts])
 
-        def split(rows: Rows) -> Split:
+        def split(rows: ContextRows) -> Split:
             taken = by_count.take(rows.adjusted, mode="clip")
             return Split(rows.adjusted - taken, rows.total(taken))
 
@@ -59,7 +59,7 @@ class KneserNey(Smoother):
         if self.discounts is not None:
             first = min(3 * totals.order, len(self.discounts)) - 3
             return tuple(self.discounts[first : first + 3]), None
-        if estimated := estimate_discounts(totals.adjusted_frequencies()):
+        if estimated := estimate_discounts(totals.adjusted_counts_of_counts()):
             return estimated, None
         return self.fixed_discounts, (
             "the counts of counts do not fit Kneser-Ney's formula, so the fixed discounts "
@@ -80,12 +80,14 @@ class KneserNey(Smoother):
         return ((counts == 0) | (np.arange(len(counts)) == UNKNOWN)).astype(float)
 
 
-def estimate_discounts(frequencies: Counter[int]) -> tuple[float, ...] | None:
+def estimate_discounts(counts_of_counts: Counter[int]) -> tuple[float, ...] | None:
     """Chen and Goodman's equation 26, or None where it fails."""
-    if not (frequencies[1] and frequencies[2] and frequencies[3]):
+    if not (counts_of_counts[1] and counts_of_counts[2] and counts_of_counts[3]):
         return None
-    y = frequencies[1] / (frequencies[1] + 2 * frequencies[2])
-    discounts = tuple(k - (k + 1) * y * frequencies[k + 1] / frequencies[k] for k in (1, 2, 3))
+    y = counts_of_counts[1] / (counts_of_counts[1] + 2 * counts_of_counts[2])
+    discounts = tuple(
+        k - (k + 1) * y * counts_of_counts[k + 1] / counts_of_counts[k] for k in (1, 2, 3)
+    )
     return discounts if _in_range(discounts) else None
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from smoothgram.runtime.errors import SmoothgramError, printable
 from smoothgram.runtime.extras import require
 from smoothgram.runtime.files import FileName, open_output
-from smoothgram.smoothing.good_turing import averaged_frequencies
+from smoothgram.smoothing.good_turing import averaged_counts_of_counts
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -70,7 +70,7 @@ def _log_scale(axes: Any, name: str, values: Sequence[float]) -> None:
 
 def frequencies(order: int, sizes: Counter[int], line: tuple[float, float] | None) -> Any:
     counts, n_c = np.array(sorted(sizes.items()), float).T
-    averaged = averaged_frequencies(counts, n_c)
+    averaged = averaged_counts_of_counts(counts, n_c)
     with new_axes("c: how often an n-gram occurs", "N_c: how many n-grams do") as axes:
         axes.plot(counts, n_c, "o", markersize=4, label="N_c, as counted")
         axes.plot(counts, averaged, "x", markersize=4, label="N_c, averaged over the gaps")

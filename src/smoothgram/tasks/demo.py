@@ -23,8 +23,8 @@ from smoothgram.tasks.frequencies import FrequencyTable, frequency_table
 from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.sources import Corpus
 from smoothgram.text.word_index import UNKNOWN
-from smoothgram.training.counted import Counted
-from smoothgram.training.counting import TextOptions, count_text
+from smoothgram.training.count_corpus import TextOptions, count_text
+from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.validation import as_padded, tenth_of
 
@@ -166,24 +166,24 @@ def _built_in_text() -> list[str]:
     return [p for p in dict.fromkeys(paragraphs) if p.endswith(".") and ">>>" not in p]
 
 
-def _has_every_bigram(counted: Counted, sentence: str) -> bool:
+def _has_every_bigram(counted: InMemoryCounts, sentence: str) -> bool:
     scores = _model(counted, "mle", 2).score_tokens(sentence)
     return not any(score.oov or np.isinf(score.bits) for score in scores)
 
 
-def _model(counted: Counted, method: str, order: int) -> Model:
+def _model(counted: InMemoryCounts, method: str, order: int) -> Model:
     with silenced():
         return smooth(counted.up_to(order), smoother_from(method), 1)
 
 
-def _perplexity(model: Model, counted: Counted, tokens: Array) -> float:
+def _perplexity(model: Model, counted: InMemoryCounts, tokens: Array) -> float:
     """Over the words that training saw."""
     known = counted.counts.orders[0].counts[tokens & np.uint32(WORD_BITS)] > 0
     log10s = model.stored.lm.scores(tokens)[0][known]
     return perplexity_of(float(log10s.sum(dtype=float)), len(log10s))
 
 
-def _telling_words(counted: Counted, held: Array) -> str:
+def _telling_words(counted: InMemoryCounts, held: Array) -> str:
     """A few held-out words whose bigrams were all seen, though not every trigram, if any are."""
     keys = [rows.keys for rows in counted.counts.orders]
     ids, bigram_rows, trigram_rows = (rows for _, rows in rows_ending_at(keys, held))
@@ -200,7 +200,7 @@ def _telling_words(counted: Counted, held: Array) -> str:
     return " ".join(words[start : start + _SENTENCE_WORDS])
 
 
-def _first_zero(counted: Counted, trigram: Explanation) -> dict[str, Any] | None:
+def _first_zero(counted: InMemoryCounts, trigram: Explanation) -> dict[str, Any] | None:
     """The first unseen trigram, and what two smoothers leave its context's commonest successor."""
     missing = next((step.missing for step in trigram.steps if len(step.missing or ()) == 3), None)
     if missing is None:

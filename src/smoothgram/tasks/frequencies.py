@@ -21,7 +21,7 @@ from smoothgram.smoothing.good_turing import (
     unseen_ngrams,
 )
 from smoothgram.text.sources import Corpus
-from smoothgram.training.counting import TextOptions, count_text
+from smoothgram.training.count_corpus import TextOptions, count_text
 
 
 class FrequencyRow(NamedTuple):
@@ -176,12 +176,12 @@ def frequency_table(
 ) -> FrequencyTable:
     """`fixed` tells that the vocabulary is known, and with it how many words were not seen."""
     totals = totals_of(counts, order, threads)
-    if not totals.frequencies():
+    if not totals.counts_of_counts():
         raise SmoothgramError(f"the text is too short to hold any {order}-gram; lower --order")
     unseen: int | None
     if order > 1:
         unseen = unseen_ngrams(totals)
     else:
         unseen = totals.words - totals.seen_words if fixed else None
-    fit = simple_good_turing(totals.frequencies(), k)
-    return FrequencyTable(order, totals.frequencies(), unseen, fit, max(rows, 0))
+    fit = simple_good_turing(totals.counts_of_counts(), k)
+    return FrequencyTable(order, totals.counts_of_counts(), unseen, fit, max(rows, 0))

@@ -19,8 +19,8 @@ from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.learned.method import Learned
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import MAX_TOKENS_IN_MEMORY, TextReader, join_pieces
-from smoothgram.training.counted import AnyCounts, Counted
-from smoothgram.training.counting import TextOptions
+from smoothgram.training.count_corpus import TextOptions
+from smoothgram.training.in_memory import AnyCounts, InMemoryCounts
 
 MEGABYTE = 1 << 20
 LEAST_MEMORY = 200 * MEGABYTE
@@ -45,14 +45,16 @@ class MemoryCost:
     word: int = 100
     fixed: int = 0
     unsharded: int = 0  # more in memory, for what shards keep in files
-    bursts: bool = False  # whether it needs them counted
+    document_frequencies: bool = False  # whether it needs them counted
     recounts: bool = False  # whether it needs the text again
 
 
 def memory_cost_of(smoother: Smoother, is_tuned: bool) -> MemoryCost:
     tuning = MemoryCost(row=104, fixed=150 * MEGABYTE, recounts=True)
     if isinstance(smoother, Learned):
-        return replace(tuning, row=140, word=300, unsharded=900 * MEGABYTE, bursts=True)
+        return replace(
+            tuning, row=140, word=300, unsharded=900 * MEGABYTE, document_frequencies=True
+        )
     return tuning if is_tuned else MemoryCost()
 
 
@@ -164,12 +166,17 @@ def counted_within(
             text = join_pieces(early, reader, threads)
             with suppress(OutOfRoom):
                 counts = count_ngrams(
-                    text.tokens, text.vocabulary, order, threads, memory_cost.bursts, most_rows
+                    text.tokens,
+                    text.vocabulary,
+                    order,
+                    threads,
+                    memory_cost.document_frequencies,
+                    most_rows,
                 )
         if text and counts:
             tokens = text.tokens if memory_cost.recounts else None
             del text  # this frame lasts while the counts are smoothed
-            yield Counted(counts, reader.recipe, tokens, reader.metadata)
+            yield InMemoryCounts(counts, reader.recipe, tokens, reader.metadata)
             return
         if not limits.are_given:
             notice(
@@ -182,8 +189,15 @@ def counted_within(
             del text
             windows = budget.windows_a_shard(order, threads)
             fan_in = budget.fan_in(threads)
-            job = tree.Job(folder, order, file.vocabulary.size, windows, fan_in, memory_cost.bursts)
-            yield sharded.Sharded(job, workers, file, reader.recipe, reader.metadata)
+            job = tree.Job(
+                folder,
+                order,
+                file.vocabulary.size,
+                windows,
+                fan_in,
+                memory_cost.document_frequencies,
+            )
+            yield sharded.ShardedCounts(job, workers, file, reader.recipe, reader.metadata)
 
 
 def _draining(early: list[Array], later: Iterator[Array]) -> Iterator[Array]:

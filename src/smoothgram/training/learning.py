@@ -18,7 +18,7 @@ from smoothgram.smoothing.learned.examples import Examples, sorted_places
 from smoothgram.smoothing.learned.fitting import Fit, fit
 from smoothgram.smoothing.learned.method import Learned
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
-from smoothgram.training.counted import AnyCounts, Counted
+from smoothgram.training.in_memory import AnyCounts, InMemoryCounts
 
 FOLDS = 10  # so each holds out at most a tenth
 _MOST_HELD_OUT = 900_000  # tokens, over all folds
@@ -29,7 +29,7 @@ _LEAST_GAIN = 0.002  # nats a token
 
 
 def learn(counted: AnyCounts, method: Learned, valid: Array | None, threads: int) -> Fit | None:
-    if isinstance(counted, Counted) and counted.counts.has_cutoff:
+    if isinstance(counted, InMemoryCounts) and counted.counts.has_cutoff:
         notice("learned smoothing needs the rare n-grams that were cut off, so this is Kneser-Ney")
         return None
     adapting = None if valid is None else examples_in(counted, valid, None, threads)
@@ -82,7 +82,7 @@ def _fold_runs(tokens: int) -> list[Array]:
 def _folds(counted: AnyCounts, seed: int, threads: int) -> list[Examples]:
     plan = _fold_runs(counted.size)
     # Shards already keep every worker busy.
-    side_by_side = min(threads, len(plan) or 1) if isinstance(counted, Counted) else 1
+    side_by_side = min(threads, len(plan) or 1) if isinstance(counted, InMemoryCounts) else 1
     own_threads = threads // side_by_side
 
     def from_text(fold: int) -> Examples | None:
@@ -90,7 +90,7 @@ def _folds(counted: AnyCounts, seed: int, threads: int) -> list[Examples]:
         return parts and examples_in(parts[0], parts[1], None, own_threads)
 
     def from_counts(fold: int) -> Examples | None:
-        assert isinstance(counted, Counted)
+        assert isinstance(counted, InMemoryCounts)
         share = np.diff(plan[fold]).sum() / counted.size
         rest, taken = thin(counted.counts, share, np.random.default_rng([seed, fold]))
         return examples_in(replace(counted, counts=rest), *_as_tokens(rest, taken), own_threads)

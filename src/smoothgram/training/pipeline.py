@@ -24,8 +24,14 @@ from smoothgram.smoothing.registry import smoother_from
 from smoothgram.text.recipe import Tokenizer
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.training.budget import Limits, counted_within, memory_cost_of
-from smoothgram.training.counted import AnyCounts, Counted
-from smoothgram.training.counting import DEFAULT_ORDER, CountSources, TextOptions, count_all, listed
+from smoothgram.training.count_corpus import (
+    DEFAULT_ORDER,
+    CountSources,
+    TextOptions,
+    count_all,
+    listed,
+)
+from smoothgram.training.in_memory import AnyCounts, InMemoryCounts
 from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import read_valid, tenth_of, valid_text
 
@@ -99,21 +105,23 @@ def train(
         )
     counting: AbstractContextManager[AnyCounts]
     if needs_memory or corpus is None:
-        bursts = isinstance(smoother, Learned) or size is not None
-        counting = nullcontext(count_all(corpus, sources, order, options, threads, bursts))
+        document_frequencies = isinstance(smoother, Learned) or size is not None
+        counting = nullcontext(
+            count_all(corpus, sources, order, options, threads, document_frequencies)
+        )
     else:
         order = DEFAULT_ORDER if order is None else order
         memory_cost = memory_cost_of(smoother, is_tuned)
         counting = counted_within(limits, corpus, order, options, memory_cost, threads)
     with counting as counted:
-        if size is not None and isinstance(counted, Counted):
+        if size is not None and isinstance(counted, InMemoryCounts):
             return _smooth_to_size(counted, smoother, size, valid_blocks, threads)
         thresholds = thresholds_for(prune, counted.order)
         return smooth(counted, smoother, threads, valid_blocks, thresholds)
 
 
 def _smooth_to_size(
-    counted: Counted, smoother: Smoother, size: int, valid: list[Block] | None, threads: int
+    counted: InMemoryCounts, smoother: Smoother, size: int, valid: list[Block] | None, threads: int
 ) -> Model:
     from smoothgram.editing.pruning import room_above_unigrams
     from smoothgram.training.sizing import shrink, without_echoes
@@ -138,7 +146,7 @@ def smooth(
     if not isinstance(smoother, Learned) and (valid is not None or smoother.needs_held_out):
         smoother = _tuned(counted, smoother, tokens, thresholds, threads)
     plans = [smoother.plan(totals) for totals in counted.totals(threads)]
-    history = {
+    metadata = {
         "smoothing": str(smoother),
         **counted.metadata,
         "parameters": [plan.parameters for plan in plans],
@@ -148,10 +156,10 @@ def smooth(
         from smoothgram.training.learning import learn, outcome
 
         fit = learn(counted, smoother, tokens, threads)
-        history |= outcome(fit)
+        metadata |= outcome(fit)
         networks = fit.networks if fit else None
     table = counted.table(smoother, networks, thresholds, threads)
-    return Model(StoredModel(table, counted.recipe, history))
+    return Model(StoredModel(table, counted.recipe, metadata))
 
 
 def _tuned(

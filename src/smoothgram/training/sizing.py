@@ -21,8 +21,8 @@ def without_echoes(counts: Counts) -> Counts:
     """Count an n-gram once for each short passage, since repeats there do not earn it a place."""
     orders = [
         rows
-        if rows.bursts is None
-        else replace(rows, adjusted=np.minimum(rows.adjusted, rows.bursts[0]))
+        if rows.document_frequencies is None
+        else replace(rows, adjusted=np.minimum(rows.adjusted, rows.document_frequencies[0]))
         for rows in counts.orders[1:]
     ]
     return replace(counts, orders=[counts.orders[0], *orders])
@@ -45,7 +45,7 @@ def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
         for order, own in enumerate(raw, 1)
     ]
     small = normalised_listing(distil(orders, traffic, room, trust), threads)
-    history = {**model.stored.metadata, "size": size}
-    history["parameters"] = history["parameters"][: len(small.levels)]
+    metadata = {**model.stored.metadata, "size": size}
+    metadata["parameters"] = history["parameters"][: len(small.levels)]
     table = Table(table.vocabulary, small.with_padding(padding))
-    return Model(replace(model.stored, lm=table, metadata=history))
+    return Model(replace(model.stored, lm=table, metadata=metadata))

@@ -10,7 +10,7 @@ from smoothgram.smoothing.base import Range, Smoother
 from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
-from smoothgram.training.counted import AnyCounts
+from smoothgram.training.in_memory import AnyCounts
 from smoothgram.training.pruning import keep_by_count
 
 MOST_TOKENS = 250_000  # more tell no more about a handful of parameters

@@ -21,7 +21,7 @@ from smoothgram.text.splitting import Spans, split
 from smoothgram.text.training_text import TextReader
 from smoothgram.text.word_index import SPECIAL_WORDS
 from smoothgram.training.budget import MEGABYTE, Limits, MemoryCost, counted_within
-from smoothgram.training.counting import TextOptions
+from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
 

@@ -17,7 +17,7 @@ from smoothgram.rows.search import history_lengths, successor_rows
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import Spool, forget_pages
-from smoothgram.smoothing.learned.traits import FEATURES, OrderTraits
+from smoothgram.smoothing.learned.features import FEATURES, OrderFeatures
 from smoothgram.text.padding import WORD_BITS
 
 CHUNK = 128
@@ -49,7 +49,7 @@ class Examples(NamedTuple):
             forget_pages(column)
 
 
-class Piece(NamedTuple):
+class OrderExamples(NamedTuple):
     """Some consecutive tokens at one order. Rows and groups are numbered within the piece."""
 
     order: int
@@ -72,15 +72,15 @@ def sorted_places(tokens: Array, places: Array, order: int) -> Array:
 
 
 def pieces_of(
-    traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array
-) -> Iterator[Piece]:
+    traits: OrderFeatures, tokens: Array, contexts: Array, ngrams: Array
+) -> Iterator[OrderExamples]:
     """Each token has a number, and a row for its context and its n-gram, or ABSENT."""
     edges = np.flatnonzero(np.diff(tokens // _TOKENS_A_PIECE, prepend=-1, append=-1))
     for start, end in pairwise(edges.tolist()):
         yield _piece(traits, tokens[start:end], contexts[start:end], ngrams[start:end])
 
 
-def _piece(traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array) -> Piece:
+def _piece(traits: OrderFeatures, tokens: Array, contexts: Array, ngrams: Array) -> OrderExamples:
     chunks = tokens // CHUNK
     token_groups, leaders, sizes = _group(traits.counts.keys, chunks, contexts)
     hits = np.flatnonzero(ngrams >= 0)
@@ -105,7 +105,7 @@ def _piece(traits: OrderTraits, tokens: Array, contexts: Array, ngrams: Array) -
         weights[:, 1] = weights[:, 0] * (all_passed / np.maximum(all_kept, TINY))[groups]
     else:
         weights[:, 1] = _standing_for_all(passed, all_passed, groups, is_exact, shares)
-    return Piece(
+    return OrderExamples(
         traits.order, tokens, traits.features(rows), weights, groups, token_groups, token_rows
     )
 
@@ -138,7 +138,7 @@ def _distinct(values: Array) -> Array:
 class _Successors:
     """The successors of each group's context, to be drawn by their share of both its weights."""
 
-    def __init__(self, traits: OrderTraits, contexts: Array) -> None:
+    def __init__(self, traits: OrderFeatures, contexts: Array) -> None:
         distinct, which = np.unique(contexts, return_inverse=True)
         self._rows, owners = successor_rows(traits.counts.keys, distinct)
         weights = traits.kneser_ney(self._rows)
@@ -172,7 +172,7 @@ class _Successors:
 
 
 def assemble(
-    pieces: Iterable[Piece], tokens: int, orders: int, words: int, folder: FileName | None
+    pieces: Iterable[OrderExamples], tokens: int, orders: int, words: int, folder: FileName | None
 ) -> Examples:
     """`pieces` come by order and then by token. With a `folder`, the rows are kept in files."""
     dtypes = (np.int8, np.float32, np.int32)

@@ -10,9 +10,9 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.smoothing.learned.examples import CHUNK, Examples
+from smoothgram.smoothing.learned.features import FEATURES
 from smoothgram.smoothing.learned.loss import Scratch, add_gradients, chunk_losses
 from smoothgram.smoothing.learned.network import Networks, initial_parameters, transposed_weights
-from smoothgram.smoothing.learned.traits import FEATURES
 
 _SLICES = 4  # of a batch; each has a gradient of its own
 _CHUNKS_A_SLICE = 8

@@ -12,7 +12,7 @@ from smoothgram.jit.intrinsics import add_product, choose, stack_array
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.logarithm import exponential
 from smoothgram.runtime.arrays import Array, signed
-from smoothgram.smoothing.learned.traits import FEATURES
+from smoothgram.smoothing.learned.features import FEATURES
 
 WIDTH = 32
 TILE = 32  # rows that go through the layers together

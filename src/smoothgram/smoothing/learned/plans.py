@@ -6,19 +6,19 @@ import numpy as np
 
 from smoothgram.rows.keys import words_of
 from smoothgram.runtime.threads import slices
-from smoothgram.smoothing.base import Plan, Rows, Split
+from smoothgram.smoothing.base import ContextRows, Plan, Split
 from smoothgram.smoothing.learned.examples import TINY
+from smoothgram.smoothing.learned.features import OrderFeatures
 from smoothgram.smoothing.learned.network import Networks
-from smoothgram.smoothing.learned.traits import OrderTraits
 
 _ROWS_A_RUN = 1 << 13  # their features stay in cache
 
 
-def learned_plan(networks: Networks, traits: OrderTraits) -> Plan:
+def learned_plan(networks: Networks, traits: OrderFeatures) -> Plan:
     return Plan(partial(_split, networks, traits))
 
 
-def _split(networks: Networks, traits: OrderTraits, rows: Rows) -> Split:
+def _split(networks: Networks, traits: OrderFeatures, rows: ContextRows) -> Split:
     own = words_of(rows.keys) if rows.order == 1 else rows.first_row + np.arange(len(rows.keys))
     kept, passed = traits.kneser_ney(own)
     factors = np.empty((len(own), 2), np.float32)

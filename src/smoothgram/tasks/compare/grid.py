@@ -21,8 +21,8 @@ from smoothgram.tasks.compare.ranking import Comparison, Entry, rank_entries
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.text.corpus import read_blocks
 from smoothgram.text.sources import Block, Corpus, Sentence, checked
-from smoothgram.training.counted import Counted
-from smoothgram.training.counting import TextOptions, count_text
+from smoothgram.training.count_corpus import TextOptions, count_text
+from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import cut_points, valid_text
@@ -159,7 +159,7 @@ class Grid:
         self._judge, self._valid, self._thresholds = judge, valid, thresholds
 
     def entries(
-        self, counted: Counted, methods: list[Smoother], orders: list[int]
+        self, counted: InMemoryCounts, methods: list[Smoother], orders: list[int]
     ) -> Iterator[Entry]:
         with progress("Comparing", len(methods) * len(orders)) as advance:
             for method in methods:
@@ -169,14 +169,14 @@ class Grid:
                     advance(1)
                 yield from reversed(found)
 
-    def _entry(self, counted: Counted, method: Smoother) -> Entry:
+    def _entry(self, counted: InMemoryCounts, method: Smoother) -> Entry:
         name = f"{method} {counted.counts.order}-gram"
         with prefixed(name):
             model = smooth(counted, method, self._judge.threads, self._valid, self._thresholds)
         return self._judge.entry(name, str(method), model)
 
     def learning_curves(
-        self, counted: Counted, methods: list[Smoother]
+        self, counted: InMemoryCounts, methods: list[Smoother]
     ) -> dict[str, dict[int, float]]:
         """Perplexity without OOVs. Every point has the whole text's vocabulary, to be comparable.
 

@@ -25,7 +25,7 @@ from smoothgram.text.padding import SENTENCE_START, TOKENS_END
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Block, strings_block
 from smoothgram.text.training_text import TextReader, read_training_text
-from smoothgram.training.counted import Counted
+from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.pipeline import smooth
 
 _MOST_TOKENS = 2_000_000  # that a substitute is trained on
@@ -148,4 +148,4 @@ def _train(model: Model, texts: list[str], threads: int) -> Model:
             texts, TextReader(model.recipe, options, "utf-8", "skip"), threads
         )
         counts = count_ngrams(text.tokens, text.vocabulary, model.order, threads)
-        return smooth(Counted(counts, model.recipe, None), KneserNey(), threads)
+        return smooth(InMemoryCounts(counts, model.recipe, None), KneserNey(), threads)

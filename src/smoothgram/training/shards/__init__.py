@@ -5,5 +5,5 @@ shard holds whole contexts, and with them every longer context that backs off to
 too common for one shard is a hub: it is counted by streaming, and its windows are dealt out by
 the word before it. The empty context is the first hub.
 
-    dealing -> counting -> estimating (hubs before the shards under them) -> merging
+    partitioning -> counting -> estimating (hubs before the shards under them) -> merging
 """

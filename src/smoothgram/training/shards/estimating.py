@@ -14,12 +14,12 @@ from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import Smoother
+from smoothgram.smoothing.learned.features import Lower, OrderFeatures, discounts_of, next_traits
 from smoothgram.smoothing.learned.network import Networks
 from smoothgram.smoothing.learned.plans import learned_plan
-from smoothgram.smoothing.learned.traits import Lower, OrderTraits, discounts_of, next_traits
 from smoothgram.text.word_index import END
 from smoothgram.training.shards import workspace
-from smoothgram.training.shards.counting import Shard
+from smoothgram.training.shards.node_counts import Shard
 from smoothgram.training.shards.tree import NOBODY, Job, Node, Router
 
 CONTEXT = np.dtype([("successors", np.uint32), ("backoff", np.float32)])
@@ -91,7 +91,7 @@ def write_traits(job: Job, lower: Lower) -> Path:
 
 def shard_traits(
     method: Method, node: Node, shard: Shard, below: Below
-) -> Iterator[tuple[OrderTraits, Lower]]:
+) -> Iterator[tuple[OrderFeatures, Lower]]:
     stored = below.values(below.traits, TRAITS, shard.words)
     packs = _values_at(method.word_packs, WORD_PACKS, shard.words).reshape(-1)
     lower = Lower(
@@ -147,12 +147,14 @@ def estimate_node(
         own["backoff"] = stored.backoffs
         own = _kept(own, method.keep(order - 1, occurrences))
         outputs.append(Output(write_column(job, own), write_column(job, _kept(found, keep))))
-    if not node.is_hub or node.first_order == job.order:
+    if not node.is_heavy_hitter or node.first_order == job.order:
         return outputs, None
-    return outputs, below_hub(job, shard, lower, state)
+    return outputs, below_heavy_hitter(job, shard, lower, state)
 
 
-def below_hub(job: Job, hub: Shard, probabilities: Array | None, traits: Lower | None) -> Below:
+def below_heavy_hitter(
+    job: Job, hub: Shard, probabilities: Array | None, traits: Lower | None
+) -> Below:
     """For the nodes under it."""
     return Below(
         write_column(job, hub.words[hub.orders[0].rows.keys]),

@@ -13,8 +13,8 @@ from smoothgram.smoothing.held_out import ReducedOrder, reduce_order
 from smoothgram.smoothing.learned.examples import pieces_of
 from smoothgram.text.padding import WORD_BITS
 from smoothgram.training.shards import workspace
-from smoothgram.training.shards.counting import Shard
-from smoothgram.training.shards.estimating import Below, Method, below_hub, shard_traits
+from smoothgram.training.shards.estimating import Below, Method, below_heavy_hitter, shard_traits
+from smoothgram.training.shards.node_counts import Shard
 from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
 
@@ -82,4 +82,4 @@ def node_examples(
         state = lower
         for piece in pieces_of(traits, held.numbers, *rows):
             pieces.append((piece.order, int(piece.tokens[0]), workspace.save(job.folder, piece)))
-    return pieces, below_hub(job, shard, None, state) if node.is_hub else None
+    return pieces, below_heavy_hitter(job, shard, None, state) if node.is_heavy_hitter else None

@@ -16,9 +16,9 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import slices
 from smoothgram.smoothing import driver
+from smoothgram.smoothing.learned.features import OrderFeatures, unigram_traits
 from smoothgram.smoothing.learned.plans import learned_plan
-from smoothgram.smoothing.learned.traits import OrderTraits, unigram_traits
-from smoothgram.smoothing.learned.words import word_packs
+from smoothgram.smoothing.learned.word_features import word_packs
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import END
 from smoothgram.training.pruning import keep_by_count
@@ -39,7 +39,7 @@ class Root(NamedTuple):
 
 def root_traits(
     job: Job, method: Method, unigrams: Counts, bigrams: list[Path]
-) -> tuple[Method, OrderTraits, Below]:
+) -> tuple[Method, OrderFeatures, Below]:
     packs = word_packs(unigrams, lambda: map(workspace.load, bigrams))
     traits, state = unigram_traits(unigrams, method.totals[0], packs)
     method = replace(method, word_packs=write_column(job, packs))

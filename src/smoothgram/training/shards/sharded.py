@@ -25,7 +25,7 @@ from smoothgram.smoothing.learned.network import Networks
 from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.recipe import Recipe
 from smoothgram.training.pruning import keep_by_count
-from smoothgram.training.shards import counting, dealing, holding_out, workspace
+from smoothgram.training.shards import holding_out, node_counts, partitioning, workspace
 from smoothgram.training.shards.estimating import Below, Method, Output, estimate_node
 from smoothgram.training.shards.merging import merge
 from smoothgram.training.shards.root import estimate_root, root_traits
@@ -33,38 +33,38 @@ from smoothgram.training.shards.token_file import TokenFile
 from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
 
-class Sharded:
-    """See `Counted` for what the methods mean. Their thread counts give way to the workers'."""
+class ShardedCounts:
+    """See `InMemoryCounts` for what the methods mean. Their thread counts give way to the workers'."""
 
     has_text = True
 
     def __init__(
-        self, job: Job, workers: Workers, text: TokenFile, recipe: Recipe, history: dict[str, Any]
+        self, job: Job, workers: Workers, text: TokenFile, recipe: Recipe, metadata: dict[str, Any]
     ) -> None:
         self._job, self._workers, self._text = job, workers, text
-        self.recipe, self.metadata = recipe, history
+        self.recipe, self.metadata = recipe, metadata
         self.vocabulary, self.order, self.size = text.vocabulary, job.order, len(text)
         self.spool_folder = job.folder.parent  # for nameless files, which outlast the job's
-        self._nodes = dealing.deal_all(job, workers, text)
+        self._nodes = partitioning.partition_all(job, workers, text)
         self._bigrams: list[Path] = []
-        self._frequencies = [(Counter[int](), Counter[int]()) for _ in range(job.order)]
+        self._counts_of_counts = [(Counter[int](), Counter[int]()) for _ in range(job.order)]
         self._router = Router(self._nodes, job.words)
         self._count()
 
     def _count(self) -> None:
         job, nodes = self._job, self._nodes
-        shards = [node for node in nodes if node.size and not node.is_hub]
-        hubs = [node for node in nodes[1:] if node.is_hub]
+        shards = [node for node in nodes if node.size and not node.is_heavy_hitter]
+        hubs = [node for node in nodes[1:] if node.is_heavy_hitter]
         with progress("Counting", sum(node.size for node in shards)) as advance:
-            self._count_nodes(counting.count_shard, shards, advance)
+            self._count_nodes(node_counts.count_shard, shards, advance)
         for order in range(job.order, 1, -1):
             own = [hub for hub in hubs if hub.first_order == order]
-            self._count_nodes(counting.finish_hub, own, lambda amount: None)
-        self._unigrams = workspace.save(job.folder, counting.root_counts(job, nodes[ROOT]))
+            self._count_nodes(node_counts.finish_heavy_hitter, own, lambda amount: None)
+        self._unigrams = workspace.save(job.folder, node_counts.root_counts(job, nodes[ROOT]))
 
     def _count_nodes(
         self,
-        count: Callable[[Job, Node], counting.CountedNode],
+        count: Callable[[Job, Node], node_counts.CountedNode],
         nodes: list[Node],
         advance: Callable[[int], None],
     ) -> None:
@@ -72,12 +72,12 @@ class Sharded:
             node = nodes[at]
             node.path.unlink()
             node.path = counted.path
-            self._nodes[node.hub].extensions.append(counted.extensions)
+            self._nodes[node.parent].extensions.append(counted.extensions)
             if counted.bigrams:
                 self._bigrams.append(counted.bigrams)
-            for below, (raw, adjusted) in enumerate(counted.frequencies, node.first_order - 1):
-                self._frequencies[below][0].update(raw)
-                self._frequencies[below][1].update(adjusted)
+            for below, (raw, adjusted) in enumerate(counted.counts_of_counts, node.first_order - 1):
+                self._counts_of_counts[below][0].update(raw)
+                self._counts_of_counts[below][1].update(adjusted)
             advance(node.size)
 
     @property
@@ -91,19 +91,22 @@ class Sharded:
 
     def totals(self, threads: int) -> list[Totals]:
         first = totals_of(self.unigrams, 1, threads)
-        frequencies = [(first.frequencies(), first.adjusted_frequencies()), *self._frequencies[1:]]
+        counts_of_counts = [
+            (first.counts_of_counts(), first.adjusted_counts_of_counts()),
+            *self._counts_of_counts[1:],
+        ]
         return [
             Totals(order, self.order, first.words, first.seen_words, raw.copy, adjusted.copy)
-            for order, (raw, adjusted) in enumerate(frequencies, 1)
+            for order, (raw, adjusted) in enumerate(counts_of_counts, 1)
         ]
 
-    def set_aside(self, runs: Array, threads: int) -> tuple["Sharded", Array] | None:
+    def set_aside(self, runs: Array, threads: int) -> tuple["ShardedCounts", Array] | None:
         if not (parts := self._text.set_aside(runs)):
             return None
         text, held = parts
         job = self._job._replace(folder=workspace.new_path(self._job.folder))
         job.folder.mkdir()
-        rest = Sharded(job, self._workers, text, self.recipe, {})
+        rest = ShardedCounts(job, self._workers, text, self.recipe, {})
         rest.spool_folder = self.spool_folder
         removal = weakref.finalize(rest, shutil.rmtree, job.folder, ignore_errors=True)
         removal.atexit = False  # or a forked child would remove it on leaving
@@ -151,11 +154,15 @@ class Sharded:
         below: dict[int, Below | None] = {ROOT: root}
 
         def wave(node: int) -> int:
-            return self._nodes[node].first_order if self._nodes[node].is_hub else self.order + 1
+            return (
+                self._nodes[node].first_order
+                if self._nodes[node].is_heavy_hitter
+                else self.order + 1
+            )
 
         for _, group in groupby(sorted(extras, key=wave), wave):
             nodes = list(group)
-            tasks = [(self._nodes[at], below[self._nodes[at].hub], *extras[at]) for at in nodes]
+            tasks = [(self._nodes[at], below[self._nodes[at].parent], *extras[at]) for at in nodes]
             for at, (result, below[nodes[at]]) in self._workers.map(work, tasks):
                 yield nodes[at], result
 

@@ -22,7 +22,7 @@ class Job(NamedTuple):
     words: int  # also the id of a gap
     most_windows: int  # in a shard
     fan_in: int  # the most nodes that are merged at once
-    bursts: bool
+    document_frequencies: bool
 
     @property
     def run_size(self) -> int:
@@ -35,8 +35,8 @@ class Job(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The uint32 of a stored window: its words, and for bursts its position."""
-        return self.order + 2 * self.bursts
+        """The uint32 of a stored window: its words, and for document_frequencies its position."""
+        return self.order + 2 * self.document_frequencies
 
 
 @dataclass
@@ -46,13 +46,13 @@ class Node:
     A hub is a node of one word that owns only the shortest of these.
     """
 
-    hub: int
+    parent: int
     suffix: tuple[int, ...]
     low: int
     high: int
     size: int  # in windows
     path: Path  # of its windows, and later of its counts
-    is_hub: bool = False
+    is_heavy_hitter: bool = False
     # For a hub, the files that its rows' adjusted counts are summed from.
     extensions: list[Path] = field(default_factory=list)
 
@@ -64,11 +64,11 @@ class Node:
 class Router:
     def __init__(self, nodes: list[Node], words: int) -> None:
         """`nodes[ROOT]` stands for the empty context."""
-        keys = np.array([node.hub << 32 | node.low for node in nodes[1:]], np.int64)
+        keys = np.array([node.parent << 32 | node.low for node in nodes[1:]], np.int64)
         self._owners = (np.argsort(keys) + 1).astype(np.int32)
         self._keys, self._gap = np.sort(keys), words
         self._has_children = np.zeros(len(nodes) + 1, bool)  # the last is NOBODY's
-        self._has_children[[node.hub for node in nodes[1:]]] = True
+        self._has_children[[node.parent for node in nodes[1:]]] = True
 
     def longer(self, owners: Array, earlier: Array) -> Array:
         """The owners of contexts once a word is put before each."""

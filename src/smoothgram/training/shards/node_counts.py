@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.counts.counter import NgramCounter, RawOrder
-from smoothgram.counts.statistics import frequencies_of
+from smoothgram.counts.statistics import counts_of_counts_in
 from smoothgram.counts.table import OrderCounts
 from smoothgram.jit.intrinsics import count_ones, trailing_zeros
 from smoothgram.jit.kernel import kernel
@@ -18,7 +18,7 @@ from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.word_index import BEGIN, SPECIAL_WORDS
 from smoothgram.training.shards import workspace
-from smoothgram.training.shards.dealing import HubCounts
+from smoothgram.training.shards.partitioning import HeavyHitterCounts
 from smoothgram.training.shards.tree import Job, Node
 
 
@@ -39,7 +39,7 @@ class Shard(NamedTuple):
 
 class CountedNode(NamedTuple):
     path: Path  # of its `Shard`
-    frequencies: list[tuple[Counter[int], Counter[int]]]  # raw and adjusted, by order
+    counts_of_counts: list[tuple[Counter[int], Counter[int]]]  # raw and adjusted, by order
     extensions: Path  # each word that follows the hub, and after how many of our words
     bigrams: Path | None  # for `learned`: each one's first word, second word and count
 
@@ -69,7 +69,7 @@ def count_shard(job: Job, node: Node) -> CountedNode:
     counter = _WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions)
     orders, contexts = [], np.zeros(0, np.int64)
     moves = None  # what a link to each row of the order below becomes, if it changes
-    for order, rows in enumerate(counter.orders(job.order, job.bursts), 1):
+    for order, rows in enumerate(counter.orders(job.order, job.document_frequencies), 1):
         last = rows.keys.astype(np.uint32)
         if order == node.first_order - 1:
             follows = (last != no_word) & (rows.adjusted > 0)
@@ -86,37 +86,37 @@ def count_shard(job: Job, node: Node) -> CountedNode:
     return _finish(job, node, Shard(words, orders), extensions)
 
 
-def finish_hub(job: Job, node: Node) -> CountedNode:
+def finish_heavy_hitter(job: Job, node: Node) -> CountedNode:
     """Once everything under it is counted."""
-    hub: HubCounts = workspace.load(node.path)
+    hub: HeavyHitterCounts = workspace.load(node.path)
     others = np.array(sorted({*range(SPECIAL_WORDS), node.low, *node.suffix}))
     words, keys, _ = union(hub.words.astype(np.int64), others)
     words, keys = words.astype(np.uint32), keys.astype(np.int64)
     is_raw = node.first_order == job.order or node.low == BEGIN
     adjusted = hub.counts if is_raw else _adjusted_counts(job, hub, node.extensions)
-    rows = OrderCounts(keys, keys.astype(np.uint32), hub.counts, adjusted, hub.bursts)
+    rows = OrderCounts(keys, keys.astype(np.uint32), hub.counts, adjusted, hub.document_frequencies)
     contexts = make_keys(words.searchsorted([node.low]), np.zeros(1, np.uint32))
     shard = Shard(words, [ShardOrder(rows, contexts, np.array([hub.total]))])
     return _finish(job, node, shard, (hub.words, np.ones(len(keys), np.uint32)))
 
 
 def root_counts(job: Job, root: Node) -> tuple[Array, Array, Array | None]:
-    """Each word's count, adjusted count and bursts, once every other node is counted."""
-    hub: HubCounts = workspace.load(root.path)
+    """Each word's count, adjusted count and document_frequencies, once every other node is counted."""
+    hub: HeavyHitterCounts = workspace.load(root.path)
     dtype = np.uint32 if hub.total < 1 << 32 else np.int64
     counts, adjusted = np.zeros((2, job.words), dtype)
     counts[hub.words] = adjusted[hub.words] = hub.counts
     if job.order > 1:
         adjusted[hub.words] = _adjusted_counts(job, hub, root.extensions)
         adjusted[BEGIN] = counts[BEGIN]
-    if hub.bursts is None:
+    if hub.document_frequencies is None:
         return counts, adjusted, None
-    bursts = np.zeros((len(hub.bursts), job.words), dtype)
-    bursts[:, hub.words] = hub.bursts
-    return counts, adjusted, bursts
+    document_frequencies = np.zeros((len(hub.document_frequencies), job.words), dtype)
+    document_frequencies[:, hub.words] = hub.document_frequencies
+    return counts, adjusted, document_frequencies
 
 
-def _adjusted_counts(job: Job, hub: HubCounts, extensions: list[Path]) -> Array:
+def _adjusted_counts(job: Job, hub: HeavyHitterCounts, extensions: list[Path]) -> Array:
     adjusted = np.zeros(job.words, np.uint32)
     for path in extensions:
         words, counts = workspace.load(path)
@@ -125,17 +125,17 @@ def _adjusted_counts(job: Job, hub: HubCounts, extensions: list[Path]) -> Array:
 
 
 def _finish(job: Job, node: Node, shard: Shard, extensions: tuple[Array, Array]) -> CountedNode:
-    frequencies = [
-        (frequencies_of(order.rows.counts, 1), frequencies_of(order.rows.adjusted, 1))
+    counts_of_counts = [
+        (counts_of_counts_in(order.rows.counts, 1), counts_of_counts_in(order.rows.adjusted, 1))
         for order in shard.orders
     ]
     bigrams = None
-    if job.bursts and node.first_order == 2:
+    if job.document_frequencies and node.first_order == 2:
         rows, contexts, _ = shard.orders[0]
         pairs = prefixes_of(contexts)[prefixes_of(rows.keys)], words_of(rows.keys)
         bigrams = workspace.save(job.folder, (*(shard.words[ids] for ids in pairs), rows.counts))
     path = workspace.save(job.folder, shard)
-    return CountedNode(path, frequencies, workspace.save(job.folder, extensions), bigrams)
+    return CountedNode(path, counts_of_counts, workspace.save(job.folder, extensions), bigrams)
 
 
 def _localise(cells: Array, gap: int) -> Array:

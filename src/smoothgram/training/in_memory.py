@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.held_out import HeldOut
     from smoothgram.smoothing.learned.examples import Examples
     from smoothgram.smoothing.learned.network import Networks
-    from smoothgram.training.shards.sharded import Sharded
+    from smoothgram.training.shards.sharded import ShardedCounts
 
 
 @dataclass(frozen=True, repr=False)
-class Counted:
+class InMemoryCounts:
     """The n-grams of some text. `train(counts=...)` takes it."""
 
     counts: Counts
@@ -72,7 +72,7 @@ class Counted:
         return Counts(self.vocabulary, self.counts.orders[:1])
 
     def totals(self, threads: int) -> list[Totals]:
-        """Of each order. They are kept, so that their frequencies are worked out once."""
+        """Of each order. They are kept, so that their counts_of_counts are worked out once."""
         if not self._totals:
             orders = range(1, self.order + 1)
             self._totals.extend([totals_of(self.counts, order, threads) for order in orders])
@@ -86,7 +86,7 @@ class Counted:
         """Without the totals, whose closures cannot be pickled."""
         return {name: value for name, value in vars(self).items() if name != "_totals"}
 
-    def set_aside(self, runs: Array, threads: int) -> tuple["Counted", Array] | None:
+    def set_aside(self, runs: Array, threads: int) -> tuple["InMemoryCounts", Array] | None:
         """The counts of the text without these runs, and their tokens; None if either is empty."""
         assert self.tokens is not None
         if not (parts := validation.set_aside(self.tokens, self.vocabulary, runs)):
@@ -105,7 +105,7 @@ class Counted:
     def examples(self, tokens: Array, places: Array, threads: int) -> "Examples":
         """What learning from the tokens at `places`, in that order, needs."""
         from smoothgram.smoothing.learned.examples import assemble, pieces_of
-        from smoothgram.smoothing.learned.traits import traits_by_order
+        from smoothgram.smoothing.learned.features import traits_by_order
 
         found = rows_ending_at([rows.keys for rows in self.counts.orders], tokens)
         totals, numbers = self.totals(threads), np.arange(len(places))
@@ -127,22 +127,24 @@ class Counted:
         """The smoothed and pruned model. `networks` are those that `learned` fitted."""
         plans = map(smoother.plan, self.totals(threads))
         if networks:
+            from smoothgram.smoothing.learned.features import traits_by_order
             from smoothgram.smoothing.learned.plans import learned_plan
-            from smoothgram.smoothing.learned.traits import traits_by_order
 
             traits = traits_by_order(self.counts, self.totals(threads), threads)
             plans = map(partial(learned_plan, networks), traits)
         keep = keep_by_count(self.counts, thresholds)
         return driver.estimate(self.counts, smoother, plans, keep, threads)
 
-    def up_to(self, order: int) -> "Counted":
+    def up_to(self, order: int) -> "InMemoryCounts":
         return replace(self, counts=self.counts.up_to(order))
 
-    def recounted(self, tokens: Array, threads: int) -> "Counted":
+    def recounted(self, tokens: Array, threads: int) -> "InMemoryCounts":
         """Other tokens, over the same vocabulary."""
-        bursts = self.counts.orders[0].bursts is not None
-        counts = count_ngrams(tokens, self.counts.vocabulary, self.counts.order, threads, bursts)
-        return Counted(counts, self.recipe, tokens)
+        document_frequencies = self.counts.orders[0].document_frequencies is not None
+        counts = count_ngrams(
+            tokens, self.counts.vocabulary, self.counts.order, threads, document_frequencies
+        )
+        return InMemoryCounts(counts, self.recipe, tokens)
 
 
-AnyCounts: TypeAlias = "Counted | Sharded"
+AnyCounts: TypeAlias = "InMemoryCounts | ShardedCounts"

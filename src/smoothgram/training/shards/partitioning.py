@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.table import BURST_GAPS
+from smoothgram.counts.table import DOCUMENT_WINDOWS
 from smoothgram.jit.intrinsics import prefetch
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
@@ -34,26 +34,26 @@ class Windows(NamedTuple):
     position: int  # of the first, in a text; stored windows hold their own
 
 
-class HubCounts(NamedTuple):
+class HeavyHitterCounts(NamedTuple):
     """The words that follow a hub's context."""
 
     words: Array
     counts: Array  # int64
     after_break: Array  # whether it also occurs with no word before the context
-    bursts: Array | None
+    document_frequencies: Array | None
     total: int  # how often the context occurs, followed by a word or not
 
 
 Source = Callable[[], Iterator[Windows]]
 
 
-def deal_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
+def partition_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
     """The hubs and the shards. The text is dealt here, and larger nodes by the workers."""
     with progress("Dealing") as advance:
         source = text_windows(job, text)
-        counts = workspace.save(job.folder, count_hub(job, source, 0))
-        nodes = [Node(ROOT, (), 0, job.words, len(text), counts, is_hub=True)]
-        parts = _under(ROOT, deal(job, source, (), 0, job.words, workers.threads))
+        counts = workspace.save(job.folder, count_heavy_hitter(job, source, 0))
+        nodes = [Node(ROOT, (), 0, job.words, len(text), counts, is_heavy_hitter=True)]
+        parts = _under(ROOT, partition(job, source, (), 0, job.words, workers.threads))
         while parts:
             large = [node for node in parts if node.size > job.most_windows]
             nodes += [node for node in parts if node.size <= job.most_windows]
@@ -61,17 +61,17 @@ def deal_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
             for at, (counts_path, own) in workers.map(partial(split_node, job), large):
                 node = large[at]
                 node.path.unlink()
-                hub = node.hub
+                parent = node.parent
                 if counts_path:
-                    node.path, hub = counts_path, len(nodes)
+                    node.path, parent = counts_path, len(nodes)
                     nodes.append(node)
-                parts += _under(hub, own)
+                parts += _under(parent, own)
                 advance(1)
     return nodes
 
 
-def _under(hub: int, parts: list[Node]) -> list[Node]:
-    return [replace(part, hub=hub) for part in parts]
+def _under(parent: int, parts: list[Node]) -> list[Node]:
+    return [replace(part, parent=parent) for part in parts]
 
 
 def text_windows(job: Job, text: TokenFile) -> Source:
@@ -95,33 +95,37 @@ def stored_windows(job: Job, node: Node) -> Source:
 def split_node(job: Job, node: Node) -> tuple[Path | None, list[Node]]:
     """A node that is too large: if it is a hub, its counts; and its parts. Their `hub` is unset."""
     source = stored_windows(job, node)
-    if not node.is_hub:
-        return None, deal(job, source, node.suffix, node.low, node.high, 1)
+    if not node.is_heavy_hitter:
+        return None, partition(job, source, node.suffix, node.low, node.high, 1)
     suffix = (node.low, *node.suffix)
-    counts = workspace.save(job.folder, count_hub(job, source, len(suffix)))
-    return counts, deal(job, source, suffix, 0, job.words, 1)
+    counts = workspace.save(job.folder, count_heavy_hitter(job, source, len(suffix)))
+    return counts, partition(job, source, suffix, 0, job.words, 1)
 
 
-def count_hub(job: Job, source: Source, depth: int) -> HubCounts:
+def count_heavy_hitter(job: Job, source: Source, depth: int) -> HeavyHitterCounts:
     """`depth` is the length of its context."""
     counts, after_break = np.zeros(job.words + 1, np.int64), np.zeros(job.words + 1, bool)
     for windows in source():
         _count_last_words(windows, job.order, job.order - 2 - depth, counts, after_break)
     words = np.flatnonzero(counts[:-1])
-    bursts = None
-    if job.bursts:
-        bursts = np.empty((len(BURST_GAPS), len(words)), np.int64)
-        for gap, own in zip(BURST_GAPS, bursts, strict=True):
+    document_frequencies = None
+    if job.document_frequencies:
+        document_frequencies = np.empty((len(DOCUMENT_WINDOWS), len(words)), np.int64)
+        for gap, own in zip(DOCUMENT_WINDOWS, document_frequencies, strict=True):
             free_from, covers = np.zeros((2, job.words + 1), np.int64)
             for windows in source():
                 _cover(windows, job.order, gap, free_from, covers)
             own[:] = covers[words]
-    return HubCounts(
-        words.astype(np.uint32), counts[words], after_break[words], bursts, int(counts.sum())
+    return HeavyHitterCounts(
+        words.astype(np.uint32),
+        counts[words],
+        after_break[words],
+        document_frequencies,
+        int(counts.sum()),
     )
 
 
-def deal(
+def partition(
     job: Job, source: Source, suffix: tuple[int, ...], low: int, high: int, threads: int
 ) -> list[Node]:
     """Part the windows by the word before `suffix`. Those that have none are left out."""
@@ -140,7 +144,7 @@ def deal(
     parts = np.full(job.words + 1, _SKIPPED, np.uint8)
     for part, node in enumerate(nodes):
         parts[node.low : node.high] = part
-        node.is_hub = node.size > job.most_windows and node.high - node.low == 1
+        node.is_heavy_hitter = node.size > job.most_windows and node.high - node.low == 1
     parts[END] = _SKIPPED
 
     def sort(windows: Windows) -> tuple[Array, Array]:
@@ -188,7 +192,7 @@ def _count_last_words(
 
 @kernel
 def _cover(windows: Windows, order: int, gap: int, free_from: Array, covers: Array) -> None:
-    """Count each last word's bursts in `covers`. The windows come in the text's order."""
+    """Count each last word's document_frequencies in `covers`. The windows come in the text's order."""
     for at in range(windows.size):
         word = windows.cells[at * windows.stride + order - 1]
         position = _position(windows, order, at)

@@ -9,7 +9,7 @@ from smoothgram.rows.keys import prefixes_of, words_of
 from smoothgram.rows.sums import add_into
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import slices
-from smoothgram.smoothing.learned.packs import FLAG, at_least_one, log, log_finely, pack
+from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, log_finely, pack
 from smoothgram.text.vocabulary import Vocabulary
 
 # Gives, as often as it is called, pieces of every bigram's first word, second word and count.
@@ -36,7 +36,11 @@ def word_packs(counts: Counts, bigrams: Bigrams) -> Array:
 def _traits(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
     unigrams = counts.orders[0]
     raw = at_least_one(unigrams.counts)
-    near, middle = [raw] * 2 if unigrams.bursts is None else at_least_one(unigrams.bursts[:2])
+    near, middle = (
+        [raw] * 2
+        if unigrams.document_frequencies is None
+        else at_least_one(unigrams.document_frequencies[:2])
+    )
 
     def total(side: int, by_token: bool, values: Array | None = None) -> Array:
         """For each word on this side of bigrams, a sum over the words beside it. It is exact."""

@@ -18,7 +18,7 @@ from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import TextReader, read_training_text
 from smoothgram.text.word_index import BEGIN, END
-from smoothgram.training.counted import Counted
+from smoothgram.training.in_memory import InMemoryCounts
 
 DEFAULT_ORDER = 5
 
@@ -42,7 +42,7 @@ class TextOptions(VocabularyOptions):
         return TextReader(self.recipe, self, self.encoding, self.bad_lines, self.field)
 
 
-CountSources = FileName | Counted | Iterable[FileName | Counted]
+CountSources = FileName | InMemoryCounts | Iterable[FileName | InMemoryCounts]
 
 
 def count(
@@ -52,14 +52,14 @@ def count(
     counts: CountSources = (),
     threads: int | None = None,
     **options: Any,
-) -> Counted:
+) -> InMemoryCounts:
     """Count a corpus, and add any `counts`. `options` are `train`'s for text and vocabulary."""
     order = optional_whole_number(order, "order")
     return count_all(corpus, counts, order, TextOptions(**options), thread_count(threads))
 
 
-def listed(counts: CountSources) -> list[FileName | Counted]:
-    return [counts] if isinstance(counts, str | os.PathLike | Counted) else list(counts)
+def listed(counts: CountSources) -> list[FileName | InMemoryCounts]:
+    return [counts] if isinstance(counts, str | os.PathLike | InMemoryCounts) else list(counts)
 
 
 def count_all(
@@ -68,28 +68,30 @@ def count_all(
     order: int | None,
     options: TextOptions,
     threads: int,
-    bursts: bool = False,
-) -> Counted:
+    document_frequencies: bool = False,
+) -> InMemoryCounts:
     if sources := listed(counts):
         return _add_up(corpus, sources, order, options, threads)
     if corpus is None:
         raise SmoothgramError("there is nothing to count; name some text, or pass --counts")
-    return count_text(corpus, DEFAULT_ORDER if order is None else order, options, threads, bursts)
+    return count_text(
+        corpus, DEFAULT_ORDER if order is None else order, options, threads, document_frequencies
+    )
 
 
 def _add_up(
     corpus: Corpus | None,
-    sources: list[FileName | Counted],
+    sources: list[FileName | InMemoryCounts],
     order: int | None,
     options: TextOptions,
     threads: int,
-) -> Counted:
+) -> InMemoryCounts:
     from smoothgram.counts.merging import CountMerger
     from smoothgram.formats import count_files
 
     if order is not None:
         check_order(order)
-    recipes = {source.recipe for source in sources if isinstance(source, Counted)}
+    recipes = {source.recipe for source in sources if isinstance(source, InMemoryCounts)}
     recipes |= {options.recipe} - {Recipe()}
     if len(recipes) > 1:
         raise SmoothgramError(
@@ -98,7 +100,7 @@ def _add_up(
     recipe = recipes.pop() if recipes else options.recipe
     merger = CountMerger(options, recipe, options.encoding, order)
     for source in sources:
-        if isinstance(source, Counted):
+        if isinstance(source, InMemoryCounts):
             merger.add_counts(source.counts, "the counts")
         else:
             count_files.read(source, merger, options.encoding, threads)
@@ -112,21 +114,27 @@ def _add_up(
             count_ngrams(text.tokens, text.vocabulary, merger.order, threads), "the text"
         )
     merged = merger.finish(threads)
-    if recipe.tokenizer == "whitespace" and not all(isinstance(one, Counted) for one in sources):
+    if recipe.tokenizer == "whitespace" and not all(
+        isinstance(one, InMemoryCounts) for one in sources
+    ):
         hints.about_vocabulary(merged.vocabulary)
     unigrams = merged.orders[0].counts
-    history = {
+    metadata = {
         "sentences": int(unigrams[END]),
         "words": int(unigrams.sum() - unigrams[[BEGIN, END]].sum()),
     }
-    return Counted(merged, recipe, None, history)
+    return InMemoryCounts(merged, recipe, None, metadata)
 
 
 def count_text(
-    corpus: Corpus, order: int, options: TextOptions, threads: int, bursts: bool = False
-) -> Counted:
+    corpus: Corpus,
+    order: int,
+    options: TextOptions,
+    threads: int,
+    document_frequencies: bool = False,
+) -> InMemoryCounts:
     check_order(order)
     reader = options.reader()
     text = read_training_text(corpus, reader, threads)
-    counts = count_ngrams(text.tokens, text.vocabulary, order, threads, bursts)
-    return Counted(counts, reader.recipe, text.tokens, reader.metadata)
+    counts = count_ngrams(text.tokens, text.vocabulary, order, threads, document_frequencies)
+    return InMemoryCounts(counts, reader.recipe, text.tokens, reader.metadata)

@@ -18,11 +18,11 @@ from smoothgram.jit.kernel import kernel
 from smoothgram.rows.keys import WORD_MASK, context_runs
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.threads import run_all
-from smoothgram.smoothing.base import Rows, Split
+from smoothgram.smoothing.base import ContextRows, Split
 from smoothgram.smoothing.driver import combine
 from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.smoothing.learned.packs import FLAG, at_least_one, log, pack
-from smoothgram.smoothing.learned.words import bigrams_of, word_packs
+from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, pack
+from smoothgram.smoothing.learned.word_features import bigrams_of, word_packs
 
 PACKS = 10
 FEATURES = 8 * PACKS
@@ -44,7 +44,7 @@ class Packs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OrderTraits:
+class OrderFeatures:
     order: int
     counts: OrderCounts
     discounts: Array  # by adjusted count, from 0 to 3
@@ -78,7 +78,7 @@ def discounts_of(totals: Totals) -> Array:
 
 def traits_by_order(
     counts: Counts, totals: Sequence[Totals], threads: int
-) -> Iterator[OrderTraits]:
+) -> Iterator[OrderFeatures]:
     """Each order in turn, holding on to no more than the one below."""
     words = word_packs(counts, bigrams_of(counts))
     traits, lower = unigram_traits(counts, totals[0], words)
@@ -94,7 +94,7 @@ def traits_by_order(
         yield traits
 
 
-def unigram_traits(counts: Counts, totals: Totals, words: Array) -> tuple[OrderTraits, Lower]:
+def unigram_traits(counts: Counts, totals: Totals, words: Array) -> tuple[OrderFeatures, Lower]:
     nothing = np.zeros(2, np.int64)
     lower = Lower(nothing, nothing, nothing, np.array([1 / counts.vocabulary.predictable]))
     rows, no_context = predicted(counts.orders[0], 1), np.zeros((1, 2), np.uint32)
@@ -109,7 +109,7 @@ def next_traits(
     context_words: Array,
     words: Array,
     threads: int,
-) -> tuple[OrderTraits, Lower]:
+) -> tuple[OrderFeatures, Lower]:
     own, contexts = np.empty(2 * len(rows.keys), np.int64), np.zeros(len(context_words), np.int64)
     packs = Packs(
         keys=rows.keys,
@@ -122,18 +122,18 @@ def next_traits(
         lower_contexts=lower.contexts,
         words=words,
     )
-    traits = OrderTraits(order, rows, discounts, packs)
+    traits = OrderFeatures(order, rows, discounts, packs)
     return traits, Lower(rows.keys, own, contexts, _fill(traits, lower.probabilities, threads))
 
 
-def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
+def _fill(traits: OrderFeatures, below: Array, threads: int) -> Array:
     """Fill the packs of rows and contexts. Gives Kneser-Ney's probabilities, as `below` is."""
     counts, packs = traits.counts, traits.packs
     probabilities = np.empty(len(counts.keys))
 
     def fill(run: tuple[slice, slice]) -> None:
         contexts, own = run
-        rows = Rows(
+        rows = ContextRows(
             traits.order, counts.counts[own], counts.adjusted[own], counts.keys[own], contexts
         )
         kept, passed = traits.kneser_ney(own)
@@ -142,9 +142,11 @@ def _fill(traits: OrderTraits, below: Array, threads: int) -> Array:
         probabilities[own] = found.probabilities
         seen = rows.counts > 0
         raw, adjusted = at_least_one(rows.counts), at_least_one(rows.adjusted)
-        # How many stretches of each of BURST_GAPS cover the n-gram.
+        # How many stretches of each of DOCUMENT_WINDOWS cover the n-gram.
         near, middle, far = (
-            [raw] * 3 if counts.bursts is None else at_least_one(counts.bursts[:, own])
+            [raw] * 3
+            if counts.document_frequencies is None
+            else at_least_one(counts.document_frequencies[:, own])
         )
         total, successors = at_least_one(rows.total(rows.adjusted)), at_least_one(rows.total(seen))
         raw_total = at_least_one(rows.total(rows.counts))
