@@ -43,7 +43,7 @@ class Run(NamedTuple):
 
     @property
     def prefixes(self) -> Array:
-        """InMemoryCounts from the run's first context."""
+        """Counted from the run's first context."""
         return np.repeat(np.arange(len(self.sizes), dtype=np.uint32), self.sizes)
 
 

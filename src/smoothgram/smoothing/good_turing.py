@@ -36,7 +36,7 @@ def averaged_counts_of_counts(counts: Array, counts_of_counts: Array) -> Array:
 
 
 def simple_good_turing(counts_of_counts: Counter[int], k: float = 1.96) -> SmoothedCounts:
-    """`counts_of_counts` maps c to N_c. Turing's estimate is used while `k` deviations off the line."""
+    """From N_c by c. Turing's estimate is used while it is `k` deviations off the line."""
     counts, sizes = np.array(sorted(counts_of_counts.items()), float).reshape(-1, 2).T
     total, singletons = float((counts * sizes).sum()), counts_of_counts[1]
     line = _fit_line(counts, sizes) if singletons and len(counts) >= _FEWEST_POINTS else None

@@ -46,6 +46,6 @@ def shrink(model: Model, counts: Counts, size: int, threads: int) -> Model:
     ]
     small = normalised_listing(distil(orders, traffic, room, trust), threads)
     metadata = {**model.stored.metadata, "size": size}
-    metadata["parameters"] = history["parameters"][: len(small.levels)]
+    metadata["parameters"] = metadata["parameters"][: len(small.levels)]
     table = Table(table.vocabulary, small.with_padding(padding))
     return Model(replace(model.stored, lm=table, metadata=metadata))

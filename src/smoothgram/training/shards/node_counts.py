@@ -101,7 +101,7 @@ def finish_heavy_hitter(job: Job, node: Node) -> CountedNode:
 
 
 def root_counts(job: Job, root: Node) -> tuple[Array, Array, Array | None]:
-    """Each word's count, adjusted count and document_frequencies, once every other node is counted."""
+    """Each word's count, adjusted count and document frequencies. The other nodes come first."""
     hub: HeavyHitterCounts = workspace.load(root.path)
     dtype = np.uint32 if hub.total < 1 << 32 else np.int64
     counts, adjusted = np.zeros((2, job.words), dtype)

@@ -192,7 +192,7 @@ def _count_last_words(
 
 @kernel
 def _cover(windows: Windows, order: int, gap: int, free_from: Array, covers: Array) -> None:
-    """Count each last word's document_frequencies in `covers`. The windows come in the text's order."""
+    """Count each last word's document frequency. The windows come in the text's order."""
     for at in range(windows.size):
         word = windows.cells[at * windows.stride + order - 1]
         position = _position(windows, order, at)

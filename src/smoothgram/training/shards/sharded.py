@@ -34,7 +34,7 @@ from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
 
 class ShardedCounts:
-    """See `InMemoryCounts` for what the methods mean. Their thread counts give way to the workers'."""
+    """As `InMemoryCounts`. The methods' thread counts give way to the workers'."""
 
     has_text = True
 
