@@ -100,7 +100,7 @@ def test_rows_and_refusals(table):
 
 def test_an_astronomical_n0_is_shown_shortly():
     table = smoothgram.good_turing(plain.random_lines(1), 20, boundaries=False)
-    assert table.unseen == 30**20 - table.frequencies.total()
+    assert table.unseen == 30**20 - table.counts_of_counts.total()
     assert "3.487e+29" in str(table)
 
 

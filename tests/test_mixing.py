@@ -179,7 +179,7 @@ def test_what_cannot_be_mixed_is_refused():
         ([], {}, "no models"),
         ([model, smoothgram.train(FIRST, 2, lowercase=True)], {}, "share one recipe"),
         ([model, smoothgram.train(FIRST, 2, "stupid-backoff")], {}, "cannot be mixed"),
-        ([model], {"weights": [1], "valid": FIRST}, "either --weights or --valid"),
+        ([model], {"weights": [1], "valid": FIRST}, "either weights= or valid="),
         ([model], {"valid": [""]}, "holds no words"),
     ]:
         with pytest.raises(SmoothgramError, match=message):

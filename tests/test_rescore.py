@@ -39,7 +39,7 @@ def test_notices(tiny, caplog):
     smoothgram.rescore(tiny, test=far, dev=far)
     assert "edge of its range" in caplog.text
     smoothgram.rescore(tiny, test=[utterance("red", ("red", 1), ("fox", 2))])
-    assert "no --dev" in caplog.text and "not costs" in caplog.text
+    assert "no dev=" in caplog.text and "not costs" in caplog.text
 
 
 def test_a_list_of_impossible_hypotheses_keeps_its_first(caplog):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from smoothgram.tasks.compare.grid import compare as compare
     from smoothgram.tasks.demo import demo as demo
     from smoothgram.tasks.filtering.filter import filter as filter
-    from smoothgram.tasks.frequencies import good_turing as good_turing
+    from smoothgram.tasks.good_turing import good_turing as good_turing
     from smoothgram.tasks.mix import mix as mix
     from smoothgram.tasks.rescore import rescore as rescore
     from smoothgram.training.count_corpus import count as count
@@ -53,7 +53,7 @@ _HOMES = {
     "compare": "tasks.compare.grid",
     "demo": "tasks.demo",
     "filter": "tasks.filtering.filter",
-    "good_turing": "tasks.frequencies",
+    "good_turing": "tasks.good_turing",
     "mix": "tasks.mix",
     "rescore": "tasks.rescore",
     "count": "training.count_corpus",

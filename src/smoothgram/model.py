@@ -26,7 +26,7 @@ from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.numbers import optional_whole_number, real_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.corpus import document_block, read_blocks
-from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, SentencePadding
+from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START
 from smoothgram.text.recipe import Recipe, Tokenizer, TokenSplitter
 from smoothgram.text.sources import Corpus, Sentence, join_tokens
 from smoothgram.text.vocabulary import Words
@@ -138,7 +138,7 @@ class Model:
         """`score_batch` a few thousand documents at a time, for text of any size."""
         threads = thread_count(threads)
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
-        return self.scorer.map(Scored.document_log10s, blocks, self._sentence_padding, threads)
+        return self.scorer.each_document(Scored.document_log10s, blocks, threads)
 
     def score_tokens(self, sentence: Sentence, *, oov: str | None = None) -> list[TokenScore]:
         """Each token's log10 probability, matched length, OOV flag and surprisal in bits."""
@@ -157,7 +157,7 @@ class Model:
         threads = thread_count(threads)
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
         work = partial(self._token_scores, oov)
-        for documents in self.scorer.map(work, blocks, self._sentence_padding, threads):
+        for documents in self.scorer.each_document(work, blocks, threads):
             yield from documents
 
     def _token_scores(self, oov: str | None, scored: Scored) -> Iterator[list[TokenScore]]:
@@ -262,10 +262,6 @@ class Model:
         return TokenSplitter(self.recipe, self.stored.lm.vocabulary)
 
     @cached_property
-    def _sentence_padding(self) -> SentencePadding:
-        return SentencePadding.of_each_line(self.recipe.boundaries)
-
-    @cached_property
     def _score_short(self) -> Callable[[object], float]:
         return self._single_call(sentence_scorer, self.recipe)
 
@@ -283,7 +279,7 @@ class Model:
         return build(model, *arguments) if isinstance(model, Table) else lambda *given: False
 
     def _scored(self, sentence: Sentence, work: Callable[[Scored], Result]) -> Result:
-        return next(self.scorer.map(work, [document_block(sentence)], self._sentence_padding, 1))
+        return next(self.scorer.each_document(work, [document_block(sentence)]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._mapped_from and _fingerprint(self._mapped_from) == self.stored.fingerprint:
@@ -291,6 +287,8 @@ class Model:
         return Model, (self.stored,)
 
     def __repr__(self) -> str:
+        if not isinstance(self.stored.lm, Table):
+            return f"<smoothgram.Model: {type(self.stored.lm).__name__}, order {self.order}>"
         smoothing = self.stored.metadata.get("smoothing", "back-off")
         return f"<smoothgram.Model: {smoothing}, order {self.order}, {sum(self.ngrams):,} n-grams>"
 

@@ -9,7 +9,6 @@ from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.lm.logarithm import BITS_PER_LOG10
 from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
-from smoothgram.text.padding import SentencePadding
 from smoothgram.text.sources import Block
 
 
@@ -34,9 +33,8 @@ class DocumentScores(NamedTuple):
 
 
 def scored_apart(scorer: Scorer, block: Block) -> Scored:
-    """The block scored so that no document is another's history."""
-    sentence_padding = SentencePadding.of_documents(scorer.recipe.boundaries)
-    return next(scorer.map(lambda scored: scored, [block], sentence_padding, 1))
+    """The block scored so that no document is another's context."""
+    return next(scorer.each_document(lambda scored: scored, [block], keep_blank=False))
 
 
 def document_scores(scored: Scored, costs: OovCosts) -> DocumentScores:

@@ -112,7 +112,7 @@ class Evaluation(Report):
         spelling = "OOVs pay for their spelling" if self.is_spelled else "OOVs count as <unk>"
         rows = [
             ("perplexity", figure(self.perplexity), "OOVs count as <unk>"),
-            ("perplexity, known", figure(self.perplexity_known), "without OOVs"),
+            ("perplexity, known", figure(self.perplexity_known), "excluding OOVs"),
             ("perplexity, spelled", figure(self.perplexity_spelled), spelling),
             ("entropy", figure(self.entropy, 4), "bits per token"),
             ("bits per byte", figure(self.bits_per_byte, 4), spelling),
@@ -156,7 +156,7 @@ def evaluate(
 
     totals, hits = np.zeros(SUMS), np.zeros(scorer.model.order + 1, np.int64)
     sentences, kept, oov_sample = 0, [], list[str]()
-    for block in scorer.map(summarise, blocks, sentence_padding, threads):
+    for block in scorer.whole_corpus(summarise, blocks, threads):
         totals += block.lines.sum(axis=1)
         hits += block.hits
         sentences += int(np.count_nonzero(block.lines[LINE_WORDS]))
@@ -231,7 +231,7 @@ def _explain_oovs(scorer: Scorer, sample: list[str], oovs: int) -> None:
     if oovs and not scorer.model.vocabulary.is_open:
         notice(
             f"the model's vocabulary is closed (it has no <unk>), so the OOVs have probability "
-            f"zero: {oovs:,}; the known perplexity leaves them out, and the spelled one spells them"
+            f"zero: {oovs:,}; perplexity_known excludes them"
         )
     if sample and scorer.recipe.tokenizer == "whitespace":
         hints.about_oovs(sample, scorer.model.vocabulary)

@@ -20,7 +20,7 @@ from smoothgram.text.padding import SENTENCE_START
 BITS_A_BYTE = 8
 
 
-class Step(NamedTuple):
+class TokenCost(NamedTuple):
     token: str
     oov: bool
     ngram: tuple[str, ...]  # the one that matched; empty where a fixed distribution answered
@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Report):
-    steps: list[Step]
+    steps: list[TokenCost]
     log10_probability: float
     ascii_bits: int  # the sentence at eight bits a byte
     is_probability: bool  # stupid back-off gives scores alone
@@ -105,10 +105,10 @@ class Explanation(Report):
         totals = [
             (noun, f"{self.probability:.3g}" if self.probability else self._tiny_probability()),
             ("total bits", figure(self.bits, 4)),
-            (f"bits a {each}", figure(self.entropy, 4)),
+            (f"bits per {each}", figure(self.entropy, 4)),
             ("perplexity" + ", OOVs as <unk>" * bool(self.spelling_bits), figure(self.perplexity)),
             ("bits in ASCII", f"{self.ascii_bits:,}"),
-            (f"bits a {each} in ASCII", figure(self.ascii_bits / len(self.steps))),
+            (f"bits per {each} in ASCII", figure(self.ascii_bits / len(self.steps))),
         ]
         return totals if self.is_probability else totals[:2]
 
@@ -148,7 +148,9 @@ def explain(costs: OovCosts, scored: Scored) -> Explanation:
         is_spelled = score.oov and math.isfinite(score.bits)
         spelling = score.bits + score.log10_probability * BITS_PER_LOG10 if is_spelled else 0.0
         steps.append(
-            Step(score.token, score.oov, ngram, paid, probability, score.bits, spelling, missing)
+            TokenCost(
+                score.token, score.oov, ngram, paid, probability, score.bits, spelling, missing
+            )
         )
     if scorer.recipe.tokenizer == "whitespace":
         hints.about_oovs([score.token for score in scores if score.oov], scorer.model.vocabulary)

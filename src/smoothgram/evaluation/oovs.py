@@ -17,7 +17,7 @@ from smoothgram.lm.encoder import Encoded
 from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.text.splitting import Spans
 from smoothgram.text.subwords import CC_NET
 from smoothgram.text.word_index import MISSING
@@ -40,7 +40,9 @@ class OovCosts:
         if oov is None:
             oov = UNK if scorer.recipe.tokenizer == CC_NET else SPELLED
         if oov not in POLICIES:
-            raise SmoothgramError(f"--oov {quoted(str(oov))} is not one of {', '.join(POLICIES)}")
+            raise SmoothgramError(
+                f"{option('oov')} {quoted(str(oov))} is not one of {', '.join(POLICIES)}"
+            )
         return cls(scorer, oov == SPELLED)
 
     @property

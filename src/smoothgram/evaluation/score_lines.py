@@ -13,7 +13,6 @@ from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text import hints
 from smoothgram.text.corpus import read_blocks
-from smoothgram.text.padding import SentencePadding
 from smoothgram.text.sources import Corpus
 
 _TOKENS_A_PIECE = 4096
@@ -31,11 +30,10 @@ def format_scores(
     """`style` is "plain", "json" or "tokens"."""
     by_token = partial(_tokens, OovCosts.of(scorer, oov))
     work = by_token if style == "tokens" else _json if style == "json" else _plain
-    sentence_padding = SentencePadding.of_each_line(scorer.recipe.boundaries)
     blocks = read_blocks(corpus, encoding, "Scoring", field, thread_count(threads))
     explained = scorer.recipe.tokenizer != "whitespace"
-    for text, pieces in scorer.map(
-        lambda scored: (scored.text, work(scored)), blocks, sentence_padding, thread_count(threads)
+    for text, pieces in scorer.each_document(
+        lambda scored: (scored.text, work(scored)), blocks, thread_count(threads)
     ):
         if not explained and (oovs := some_oovs(text)):
             hints.about_oovs(oovs, scorer.model.vocabulary)

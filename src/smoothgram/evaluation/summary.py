@@ -43,8 +43,8 @@ class Summary(Report):
         if not isinstance(parameters, list) or len(parameters) != facts["order"]:
             parameters = [None] * facts["order"]
         orders = [
-            (str(order), f"{size:,}", _text(own))
-            for order, (size, own) in enumerate(zip(facts["ngrams"], parameters, strict=True), 1)
+            (str(order), f"{size:,}", _text(values))
+            for order, (size, values) in enumerate(zip(facts["ngrams"], parameters, strict=True), 1)
         ]
         orders.append(("all", f"{facts['total_ngrams']:,}", ""))
         header = ("order", "n-grams", "parameters" * any(parameters))

@@ -10,7 +10,13 @@ import numpy as np
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text import word_index
-from smoothgram.text.padding import CONTEXT_RESET, SentencePadding, as_sentences, pad_documents
+from smoothgram.text.padding import (
+    CONTEXT_RESET,
+    TOKENS_END,
+    SentencePadding,
+    as_sentences,
+    pad_documents,
+)
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block, checked
 from smoothgram.text.splitting import Spans, split
@@ -24,12 +30,19 @@ class Encoded(NamedTuple):
     tokens: Array  # as in `Padded`
     lines: Array
 
+    @property
+    def document_starts(self) -> Array:
+        """The index of each document's first token."""
+        line_starts = np.append(0, self.lines[:-1, TOKENS_END])
+        first_lines = self.block.document_starts
+        return line_starts if first_lines is None else line_starts[first_lines]
+
 
 @dataclass(frozen=True)
 class Encoder:
     vocabulary: Vocabulary
     recipe: Recipe
-    order: int
+    order: int  # how many tokens `corpus` carries from one block to the next
 
     def encode(self, block: Block, sentence_padding: SentencePadding) -> Encoded:
         block = as_sentences(checked(block)[0], self.recipe)
@@ -44,11 +57,11 @@ class Encoder:
         encode = partial(
             self.encode, sentence_padding=SentencePadding.of_corpus(self.recipe.boundaries)
         )
-        history = np.zeros(0, np.uint32)
+        context = np.zeros(0, np.uint32)
         for text in ordered_map(encode, blocks, threads):
             if text.block.starts_source:
-                history = history[:0]
-            if not len(history):
+                context = context[:0]
+            if not len(context):
                 text.tokens[:1] |= np.uint32(CONTEXT_RESET)
-            yield text, history
-            history = np.concatenate([history, text.tokens[-self.order :]])[-self.order :]
+            yield text, context
+            context = np.concatenate([context, text.tokens[-self.order :]])[-self.order :]

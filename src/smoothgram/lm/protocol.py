@@ -15,7 +15,7 @@ class Reach(Enum):
 
     NGRAM = "n-gram"  # `order` - 1 tokens, and never past a CONTEXT_RESET
     SENTENCE = "sentence"  # to the last CONTEXT_RESET
-    DOCUMENT = "document"  # over every sentence of the document or plain text file
+    DOCUMENT = "document"  # over every sentence of the document: `scores` gets one at a time
 
 
 class Scores(NamedTuple):

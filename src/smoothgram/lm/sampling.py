@@ -11,7 +11,7 @@ from smoothgram.lm.logarithm import BITS_PER_LOG10, powers_of_ten
 from smoothgram.lm.scorer import Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.numbers import optional_whole_number, real_number, whole_number
 from smoothgram.text.corpus import item_blocks
 from smoothgram.text.padding import WORD_BITS, SentencePadding
@@ -85,7 +85,9 @@ class Sampler:
         if isinstance(seed, float | np.floating):
             seed = whole_number(seed, "seed")
         if not 0 <= temperature < math.inf or max_words < 0:
-            raise SmoothgramError("--temperature and --max-words cannot be negative")
+            raise SmoothgramError(
+                f"{option('temperature')} and {option('max_words')} cannot be negative"
+            )
         random, history = np.random.default_rng(seed), self._history(prompt)
         start = len(history) - len(self._last_gap(prompt))
         for _ in range(max_words):
@@ -115,7 +117,7 @@ class Sampler:
 
     def _likeliest(self, log10s: Array, k: int | None) -> Array:
         if k is not None and k < 1:
-            raise SmoothgramError("--top-k must be at least 1")
+            raise SmoothgramError(f"{option('top_k')} must be at least 1")
         # One sort of numbers that hold both the score and the id, so that ties have a fixed order.
         costs = np.maximum(-log10s[self._possible], 0) + np.float32(0)  # and not -0.0
         ranked = costs.view(np.int32).astype(np.int64) << 32 | self._possible

@@ -1,8 +1,8 @@
 """Score blocks of lines under any model."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.encoder import Encoded, Encoder
-from smoothgram.lm.protocol import LanguageModel
+from smoothgram.lm.protocol import LanguageModel, Reach
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text.padding import (
@@ -62,27 +62,49 @@ class Scorer:
     def encoder(self) -> Encoder:
         return Encoder(self.model.vocabulary, self.recipe, self.model.order)
 
-    def map(
+    def each_document(
         self,
         work: Callable[[Scored], Result],
         blocks: Iterable[Block],
-        sentence_padding: SentencePadding,
-        threads: int,
+        threads: int = 1,
+        keep_blank: bool = True,
     ) -> Iterator[Result]:
-        """Score each block, and yield what `work` makes of it, in order."""
+        """Score each block, and yield what `work` makes of it, in order.
+
+        No document is another's context. With `keep_blank`, one with no words is `<s> </s>`.
+        """
+        boundaries = self.recipe.boundaries
+        of_text = SentencePadding.of_each_line if keep_blank else SentencePadding.of_documents
+        padding = of_text(boundaries)
+        encode = self.encoder.encode
         self.model.prepare(threads)
-        encode = partial(self.encoder.encode, sentence_padding=sentence_padding)
+        return ordered_map(
+            lambda block: work(self._scored(encode(block, padding))), blocks, threads
+        )
 
-        def finish(text: Encoded, history: Array | None = None) -> Result:
-            tokens = text.tokens if history is None else np.concatenate([history, text.tokens])
-            new = slice(len(tokens) - len(text.tokens), None)
-            log10s, lengths = self.model.scores(tokens)
-            return work(Scored(text, log10s[new], lengths[new], tokens))
+    def whole_corpus(
+        self, work: Callable[[Scored], Result], blocks: Iterable[Block], threads: int
+    ) -> Iterator[Result]:
+        """As `each_document`, but without sentence markers each file is one stream of words."""
+        if self.recipe.boundaries:
+            return self.each_document(work, blocks, threads, keep_blank=False)
+        encoder = self.encoder
+        if self.model.reach is not Reach.NGRAM:
+            encoder = replace(encoder, order=sys.maxsize)
+        self.model.prepare(threads)
+        linked = encoder.corpus(blocks, threads)
+        return ordered_map(lambda pair: work(self._scored(*pair)), linked, threads)
 
-        if sentence_padding.separate:
-            return ordered_map(lambda block: finish(encode(block)), blocks, threads)
-        linked = self.encoder.corpus(blocks, threads)
-        return ordered_map(lambda pair: finish(*pair), linked, threads)
+    def _scored(self, text: Encoded, context: Array | None = None) -> Scored:
+        """`context` is the tokens that came before the block in its stream."""
+        if context is None and self.model.reach is Reach.DOCUMENT:
+            parts = map(self.model.scores, np.split(text.tokens, text.document_starts[1:]))
+            log10s, lengths = map(np.concatenate, zip(*parts, strict=True))
+            return Scored(text, log10s, lengths, text.tokens)
+        tokens = text.tokens if context is None else np.concatenate([context, text.tokens])
+        new = slice(len(tokens) - len(text.tokens), None)
+        log10s, lengths = self.model.scores(tokens)
+        return Scored(text, log10s[new], lengths[new], tokens)
 
 
 @inline
@@ -95,6 +117,7 @@ def sentence_total(tokens: Array, log10s: Array) -> float:
 
 @kernel
 def _sum_lines(tokens: Array, log10s: Array, lines: Array, totals: Array) -> None:
+    """`tokens` and `lines` are as in `Padded`. `log10s` go by token, and `totals` by line."""
     start = 0
     for line in range(len(lines)):
         end = lines[line, TOKENS_END]

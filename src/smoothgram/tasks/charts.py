@@ -68,7 +68,7 @@ def _log_scale(axes: Any, name: str, values: Sequence[float]) -> None:
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def frequencies(order: int, sizes: Counter[int], line: tuple[float, float] | None) -> Any:
+def counts_of_counts(order: int, sizes: Counter[int], line: tuple[float, float] | None) -> Any:
     counts, n_c = np.array(sorted(sizes.items()), float).T
     averaged = averaged_counts_of_counts(counts, n_c)
     with new_axes("c: how often an n-gram occurs", "N_c: how many n-grams do") as axes:
@@ -79,7 +79,7 @@ def frequencies(order: int, sizes: Counter[int], line: tuple[float, float] | Non
             axes.plot(counts, fitted, "k", linewidth=1, label=f"fitted line, slope {line[1]:.2f}")
         _log_scale(axes, "x", counts.tolist())
         _log_scale(axes, "y", [*n_c, *averaged])
-        axes.set_title(f"Frequencies of frequencies of {order}-grams")
+        axes.set_title(f"Counts of counts of {order}-grams")
         axes.legend(frameon=False)
         return axes.figure
 

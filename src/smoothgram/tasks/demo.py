@@ -19,7 +19,7 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import silenced
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.registry import smoother_from
-from smoothgram.tasks.frequencies import FrequencyTable, frequency_table
+from smoothgram.tasks.good_turing import GoodTuringTable, good_turing_table
 from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.sources import Corpus
 from smoothgram.text.word_index import UNKNOWN
@@ -48,16 +48,16 @@ class Demo(Report):
     is_held_out: bool  # the sentence is from the tenth that the models did not see
     explanations: dict[str, Explanation]  # by column
     zero: dict[str, Any] | None  # what adding one does to the first unseen trigram
-    good_turing: list[FrequencyTable]  # by order
+    good_turing: list[GoodTuringTable]  # by order
     held_out: dict[str, float]  # each method's perplexity
 
     def as_dict(self) -> dict[str, Any]:
         return {
             "tokens": self.good_turing[0].total,
-            "types": self.good_turing[0].frequencies.total(),
+            "types": self.good_turing[0].counts_of_counts.total(),
             "sentence": self.sentence,
             "sentence_is_held_out": self.is_held_out,
-            "explanations": {name: own.as_dict() for name, own in self.explanations.items()},
+            "explanations": {name: found.as_dict() for name, found in self.explanations.items()},
             "zero": self.zero,
             "good_turing": [table.as_dict() for table in self.good_turing],
             "held_out_perplexity": self.held_out,
@@ -67,9 +67,9 @@ class Demo(Report):
         words = self.good_turing[0]
         origin = ", from a tenth that training skipped," * self.is_held_out
         opening = (
-            f"{self.source} has {words.total:,} tokens of {words.frequencies.total():,} types. "
-            f"What does {quoted(self.sentence, 200)}{origin} cost in bits? Three unsmoothed "
-            "models answer, then a smoothed trigram."
+            f"{self.source} has {words.total:,} tokens of {words.counts_of_counts.total():,} "
+            f"types. What does {quoted(self.sentence, 200)}{origin} cost in bits? Three "
+            "unsmoothed models answer, then a smoothed trigram."
         )
         zero = [self._zero_text(self.zero)] if self.zero else []
         counts = [
@@ -153,7 +153,7 @@ def demo(
         counted is rest,
         explanations,
         _first_zero(counted, explanations["trigram"]),
-        [frequency_table(whole.counts, order, threads, rows=4) for order in (1, 2, 3)],
+        [good_turing_table(whole.counts, order, threads, rows=4) for order in (1, 2, 3)],
         {method: _perplexity(_model(rest, method, 3), rest, held) for method in _METHODS},
     )
 

@@ -10,7 +10,7 @@ from smoothgram.editing.mixing import best_weights, joint_vocabulary, mix_tables
 from smoothgram.formats.stored import StoredModel
 from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.model import Model
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
 from smoothgram.tasks.named_models import Models, named_models
@@ -35,7 +35,7 @@ def mix(
     `weights` are scaled to sum to 1. With `valid` they are tuned, and with neither they are equal.
     """
     if weights is not None and valid is not None:
-        raise SmoothgramError("pass either --weights or --valid")
+        raise SmoothgramError(f"pass either {option('weights')} or {option('valid')}")
     threads = thread_count(threads)
     blocks = None if valid is None else valid_text(valid, encoding, field)
     named = dict(named_models(models, threads=threads, **load_options))
@@ -62,8 +62,8 @@ def _parse(weights: str | Sequence[float] | None, models: int) -> list[float]:
         values = []
     if len(values) != models or not (min(values) >= 0 and 0 < sum(values) < math.inf):
         raise SmoothgramError(
-            f"--weights {quoted(str(weights))} must be {models} numbers from 0 up, one for each "
-            "model, and not all 0"
+            f"{option('weights')} {quoted(str(weights))} must be {models} numbers from 0 up, one "
+            "for each model, and not all 0"
         )
     return values
 

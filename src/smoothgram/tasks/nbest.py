@@ -67,12 +67,12 @@ def read_nbest(source: NBestSource, encoding: str) -> NBest:
     references: list[str | None] = []
     texts, scores, starts = [], [], [0]
     for place, record in _records(source, encoding):
-        reference, own = _utterance(place, record)
+        reference, hypotheses = _utterance(place, record)
         if references and (reference is None) != (references[0] is None):
             raise SmoothgramError(f"{place}: give every utterance a reference, or none")
         references.append(reference)
-        texts += [text for text, _ in own]
-        scores += [score for _, score in own]
+        texts += [text for text, _ in hypotheses]
+        scores += [score for _, score in hypotheses]
         starts.append(len(texts))
     if not texts:
         name = display_name(source) if isinstance(source, str | os.PathLike) else "the input"
@@ -90,21 +90,23 @@ def read_nbest(source: NBestSource, encoding: str) -> NBest:
 def _utterance(place: str, record: Any) -> tuple[str | None, list[tuple[str, float]]]:
     """The reference, and each hypothesis with its score."""
     try:
-        own = [(item["text"], float(item["score"])) for item in record["hypotheses"]]
+        hypotheses = [(item["text"], float(item["score"])) for item in record["hypotheses"]]
         reference = record.get("reference")
     except KeyError as error:
         raise SmoothgramError(f"{place}: {error} is missing; expected {_SHAPE}") from None
     except (TypeError, ValueError, OverflowError):
         raise SmoothgramError(f"{place}: expected {_SHAPE}") from None
-    if not own or not all(isinstance(text, str) and math.isfinite(score) for text, score in own):
+    if not hypotheses or not all(
+        isinstance(text, str) and math.isfinite(score) for text, score in hypotheses
+    ):
         raise SmoothgramError(f"{place}: needs hypotheses, each with a text and a finite score")
     if not isinstance(reference, str | None):
         raise SmoothgramError(f"{place}: the reference is not a string")
     try:
-        "".join([reference or "", *(text for text, _ in own)]).encode()
+        "".join([reference or "", *(text for text, _ in hypotheses)]).encode()
     except UnicodeEncodeError:
         raise SmoothgramError(f"{place}: a text holds half a surrogate pair; remove it") from None
-    return reference, own
+    return reference, hypotheses
 
 
 def _records(source: NBestSource, encoding: str) -> Iterator[tuple[str, Any]]:

@@ -16,7 +16,7 @@ from smoothgram.lm.logarithm import NATS_PER_LOG10
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName, open_output
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.numbers import real_number
@@ -86,7 +86,17 @@ class Rescoring(Report):
         def cell(value: float | None, spec: str) -> str:
             return "" if value is None else format(value, spec)
 
-        header = ("", "alpha", "beta", "dev WER", "test WER", "errors", "p", "perplexity", "known")
+        header = (
+            "",
+            "alpha",
+            "beta",
+            "dev WER",
+            "test WER",
+            "errors",
+            "p",
+            "perplexity",
+            "excl. OOVs",
+        )
         rows = [
             (
                 choice.name,
@@ -119,13 +129,18 @@ def rescore(
     **load_options: Any,
 ) -> Rescoring:
     """Rerank `test` with each model. `dev` tunes whichever of `alpha` and `beta` is not given."""
-    alpha = None if alpha is None else real_number(alpha, "--alpha")
-    beta = None if beta is None else real_number(beta, "--beta")
+    alpha = None if alpha is None else real_number(alpha, option("alpha"))
+    beta = None if beta is None else real_number(beta, option("beta"))
     if not (0 <= (alpha or 0) < math.inf and math.isfinite(beta or 0)):
-        raise SmoothgramError("--alpha must be a number from 0 up, and --beta a finite number")
+        raise SmoothgramError(
+            f"{option('alpha')} must be a number from 0 up, and {option('beta')} a finite number"
+        )
     lists = _Lists(read_nbest(test, encoding), None if dev is None else read_nbest(dev, encoding))
     if lists.dev is None and alpha is None:
-        notice(f"with no --dev to tune on, alpha is {DEFAULT_ALPHA}; --alpha and --beta set others")
+        notice(
+            f"with no {option('dev')} to tune on, alpha is {DEFAULT_ALPHA}; {option('alpha')} and "
+            f"{option('beta')} set others"
+        )
     alphas, betas = (ALPHAS, BETAS) if lists.dev else ([DEFAULT_ALPHA], [DEFAULT_BETA])
     alphas, betas = alphas if alpha is None else [alpha], betas if beta is None else [beta]
     choices = [
@@ -134,12 +149,12 @@ def rescore(
     ]
     if not choices:
         raise SmoothgramError("there is no model to rescore with")
-    before = lists.choice("first hypothesis", lambda own: own.starts[:-1])
+    before = lists.choice("first hypothesis", lambda nbest: nbest.starts[:-1])
     if before.errors is None:
         return Rescoring(
             before, None, choices, 0, ["The test lists have no references to judge by."]
         )
-    oracle = lists.choice("best possible", lambda own: own.best(-own.errors))
+    oracle = lists.choice("best possible", lambda nbest: nbest.best(-nbest.errors))
     return Rescoring(before, oracle, choices, lists.test.reference_words, _judge(before, choices))
 
 
@@ -150,7 +165,7 @@ class _Lists:
 
     def __post_init__(self) -> None:
         if self.dev and not self.dev.reference_words:
-            raise SmoothgramError("the --dev lists need references to tune on")
+            raise SmoothgramError(f"the {option('dev')} lists need references to tune on")
 
     def choice(self, name: str, pick: Callable[[NBest], Array]) -> Choice:
         test, dev, picked = self.test, self.dev, pick(self.test)
@@ -168,24 +183,27 @@ class _Lists:
     ) -> Choice:
         """The model's choice, under whichever weights do best on the dev lists."""
         nats = {
-            own: model.score_batch({"text": own.texts}, threads=threads) * NATS_PER_LOG10
-            for own in (self.test, self.dev)
-            if own
+            lists: model.score_batch({"text": lists.texts}, threads=threads) * NATS_PER_LOG10
+            for lists in (self.test, self.dev)
+            if lists
         }
 
-        def pick(own: NBest, alpha: float, beta: float) -> Array:
-            weighted = alpha * nats[own] if alpha else 0  # not 0 times minus infinity
-            return own.best(own.scores + weighted + beta * own.lengths)
+        def pick(lists: NBest, alpha: float, beta: float) -> Array:
+            weighted = alpha * nats[lists] if alpha else 0  # not 0 times minus infinity
+            return lists.best(lists.scores + weighted + beta * lists.lengths)
 
         alpha, beta = alphas[0], betas[0]
         if dev := self.dev:
             pairs = product(alphas, betas)
             alpha, beta = min(pairs, key=lambda pair: dev.errors[pick(dev, *pair)].sum())
-        choice = self.choice(name, lambda own: pick(own, alpha, beta))
+        choice = self.choice(name, lambda nbest: pick(nbest, alpha, beta))
         choice.alpha, choice.beta = alpha, beta
         alpha_at_edge = len(alphas) > 1 and alpha == max(alphas)
         if alpha_at_edge or (len(betas) > 1 and beta in (min(betas), max(betas))):
-            notice(f"{name}: tuning ended at the edge of its range; --alpha and --beta go past it")
+            notice(
+                f"{name}: tuning ended at the edge of its range; {option('alpha')} and "
+                f"{option('beta')} go past it"
+            )
         hopeless = np.isinf(np.maximum.reduceat(nats[self.test], self.test.starts[:-1])).sum()
         if hopeless and alpha:
             notice(
@@ -203,7 +221,7 @@ def _judge(before: Choice, choices: list[Choice]) -> list[str]:
     best = min(choices, key=lambda choice: choice.errors or 0)
     notes = ["p is the chance of so large a change from the first hypothesis if it were luck."]
     if any(choice.perplexity is not None for choice in choices):
-        notes[0] += ' Perplexity is of the test references, and "known" leaves out their OOVs.'
+        notes[0] += " Perplexity is of the test references."
 
     def test(one: Choice, other: Choice) -> float | None:
         errors = np.asarray(one.utterance_errors), np.asarray(other.utterance_errors)

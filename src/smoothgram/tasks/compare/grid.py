@@ -12,12 +12,13 @@ from smoothgram.counts.statistics import predicted
 from smoothgram.evaluation.entropy import evaluate
 from smoothgram.model import Model
 from smoothgram.rows.keys import check_order
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
+from smoothgram.runtime.files import FileName
 from smoothgram.runtime.messages import logger, prefixed, progress, silenced
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.registry import smoothers_from
-from smoothgram.tasks.compare.ranking import Comparison, Entry, rank_entries
+from smoothgram.tasks.compare.ranking import Entry, Ranking, rank_entries
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.text.corpus import read_blocks
 from smoothgram.text.sources import Block, Corpus, Sentence, checked
@@ -31,6 +32,14 @@ DEFAULT_METHODS = "laplace,good-turing,katz,witten-bell,absolute,kneser-ney"
 _LOAD_OPTIONS = ("tokenizer", "lowercase", "boundaries", "unk")
 _SAMPLES, _SAMPLE_CHARACTERS = 8, 300
 _CURVE_POINTS = 5
+
+
+class Comparison(Ranking):
+    def save_html(self, path: FileName) -> None:
+        """Write one self-contained page."""
+        from smoothgram.tasks.compare import page
+
+        page.write(self, path)
 
 
 def compare(
@@ -58,23 +67,23 @@ def compare(
         for_training = {"smoothing": smoothing, "order": order, "valid": valid, "prune": prune}
         for name, value in (for_training | options).items():
             if value is not None and name not in _LOAD_OPTIONS:
-                raise SmoothgramError(f"--{name.replace('_', '-')} applies only with --train")
+                raise SmoothgramError(f"{option(name)} applies only with {option('train')}")
     threads = thread_count(threads)
     by_name = {str(method): method for method in smoothers_from(smoothing or DEFAULT_METHODS)}
     methods, orders = list(by_name.values()), _orders((2, 3) if order is None else order)
-    judge = Judge(
+    evaluator = Evaluator(
         [checked(block)[0] for block in read_blocks(test, encoding, field=field)], oov, threads
     )
     loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
     entries = [
-        judge.entry(name, name, model)
+        evaluator.entry(name, name, model)
         for name, model in named_models(models, threads=threads, **loading)
     ]
     curves = {}
     if train is not None:
         thresholds = thresholds_for(prune, max(orders))
         grid = Grid(
-            judge, None if valid is None else valid_text(valid, encoding, field), thresholds
+            evaluator, None if valid is None else valid_text(valid, encoding, field), thresholds
         )
         counted = count_text(
             train, max(orders), TextOptions(field=field, encoding=encoding, **options), threads
@@ -84,8 +93,10 @@ def compare(
         if learning_curves:
             curves = grid.learning_curves(counted, methods)
     if not entries:
-        raise SmoothgramError("there is nothing to compare; name some models, or pass --train")
-    return rank_entries(entries, curves)
+        raise SmoothgramError(
+            f"there is nothing to compare; name some models, or pass {option('train')}"
+        )
+    return Comparison(**vars(rank_entries(entries, curves)))
 
 
 def _orders(given: str | int | Iterable[int]) -> list[int]:
@@ -95,7 +106,7 @@ def _orders(given: str | int | Iterable[int]) -> list[int]:
     except ValueError:
         orders = []
     if not orders:
-        raise SmoothgramError(f"--order {quoted(str(given))} is not numbers such as 2,3")
+        raise SmoothgramError(f"{option('order')} {quoted(str(given))} is not numbers such as 2,3")
     for order in orders:
         check_order(order)
     return orders
@@ -132,7 +143,7 @@ def _samples_of(block: Block) -> Sequence[Sentence]:
     return [line.split() for line in samples] if block.tokenized else samples
 
 
-class Judge:
+class Evaluator:
     """Holds the test text, which is read once."""
 
     def __init__(self, test: list[Block], oov: str | None, threads: int) -> None:
@@ -153,10 +164,12 @@ class Judge:
 
 
 class Grid:
-    """Smooths one set of counts in each way, and has the judge evaluate each model."""
+    """Smooths one set of counts in each way, and has each model evaluated on the test set."""
 
-    def __init__(self, judge: Judge, valid: list[Block] | None, thresholds: list[int]) -> None:
-        self._judge, self._valid, self._thresholds = judge, valid, thresholds
+    def __init__(
+        self, evaluator: Evaluator, valid: list[Block] | None, thresholds: list[int]
+    ) -> None:
+        self._evaluator, self._valid, self._thresholds = evaluator, valid, thresholds
 
     def entries(
         self, counted: InMemoryCounts, methods: list[Smoother], orders: list[int]
@@ -172,8 +185,8 @@ class Grid:
     def _entry(self, counted: InMemoryCounts, method: Smoother) -> Entry:
         name = f"{method} {counted.counts.order}-gram"
         with prefixed(name):
-            model = smooth(counted, method, self._judge.threads, self._valid, self._thresholds)
-        return self._judge.entry(name, str(method), model)
+            model = smooth(counted, method, self._evaluator.threads, self._valid, self._thresholds)
+        return self._evaluator.entry(name, str(method), model)
 
     def learning_curves(
         self, counted: InMemoryCounts, methods: list[Smoother]
@@ -187,7 +200,7 @@ class Grid:
         curves: dict[str, dict[int, float]] = {str(method): {} for method in methods}
         with silenced():
             for size in set(cut_points(tokens, vocabulary, wanted[wanted > 1]).tolist()):
-                part = counted.recounted(tokens[:size], self._judge.threads)
+                part = counted.recounted(tokens[:size], self._evaluator.threads)
                 seen = int(predicted(part.counts.orders[0], 1).counts.sum())
                 for entry in self.entries(part, methods if seen else [], [counted.counts.order]):
                     curves[entry.family][seen] = entry.measure("perplexity_known")

@@ -5,22 +5,22 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from smoothgram.runtime.errors import printable
+from smoothgram.runtime.errors import option, printable
 from smoothgram.runtime.extras import require
 from smoothgram.runtime.files import FileName, open_output
 from smoothgram.tasks import charts
-from smoothgram.tasks.compare.ranking import Comparison
+from smoothgram.tasks.compare.ranking import Ranking
 
 _DARKEST_BITS = 20
 _CLOSE = 2  # a leader is within this factor of the best
 
 
 def check_installed() -> Any:
-    require("matplotlib", "reports", "--html")
-    return require("jinja2", "reports", "--html")
+    require("matplotlib", "reports", option("html"))
+    return require("jinja2", "reports", option("html"))
 
 
-def write(comparison: Comparison, path: FileName) -> None:
+def write(comparison: Ranking, path: FileName) -> None:
     environment = check_installed().Environment(autoescape=True, trim_blocks=True)
     environment.filters |= {"printable": printable, "shade": _shade}
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))

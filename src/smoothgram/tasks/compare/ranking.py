@@ -12,7 +12,6 @@ from smoothgram.evaluation.entropy import Evaluation, perplexity_of
 from smoothgram.evaluation.tokens import TokenScore
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
-from smoothgram.runtime.files import FileName
 from smoothgram.text.recipe import Recipe
 
 
@@ -48,17 +47,17 @@ class Entry:
                 "bits_per_byte"
             )
             figures |= dict.fromkeys(costs.split())
-        own = {name: getattr(self, name) for name in ("name", "order", "smoothing", "rank")}
+        facts = {name: getattr(self, name) for name in ("name", "order", "smoothing", "rank")}
         tests = {
             "perplexity_interval": self.interval,
             "perplexity_spelled_interval": self.spelled_interval,
             "p_value": self.p_value,
         }
-        return own | figures | tests | {"hit_shares": self.hit_shares}
+        return facts | figures | tests | {"hit_shares": self.hit_shares}
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Report):
+class Ranking(Report):
     models: list[Entry]  # best first
     ranked_by: str  # "perplexity_spelled" or "bits_per_byte"
     notes: list[str]
@@ -100,18 +99,12 @@ class Comparison(Report):
     def parts(self) -> list[Sheet | str]:
         return [self.sheet(), *self.notes]
 
-    def save_html(self, path: FileName) -> None:
-        """Write one self-contained page."""
-        from smoothgram.tasks.compare import page as comparison_page
-
-        comparison_page.write(self, path)
-
 
 def _range(low: float, high: float) -> str:
     return "-".join(figure(end, 2 if low < 100 else 1) for end in (low, high))
 
 
-def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> Comparison:
+def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> Ranking:
     rated = [entry for entry in entries if entry.is_probability]
     alike = len({entry.evaluation.signature for entry in rated}) <= 1
     measure = "perplexity_spelled" if alike else "bits_per_byte"
@@ -126,7 +119,7 @@ def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> C
         _test_group(group)
     ordered = [entry for group in groups for entry in group]
     ordered += [entry for entry in entries if not entry.is_probability]
-    return Comparison(ordered, measure, _notes(ordered, alike, groups), curves)
+    return Ranking(ordered, measure, _notes(ordered, alike, groups), curves)
 
 
 def _test_group(group: list[Entry]) -> None:

@@ -16,11 +16,12 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from smoothgram.backoff.table import Table
 from smoothgram.evaluation.entropy import require_probabilities
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.model import Model, load
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import FileName, check_output, is_standard_output, real_path
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import thread_count
@@ -77,7 +78,7 @@ def filter(
     if folder and folder.exists() and not folder.is_dir():
         raise SmoothgramError(f"{output} is not a folder; filter writes a file for each input")
     if field in FIELDS:
-        raise SmoothgramError(f"--field cannot be {field}, which is written")
+        raise SmoothgramError(f"{option('field')} cannot be {field}, which is written")
     quantiles, band = _quantiles(keep), Band(_limits(min_perplexity, max_perplexity))
     names = [documents] if isinstance(documents, str | os.PathLike) else list(documents)
     pairs = pairs_for(names, folder)
@@ -116,7 +117,9 @@ def _models(
     for loaded in models:
         require_probabilities(loaded.scorer, "has no perplexity to filter by")
     if models[-1].recipe != models[0].recipe:
-        raise SmoothgramError("--against needs a model with the same recipe, or the tokens differ")
+        raise SmoothgramError(
+            f"{option('against')} needs a model with the same recipe, or the tokens differ"
+        )
     return models[0], None if against is None else models[1]
 
 
@@ -231,7 +234,7 @@ def _quantiles(keep: str | Sequence[float] | None) -> Quantiles | None:
     except (ValueError, ZeroDivisionError):
         pass
     raise SmoothgramError(
-        f"--keep {quoted(str(keep))} is not two rising quantiles, such as 0.05:0.4"
+        f"{option('keep')} {quoted(str(keep))} is not two rising quantiles, such as 0.05:0.4"
     )
 
 
@@ -240,7 +243,9 @@ def _limits(low: float | None, high: float | None) -> tuple[float, float] | None
         return None
     ends = float(low or 0), math.inf if high is None else float(high)
     if not ends[0] <= ends[1]:
-        raise SmoothgramError("--min-perplexity must not be above --max-perplexity")
+        raise SmoothgramError(
+            f"{option('min_perplexity')} must not be above {option('max_perplexity')}"
+        )
     return ends
 
 
@@ -253,6 +258,8 @@ def _identity(model: Model) -> str:
 def _mapped(model: Model, staging: Path) -> Model:
     """The model in a file that the workers can map, so that no task has to carry it."""
     if model.stored.fingerprint or model.stored.format == "kenlm-probing":
+        return model
+    if not isinstance(model.stored.lm, Table):  # it has no file format, so it travels pickled
         return model
     path = staging / f"{_identity(model)}.sgram"
     model.save(path)
@@ -270,7 +277,7 @@ def _values_at(quantiles: Quantiles, run: Run, pairs: list[Pair]) -> tuple[float
     low, high = at_rank(pieces, first), at_rank(pieces, last)
     if high == math.inf and quantiles[1] < 1:
         raise SmoothgramError(
-            "so many documents have probability zero that --keep cannot choose among them; "
-            "use a smoothed model"
+            f"so many documents have probability zero that {option('keep')} cannot choose among "
+            "them; use a smoothed model"
         )
     return low, high

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName
 from smoothgram.tasks.filtering.documents import Documents, Parsed
 from smoothgram.text.records.folders import files_under
@@ -104,5 +104,5 @@ def refuse_misread(start: Parsed) -> None:
     if len(start.broken) > 10 * start.count:
         raise SmoothgramError(
             f"{start.broken[0].report}, like most of the file; it must hold a record a line, and "
-            "--field and --encoding must fit it"
+            f"{option('field')} and {option('encoding')} must fit it"
         )

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from smoothgram.backoff.table import Table
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.evaluation.documents import DocumentScores, document_scores, scored_apart
 from smoothgram.evaluation.oovs import OovCosts
@@ -106,8 +107,10 @@ def _misses(scored: Scored, order: int) -> Array:
 
 def _size(model: Model) -> int:
     """About how many tokens a substitute needs to resemble the model."""
-    words = model.stored.metadata.get("words")
-    return min(words if isinstance(words, int) else max(model.ngrams), _MOST_TOKENS)
+    words, lm = model.stored.metadata.get("words"), model.stored.lm
+    if not isinstance(words, int):
+        words = max(lm.ngrams) if isinstance(lm, Table) else _MOST_TOKENS
+    return min(words, _MOST_TOKENS)
 
 
 def _scores(model: Model, block: Block) -> DocumentScores:

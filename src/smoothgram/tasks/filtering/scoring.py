@@ -12,7 +12,7 @@ from smoothgram.evaluation.entropy import some_oovs
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text import hints
 from smoothgram.text.sources import Block
 
@@ -69,8 +69,8 @@ def check_fit(model: Model, sample: Sequence[Block]) -> None:
     blocks = [block for block in sample if block.data]
     if _wants_subwords(model) and _is_raw(b"".join(block.data for block in blocks)):
         raise SmoothgramError(
-            "the model's words are subwords, and the text's are not; pass the --tokenizer that it "
-            "was trained with"
+            "the model's words are subwords, and the text's are not; pass the "
+            f"{option('tokenizer')} that it was trained with"
         )
     if blocks and model.recipe.tokenizer == "whitespace":
         oovs = [

@@ -85,8 +85,10 @@ class Filtering(Report):
 
     def as_dict(self) -> dict[str, Any]:
         tally = {name: value for name, value in vars(self.tally).items() if name != "bins"}
-        own = {name: getattr(self, name) for name in ("files", "skipped", "ranked_by", "band")}
-        return own | tally | {"dropped": self.documents - self.kept, "histogram": self.histogram()}
+        facts = {name: getattr(self, name) for name in ("files", "skipped", "ranked_by", "band")}
+        return (
+            facts | tally | {"dropped": self.documents - self.kept, "histogram": self.histogram()}
+        )
 
     def parts(self) -> list[Sheet | str]:
         tally, histogram, name = self.tally, self.histogram(), self.ranked_by.replace("_", " ")

@@ -1,4 +1,4 @@
-"""The Good-Turing table: frequencies of frequencies, and the counts that they imply."""
+"""The Good-Turing table: counts of counts, and the counts that they imply."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from smoothgram.counts.statistics import totals_of
 from smoothgram.counts.table import Counts
 from smoothgram.runtime.display import Report, Sheet, figure
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.numbers import whole_number
 from smoothgram.runtime.threads import thread_count
@@ -21,7 +21,7 @@ from smoothgram.smoothing.good_turing import (
     unseen_ngrams,
 )
 from smoothgram.text.sources import Corpus
-from smoothgram.training.count_corpus import TextOptions, count_text
+from smoothgram.training.counting import TextOptions, count_text
 
 
 class FrequencyRow(NamedTuple):
@@ -38,9 +38,9 @@ class FrequencyRow(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class FrequencyTable(Report):
+class GoodTuringTable(Report):
     order: int
-    frequencies: Counter[int]  # N_c for each c above 0
+    counts_of_counts: Counter[int]  # N_c for each c above 0
     unseen: int | None  # N0
     fit: SmoothedCounts
     shown: int  # the last row that is displayed
@@ -48,16 +48,16 @@ class FrequencyTable(Report):
     @property
     def total(self) -> int:
         """N, the size of the sample."""
-        return sum(c * size for c, size in self.frequencies.items())
+        return sum(c * size for c, size in self.counts_of_counts.items())
 
     @property
     def unseen_mass(self) -> float:
         """N1 / N."""
-        return self.frequencies[1] / self.total
+        return self.counts_of_counts[1] / self.total
 
     @property
     def rows(self) -> list[FrequencyRow]:
-        sizes, total = self.frequencies, self.total
+        sizes, total = self.counts_of_counts, self.total
         smoothed = dict(zip(self.fit.counts.tolist(), self.fit.smoothed.tolist(), strict=True))
         if self.unseen:
             smoothed[0] = float(Fraction(self.fit.unseen) / self.unseen)
@@ -66,9 +66,9 @@ class FrequencyTable(Report):
             size, moved_down = sizes[c] if c else self.unseen, (c + 1) * sizes[c + 1]
             c_star = moved_down / size if size else None
             p_star = None if c_star is None else c_star / total
-            own = c * sizes[c] / total
+            mass = c * sizes[c] / total
             return FrequencyRow(
-                c, size, c / total, own, c_star, p_star, moved_down / total, smoothed.get(c)
+                c, size, c / total, mass, c_star, p_star, moved_down / total, smoothed.get(c)
             )
 
         return [row(c) for c in range(min(self.shown, max(sizes)) + 1)]
@@ -76,11 +76,11 @@ class FrequencyTable(Report):
     @property
     def first_gap(self) -> int:
         """The lowest count that no n-gram has."""
-        return next(c for c in count(1) if not self.frequencies[c])
+        return next(c for c in count(1) if not self.counts_of_counts[c])
 
     def sums(self) -> dict[str, float]:
         """P* over every row; over the rows that have n-grams; and after smoothing N_c."""
-        sizes, total = self.frequencies, self.total
+        sizes, total = self.counts_of_counts, self.total
         fitted = zip(self.fit.counts, self.fit.smoothed, strict=True)
         smoothed = sum(sizes[int(c)] * c_star for c, c_star in fitted)
         return {
@@ -94,7 +94,7 @@ class FrequencyTable(Report):
         return {
             "order": self.order,
             "n": self.total,
-            "types": self.frequencies.total(),
+            "types": self.counts_of_counts.total(),
             "n0": self.unseen,
             "unseen_mass": self.unseen_mass,
             "rows": [row._asdict() for row in self.rows],
@@ -125,8 +125,8 @@ class FrequencyTable(Report):
         else:
             fit_text = "No Good-Turing line fits, so every count gives up the same share."
         return [
-            f"{self.order}-grams: N = {self.total:,}, of {self.frequencies.total():,} types. N_c "
-            "of them occur c times, P_c = c/N, c* = (c+1) N_{c+1}/N_c and P*_c = c*/N.",
+            f"{self.order}-grams: N = {self.total:,}, of {self.counts_of_counts.total():,} types. "
+            f"N_c of them occur c times, P_c = c/N, c* = (c+1) N_{{c+1}}/N_c and P*_c = c*/N.",
             Sheet(rows, header, ">"),
             sum_text,
             f"{fit_text} The smoothed counts and the unseen mass sum to {sums['smoothed']:.5f}.",
@@ -136,7 +136,7 @@ class FrequencyTable(Report):
         """Draw N_c against c, and the fitted line, in the format that the name implies."""
         from smoothgram.tasks import charts
 
-        charts.save(charts.frequencies(self.order, self.frequencies, self.fit.line), path)
+        charts.save(charts.counts_of_counts(self.order, self.counts_of_counts, self.fit.line), path)
 
 
 def _cell(value: float | None) -> str:
@@ -157,31 +157,33 @@ def good_turing(
     k: float = GoodTuring.k,
     threads: int | None = None,
     **options: Any,
-) -> FrequencyTable:
+) -> GoodTuringTable:
     """The table for n-grams of one order. `options` are `train`'s for text and vocabulary."""
     threads, method = thread_count(threads), GoodTuring(k)
     order, rows = whole_number(order, "order"), whole_number(rows, "rows")
     counted = count_text(corpus, order, TextOptions(**options), threads)
     fixed = any(options.get(name) for name in ("vocab", "vocab_size", "closed_vocab"))
-    return frequency_table(counted.counts, order, threads, rows, method.k, fixed)
+    return good_turing_table(counted.counts, order, threads, rows, method.k, fixed)
 
 
-def frequency_table(
+def good_turing_table(
     counts: Counts,
     order: int,
     threads: int,
     rows: int,
     k: float = GoodTuring.k,
     fixed: bool = False,
-) -> FrequencyTable:
+) -> GoodTuringTable:
     """`fixed` tells that the vocabulary is known, and with it how many words were not seen."""
     totals = totals_of(counts, order, threads)
     if not totals.counts_of_counts():
-        raise SmoothgramError(f"the text is too short to hold any {order}-gram; lower --order")
+        raise SmoothgramError(
+            f"the text is too short to hold any {order}-gram; lower {option('order')}"
+        )
     unseen: int | None
     if order > 1:
         unseen = unseen_ngrams(totals)
     else:
         unseen = totals.words - totals.seen_words if fixed else None
     fit = simple_good_turing(totals.counts_of_counts(), k)
-    return FrequencyTable(order, totals.counts_of_counts(), unseen, fit, max(rows, 0))
+    return GoodTuringTable(order, totals.counts_of_counts(), unseen, fit, max(rows, 0))
