@@ -21,7 +21,7 @@ from smoothgram.smoothing.good_turing import (
     unseen_ngrams,
 )
 from smoothgram.text.sources import Corpus
-from smoothgram.training.counting import TextOptions, count_text
+from smoothgram.training.count_corpus import TextOptions, count_text
 
 
 class FrequencyRow(NamedTuple):
