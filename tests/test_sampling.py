@@ -111,5 +111,5 @@ def test_ten_words_from_a_trigram_of_brown(shared):
     "options", [{"temperature": -1}, {"temperature": math.nan}, {"max_words": -1}, {"top_k": 0}]
 )
 def test_bad_options_are_refused(model, options):
-    with pytest.raises(SmoothgramError, match=next(iter(options)).replace("_", "-")):
+    with pytest.raises(SmoothgramError, match=next(iter(options))):
         model.generate(**options)
