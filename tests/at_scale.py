@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -86,6 +85,7 @@ def watching_stages(mishaps=None):
 @contextmanager
 def disk_that_fills(pids=()):
     """Yield a function after which no file can pass `size`: here, or else in those processes."""
+    resource = pytest.importorskip("resource")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def limit(size=0):
