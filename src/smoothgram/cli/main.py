@@ -9,7 +9,17 @@ from typing import Any, NoReturn
 
 import click
 
-from smoothgram.cli import filtering, kenlm_commands, making, scoring, streams, studying
+from smoothgram.cli import (
+    comparing,
+    editing,
+    filtering,
+    kenlm_commands,
+    sampling,
+    scoring,
+    streams,
+    training,
+    tutorial,
+)
 from smoothgram.runtime.address_space import address_space_limit
 from smoothgram.runtime.errors import SmoothgramError, on_command_line
 from smoothgram.version import __version__
@@ -49,7 +59,16 @@ def commands() -> None:
     """
 
 
-for _module in (making, scoring, filtering, studying, kenlm_commands):
+for _module in (
+    tutorial,
+    training,
+    scoring,
+    comparing,
+    filtering,
+    sampling,
+    editing,
+    kenlm_commands,
+):
     for _command in _module.COMMANDS:
         commands.add_command(_command)
 

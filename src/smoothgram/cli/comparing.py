@@ -1,4 +1,4 @@
-"""Commands that study smoothing, and judge models against each other."""
+"""Commands that rank models, by cross-entropy or by word error rate."""
 
 from typing import Any
 
@@ -7,53 +7,6 @@ import click
 import smoothgram
 from smoothgram.cli import options
 from smoothgram.cli.options import given, paths, show
-
-
-@click.command()
-@click.argument("text", required=False)
-@click.option("--sentence", help="The sentence to explain.")
-@options.field
-@options.encoding
-@options.as_json
-@options.running
-def demo(text: str | None, as_json: bool, **rest: Any) -> None:
-    """Train, compare and explain, on a built-in text by default."""
-    show(smoothgram.demo(text, **given(rest)), as_json)
-
-
-@click.command()
-@options.model
-@click.argument("sentence", nargs=-1, required=True)
-@options.loading
-@options.oov
-@options.as_json
-@options.running
-def explain(model: str, sentence: list[str], as_json: bool, **rest: Any) -> None:
-    """Where each bit of one sentence's cost comes from."""
-    show(options.load_model(model, rest).explain(" ".join(sentence), oov=rest["oov"]), as_json)
-
-
-@click.command("good-turing")
-@options.texts()
-@click.option("-n", "--order", type=int, help="N-gram length.  [default: 1]")
-@click.option("--rows", type=int, metavar="C", help="The highest count shown.  [default: 10]")
-@click.option("--k", type=float, help="Simple Good-Turing's constant.  [default: 1.96]")
-@click.option("--plot", metavar="FILE", help="Draw N_c against c, as .png, .svg or .pdf.")
-@options.reading
-@options.vocabulary
-@options.as_json
-@options.running
-def good_turing(texts: list[str], plot: str | None, as_json: bool, **rest: Any) -> None:
-    """The frequency-of-frequencies table."""
-    if plot:
-        from smoothgram.tasks.charts import check_plot_name
-
-        check_plot_name(plot)
-        options.check_output(plot, *texts)
-    table = smoothgram.good_turing(paths(texts), **given(rest))
-    if plot:
-        table.plot(plot)
-    show(table, as_json)
 
 
 @click.command()
@@ -126,4 +79,4 @@ def rescore(models: list[str], output: str | None, as_json: bool, **rest: Any) -
         show(result, as_json)
 
 
-COMMANDS = [demo, explain, compare, good_turing, rescore]
+COMMANDS = [compare, rescore]

@@ -1,0 +1,91 @@
+"""Commands that inspect a saved model, or make another from it."""
+
+import sys
+from typing import Any
+
+import click
+
+import smoothgram
+from smoothgram.cli import options
+from smoothgram.cli.model_output import ModelOutput
+from smoothgram.cli.options import given, load_model, show
+
+
+@click.command()
+@options.model
+@options.unknown
+@options.as_json
+@options.running
+def info(model: str, as_json: bool, **rest: Any) -> None:
+    """A model's order, sizes, recipe and smoothing."""
+    show(load_model(model, rest).info(), as_json)
+
+
+@click.command()
+@options.model
+@options.unknown
+@options.as_json
+@options.running
+def check(model: str, as_json: bool, **rest: Any) -> None:
+    """Find a model's faults, and which decoders would refuse it."""
+    findings = load_model(model, rest).check(**given(rest, "threads"))
+    show(findings, as_json)
+    if not findings.ok:
+        sys.stdout.flush()
+        sys.exit(1)
+
+
+@click.command()
+@options.model
+@options.model_output
+@options.loading
+@click.option("--encoding", metavar="NAME", help="Of an ARPA file.  [default: utf-8]")
+@options.running
+def convert(model: str, **rest: Any) -> None:
+    """Write a model in another format."""
+    # A model may replace its own file, but Windows cannot replace one that is mapped.
+    output = ModelOutput(rest, model if sys.platform == "win32" else None)
+    loaded = smoothgram.load(model, verify=True, **given(rest))
+    if rest["lowercase"] and not loaded.recipe.subwords:
+        from smoothgram.editing.casing import require_lower_case
+
+        require_lower_case(loaded.stored.table.vocabulary, model)
+    output.save(loaded)
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@options.model_output
+@click.option("--weights", metavar="0.7,0.3", help="One for each model.  [default: equal]")
+@click.option("--valid", metavar="TEXT", help="Held-out text, to tune the weights on.")
+@options.loading
+@options.field
+@options.encoding
+@options.running
+def mix(models: list[str], **rest: Any) -> None:
+    """Interpolate models into one."""
+    output = ModelOutput(rest, *models, rest["valid"])
+    output.save(smoothgram.mix(models, **given(rest)))
+
+
+@click.command()
+@options.model
+@options.model_output
+@options.size
+@click.option("--threshold", type=float, metavar="T", help="The least relative gain, as 1e-7.")
+@click.option(
+    "--refit/--no-refit",
+    default=None,
+    help="Estimate the remaining probabilities again.  [default: for Kneser-Ney and the like]",
+)
+@options.unknown
+@options.running
+def prune(model: str, **rest: Any) -> None:
+    """Shrink any model by relative entropy."""
+    output = ModelOutput(rest, model)
+    output.save(
+        load_model(model, rest).prune(**given(rest, "size", "threshold", "refit", "threads"))
+    )
+
+
+COMMANDS = [info, check, convert, mix, prune]

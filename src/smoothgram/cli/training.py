@@ -1,0 +1,60 @@
+"""Commands that count text and estimate a model."""
+
+from typing import Any
+
+import click
+
+import smoothgram
+from smoothgram.cli import options
+from smoothgram.cli.model_output import ModelOutput
+from smoothgram.cli.options import given, paths
+
+
+@click.command(cls=options.TakesCounts)
+@options.texts(required=False)
+@options.model_output
+@options.counts
+@click.option(
+    "--smoothing",
+    metavar="METHOD",
+    help="mle, laplace, lidstone, single-unk, good-turing, katz, witten-bell, absolute, "
+    "jelinek-mercer, kneser-ney (the default), stupid-backoff or learned. Parameters follow a "
+    "colon, as in lidstone:alpha=0.01.",
+)
+@options.valid
+@options.prune
+@options.size
+@options.limits
+@options.reading
+@options.vocabulary
+@options.running
+def train(texts: list[str], **rest: Any) -> None:
+    """Count text and smooth the counts into a model."""
+    output = ModelOutput(rest, *texts, *rest["counts"], rest["vocab"], rest["valid"])
+    output.save(smoothgram.train(paths(texts) or None, **given(rest)))
+
+
+@click.command(cls=options.TakesCounts)
+@options.texts(required=False)
+@click.option("-o", "--output", required=True, metavar="COUNTS", help="In SRILM's text format.")
+@options.counts
+@options.reading
+@options.vocabulary
+@options.as_json
+@options.running
+def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
+    """Count n-grams, to merge them or to train later."""
+    from smoothgram.runtime.display import to_json
+    from smoothgram.runtime.messages import notice
+
+    options.check_output(output, *texts, rest["vocab"])
+    options.check_one_result(output, as_json, "the counts")
+    counted = smoothgram.count(paths(texts) or None, **given(rest))
+    counted.save(output, threads=rest["threads"])
+    if as_json:
+        print(to_json({"order": counted.order, "ngrams": counted.ngrams, **counted.metadata}, 2))
+    if counted.recipe.changes_text:
+        notice(f"a count file holds no recipe, so pass `{counted.recipe}` to `train --counts` too")
+
+
+COMMANDS = [train, count]

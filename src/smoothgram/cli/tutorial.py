@@ -1,0 +1,47 @@
+"""Commands that show how smoothing works."""
+
+from typing import Any
+
+import click
+
+import smoothgram
+from smoothgram.cli import options
+from smoothgram.cli.options import given, paths, show
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--sentence", help="The sentence to explain.")
+@options.field
+@options.encoding
+@options.as_json
+@options.running
+def demo(text: str | None, as_json: bool, **rest: Any) -> None:
+    """Train, compare and explain, on a built-in text by default."""
+    show(smoothgram.demo(text, **given(rest)), as_json)
+
+
+@click.command("good-turing")
+@options.texts()
+@click.option("-n", "--order", type=int, help="N-gram length.  [default: 1]")
+@click.option("--rows", type=int, metavar="C", help="The highest count shown.  [default: 10]")
+@click.option("--k", type=float, help="Simple Good-Turing's constant.  [default: 1.96]")
+@click.option("--plot", metavar="FILE", help="Draw N_c against c, as .png, .svg or .pdf.")
+@options.reading
+@options.vocabulary
+@options.as_json
+@options.running
+def good_turing(texts: list[str], plot: str | None, as_json: bool, **rest: Any) -> None:
+    """The frequency-of-frequencies table."""
+    if plot:
+        from smoothgram.tasks.charts import check_plot_name
+
+        check_plot_name(plot)
+        options.check_output(plot, *texts)
+    table = smoothgram.good_turing(paths(texts), **given(rest))
+    if plot:
+        table.plot(plot)
+    show(table, as_json)
+
+
+COMMANDS = [demo, good_turing]
