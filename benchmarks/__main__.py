@@ -28,11 +28,13 @@ if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or ["headline"]
     if name not in SUITES:
         usages = [
-            f"    {own} {' '.join(inspect.signature(run).parameters).upper()}"
-            for own, run in SUITES.items()
+            f"    {suite} {' '.join(inspect.signature(run).parameters).upper()}"
+            for suite, run in SUITES.items()
         ]
         sys.exit("\n".join([__doc__, *usages]))
-    arguments = [str(Path(own).resolve()) if Path(own).is_dir() else own for own in arguments]
+    arguments = [
+        str(Path(value).resolve()) if Path(value).is_dir() else value for value in arguments
+    ]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         try:
             SUITES[name](*arguments)

@@ -1,4 +1,4 @@
-"""What the suites share: the peers, the corpora, a clock, and the table that they fill."""
+"""Shared by the suites: finding peers and corpora, timing commands, and printing tables."""
 
 import json
 import lzma
@@ -26,7 +26,7 @@ class Missing(Exception):
     """A peer or a corpus is not installed."""
 
 
-class Run(NamedTuple):
+class Measurement(NamedTuple):
     seconds: float
     memory: int  # peak resident bytes
     disk: int  # peak bytes taken from the disk, output included
@@ -61,8 +61,8 @@ def peer(name: str) -> str:
     return shlex.quote(str(PEERS / name))
 
 
-def once(command: str, *outputs: str) -> Run:
-    """Time a shell command as a whole, from a quiet disk and with its outputs absent."""
+def once(command: str, *outputs: str) -> Measurement:
+    """Time one run of a shell command, after deleting its outputs and flushing the disk."""
     remove(*outputs)
     os.sync()
     free = lowest = shutil.disk_usage(".").free
@@ -78,10 +78,10 @@ def once(command: str, *outputs: str) -> Run:
     if status:
         raise RuntimeError(f"{command}\n{Path('err.log').read_text(errors='replace')[-2000:]}")
     output = Path("out.log").read_text(errors="replace")
-    return Run(end - start, usage.ru_maxrss * 1024, free - lowest, output)
+    return Measurement(end - start, usage.ru_maxrss * 1024, free - lowest, output)
 
 
-def timed(command: str, *outputs: str) -> Run:
+def timed(command: str, *outputs: str) -> Measurement:
     """The median of three runs, or one long one. A first run that compiled does not count."""
     runs = [once(command, *outputs)]
     if "compiling for this machine" in Path("err.log").read_text(errors="replace"):
@@ -92,12 +92,12 @@ def timed(command: str, *outputs: str) -> Run:
 
 
 def calls(python: object, *arguments: object) -> dict[str, float]:
-    """Run `calls.py` in a Python, ours or the peers'."""
+    """Run `calls.py` in a Python, either this one or the peers'."""
     return json.loads(once(shlex.join(map(str, [python, CALLS, *arguments]))).out)
 
 
 def perplexities(query_output: str) -> tuple[float, float]:
-    """With OOVs and without, from KenLM's `query`."""
+    """Perplexity including and excluding OOVs, from KenLM's `query`."""
     lines = [line for line in query_output.splitlines() if line.startswith("Perplexity")]
     return float(lines[0].split()[-1]), float(lines[1].split()[-1])
 
@@ -119,20 +119,19 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def race(job: str, rival: str, theirs: float, ours: float, unit: str = "s", goal: str = "") -> None:
-    """A row of a table that `races` began."""
+def compare(job: str, rival: str, theirs: float, ours: float, unit: str = "s") -> None:
+    """Print one job's row, under a `comparison_heading`."""
     row(
         job,
         rival,
         f"{amount(theirs)} {unit}",
         f"{amount(ours)} {unit}",
         f"{amount(theirs / ours)}x",
-        goal,
     )
 
 
-def races(title: str) -> None:
-    heading(title, "Job", "Peer", "Peer's", "Ours", "Ratio", "Goal")
+def comparison_heading(title: str) -> None:
+    heading(title, "Job", "Peer", "Peer's result", "smoothgram", "Ratio")
 
 
 def amount(value: float) -> str:

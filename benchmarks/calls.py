@@ -28,7 +28,7 @@ def test_lines(path):
 
 
 def module(name, path, test, *wanted):
-    """KenLM's interface, in nanoseconds a token."""
+    """KenLM's interface, in nanoseconds per token."""
     kenlm = import_module(name)
     model, (lines, scale) = kenlm.Model(path), test_lines(test)
     sentences = [[*line.split(), "</s>"] for line in lines]
@@ -55,7 +55,7 @@ def module(name, path, test, *wanted):
 
 
 def ours(path, test):
-    """In nanoseconds a token."""
+    """smoothgram's scoring calls, in nanoseconds per token."""
     import smoothgram
 
     model, (lines, scale) = smoothgram.load(path), test_lines(test)
@@ -67,7 +67,7 @@ def ours(path, test):
 
 
 def nltk(train, test, sentences):
-    """Kneser-Ney trigrams: seconds to train, and to score all the test text at a sample's pace."""
+    """NLTK's seconds to train, and to score the test text (extrapolated from a sample)."""
     from nltk.lm import KneserNeyInterpolated
     from nltk.lm.preprocessing import pad_both_ends, padded_everygram_pipeline
     from nltk.util import ngrams
@@ -89,14 +89,14 @@ def _filter_file(job):
     with source.open() as records, (output / source.name).open("w") as out:
         for line in records:
             record = json.loads(line)
-            lines = [own for own in record["text"].split("\n") if own.strip()]
-            tokens = sum(len(own.split()) + 1 for own in lines)
-            record["perplexity"] = math.pow(10, -sum(map(model.score, lines)) / tokens)
+            sentences = [part for part in record["text"].split("\n") if part.strip()]
+            tokens = sum(len(sentence.split()) + 1 for sentence in sentences)
+            record["perplexity"] = math.pow(10, -sum(map(model.score, sentences)) / tokens)
             out.write(json.dumps(record) + "\n")
 
 
 def filter_loop(model, folder, output, processes):
-    """What a data pipeline does with KenLM."""
+    """Add a perplexity to each JSON record with KenLM, as a data pipeline would."""
     Path(output).mkdir()
     with multiprocessing.Pool(int(processes)) as pool:
         pool.map(_filter_file, [(model, path, output) for path in Path(folder).iterdir()], 1)

@@ -10,13 +10,19 @@ from benchmarks.bench import OURS, amount, timed
 
 
 def containers(name: str = "prose", memory: str = "500M") -> None:
-    """A record for each line of the corpus, which is the most that a format can cost."""
+    """One record per line of the corpus, the worst case for a format's overhead."""
     plain = bench.corpus(name).train
-    # In a process of its own: a command's peak memory starts from that of its parent.
+    # Write them in a separate process, because a command inherits its parent's peak memory.
     with ProcessPoolExecutor(1) as pool:
         paths = [plain, *pool.submit(_write_records, plain).result()]
-    columns = ("File", "Seconds", "Of plain text's", f"Seconds in {memory}", "Peak memory, MiB")
-    bench.heading(f"A 5-gram on {name}, by container", *columns)
+    columns = (
+        "File",
+        "Seconds",
+        "Relative to plain text",
+        f"Seconds in {memory}",
+        "Peak memory, MiB",
+    )
+    bench.heading(f"A 5-gram on {name}, by input format", *columns)
     runs = [timed(f"{OURS} train {path} -o m.sgram", "m.sgram") for path in paths]
     for path, run in zip(paths, runs, strict=True):
         bounded = bench.once(f"{OURS} train {path} --memory {memory} --temp . -o m.sgram")

@@ -13,7 +13,7 @@ _METHODS = (
 
 def smoothers(name: str = "prose") -> None:
     text, times = bench.corpus(name), []
-    bench.heading(f"Training each method on {name}", "Method", "Seconds", "Over Kneser-Ney's")
+    bench.heading(f"Training each method on {name}", "Method", "Seconds", "Relative to Kneser-Ney")
     for method in _METHODS.split():
         times.append(
             timed(f"{OURS} train {text.train} --smoothing {method} -o m.sgram", "m.sgram").seconds
@@ -27,11 +27,9 @@ def nltk(sentences: str = "5") -> None:
     ours = timed(
         f"{OURS} train {text.train} -n 3 -o m.sgram && {OURS} eval m.sgram {text.test}", "m.sgram"
     )
-    bench.races("A Kneser-Ney trigram on ptb")
+    bench.comparison_heading("A Kneser-Ney trigram on ptb")
     rival = f"nltk.lm, scoring scaled up from {theirs['sample']} tokens"
-    bench.race(
-        "Train and evaluate", rival, theirs["train"] + theirs["score"], ours.seconds, goal="1,000x"
-    )
+    bench.compare("Train and evaluate", rival, theirs["train"] + theirs["score"], ours.seconds)
 
 
 def _query(model: str, text: bench.Corpus) -> tuple[float, float]:
@@ -44,7 +42,7 @@ def learned(*names: str) -> None:
         "Kneser-Ney",
         "`learned`",
         "Change",
-        "Known words",
+        "Kneser-Ney, excluding OOVs",
         "`learned`",
         "Change",
         "Seconds",
@@ -61,7 +59,7 @@ def learned(*names: str) -> None:
 
 def sizes() -> None:
     text = bench.corpus("ptb")
-    bench.heading("Perplexity of ptb 5-grams of a size", "Made by", "N-grams", "Perplexity")
+    bench.heading("Perplexity of ptb 5-grams pruned to a size", "Made by", "N-grams", "Perplexity")
     once(f"{OURS} train {text.train} -o whole.sgram")
     lmplz = f"{peer('lmplz')} -o 5 -S 1G -T ."
     commands = {"`lmplz --prune 0 0 1`": f"{lmplz} --prune 0 0 1 < {text.train} > m.arpa"}
@@ -95,9 +93,11 @@ def editing() -> None:
             "mix a.arpa b.arpa --weights 0.7,0.3",
         ),
     }
-    bench.races("Pruning a 5-gram of ptb, and mixing those of its halves, ARPA to ARPA")
+    bench.comparison_heading(
+        "Pruning a 5-gram of ptb, and mixing those of its halves, ARPA to ARPA"
+    )
     for job, (theirs, ours) in jobs.items():
         times = [
             timed(command, "m.arpa").seconds for command in (theirs, f"{OURS} {ours} -o m.arpa")
         ]
-        bench.race(job, "OpenGrm", *times, goal="5x")
+        bench.compare(job, "OpenGrm", *times)

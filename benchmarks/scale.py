@@ -7,14 +7,14 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks import bench
-from benchmarks.bench import OURS, PEER_PYTHON, once, race, timed
+from benchmarks.bench import OURS, PEER_PYTHON, compare, once, timed
 from benchmarks.speed import kenlm_training
 
 _GIGABYTE = 1e9
 _FILES = 4
 
 
-def _bounded(train: Path, memory: str) -> bench.Run:
+def _bounded(train: Path, memory: str) -> bench.Measurement:
     return timed(f"{OURS} train {train} --memory {memory} --temp . -o ours.sgram", "ours.sgram")
 
 
@@ -23,24 +23,24 @@ def bounded(name: str = "code", memory: str = "1G") -> None:
     ours = _bounded(text.train, memory)
     lmplz, build = kenlm_training(text, 5, memory)
     bench.remove("kenlm.arpa")
-    bench.races(f"A 5-gram on {name} in {memory}")
-    race(
-        "Text to a model",
+    bench.comparison_heading(f"A 5-gram on {name} in {memory}")
+    compare(
+        "Text to a binary model",
         f"lmplz -S {memory}, build_binary",
         lmplz.seconds + build.seconds,
         ours.seconds,
-        goal="4x",
     )
-    race("Peak memory", "lmplz", lmplz.memory / 2**20, ours.memory / 2**20, "MiB")
-    race("Peak memory", "build_binary", build.memory / 2**20, ours.memory / 2**20, "MiB")
-    race("Peak disk, with the output", "lmplz", lmplz.disk / _GIGABYTE, ours.disk / _GIGABYTE, "GB")
+    compare("Peak memory", "lmplz", lmplz.memory / 2**20, ours.memory / 2**20, "MiB")
+    compare("Peak memory", "build_binary", build.memory / 2**20, ours.memory / 2**20, "MiB")
+    compare(
+        "Peak disk, with the output", "lmplz", lmplz.disk / _GIGABYTE, ours.disk / _GIGABYTE, "GB"
+    )
     query = timed(f"{bench.peer('query')} -v summary kenlm.bin < {text.test}")
-    race(
+    compare(
         "`eval`",
         "query",
         query.seconds,
         timed(f"{OURS} eval ours.sgram {text.test}").seconds,
-        goal="3x" * (name == "code"),
     )
 
 
@@ -51,9 +51,9 @@ def growth(name: str = "code", memory: str = "1G") -> None:
         "Tokens",
         "N-grams",
         "Seconds",
-        "ns a token",
+        "ns per token",
         "Disk, GB",
-        "Bytes a token",
+        "Bytes per token",
         "Memory, MiB",
     )
     bench.heading(f"Growth on {name} in {memory}", *columns)
@@ -75,19 +75,19 @@ def growth(name: str = "code", memory: str = "1G") -> None:
         )
 
 
-def filtering(name: str = "prose", *lines_a_document: str) -> None:
+def filtering(name: str = "prose", *lines_per_document: str) -> None:
     """The documents are the test text, over and over."""
     text = bench.corpus(name)
     for model in ("ours.bin", "ours.sgram"):
         once(f"{OURS} train {text.train} -o {model}")
-    bench.races(f"Filtering with a 5-gram of {name}")
-    for size in map(int, lines_a_document or (20, 1)):
+    bench.comparison_heading(f"Filtering with a 5-gram of {name}")
+    for size in map(int, lines_per_document or (20, 1)):
         count = _write_documents(text.test, size)
         ours = {
             model: timed(f"{OURS} filter {model} docs -o ours", "ours")
             for model in ("ours.sgram", "ours.bin")
         }
-        for processes, rival, goal in ((1, "a loop", "4x"), (os.cpu_count(), "a pool", "2x")):
+        for processes, rival in ((1, "a loop"), (os.cpu_count(), "a pool")):
             command = [
                 PEER_PYTHON,
                 bench.CALLS,
@@ -100,7 +100,7 @@ def filtering(name: str = "prose", *lines_a_document: str) -> None:
             theirs = timed(shlex.join(map(str, command)), "theirs")
             for model, run in ours.items():
                 job = f"{count:,} documents of {size} line{'s' * (size > 1)}, {Path(model).suffix}"
-                race(job, rival, theirs.seconds, run.seconds, goal=goal)
+                compare(job, rival, theirs.seconds, run.seconds)
         once(f"{OURS} filter ours.bin docs -o ours --oov unk", "ours")
         found = [
             [
@@ -119,7 +119,9 @@ def _write_documents(source: Path, size: int) -> int:
     Path("docs").mkdir(exist_ok=True)
     for file in range(_FILES):
         records = (
-            {"id": at, "url": f"page-{file}-{at}", "text": own} for at, own in enumerate(texts)
+            {"id": at, "url": f"page-{file}-{at}", "text": text} for at, text in enumerate(texts)
         )
-        Path("docs", f"{file}.jsonl").write_text("".join(json.dumps(own) + "\n" for own in records))
+        Path("docs", f"{file}.jsonl").write_text(
+            "".join(json.dumps(record) + "\n" for record in records)
+        )
     return _FILES * len(texts)

@@ -20,7 +20,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "speech"
 
 
 def decode(data, model):
-    """Each way's seconds and transcripts, through whichever module is named kenlm here."""
+    """Each setup's seconds and transcripts, through whichever module is named kenlm here."""
     import multiprocessing
 
     import kenlm
@@ -30,12 +30,12 @@ def decode(data, model):
     with np.load(data / "logits.npz") as archive:
         logits = [archive[name].astype(np.float32) for name in sorted(archive)]
     labels = json.loads((data / "labels.json").read_text())
-    ways = {}
+    setups = {}
 
-    def timed(way, work, *arguments):
+    def timed(setup, work, *arguments):
         start = time.perf_counter()
         transcripts = list(work(*arguments))
-        ways[way] = {"seconds": time.perf_counter() - start, "transcripts": transcripts}
+        setups[setup] = {"seconds": time.perf_counter() - start, "transcripts": transcripts}
 
     decoder = build_ctcdecoder(labels, f"{model}.arpa")
     timed("ARPA", map, decoder.decode, logits)
@@ -45,7 +45,7 @@ def decode(data, model):
     with tempfile.TemporaryDirectory() as saved:
         build_ctcdecoder(labels, f"{model}.bin", unigrams=words).save_to_dir(saved)
         timed("binary, reloaded", map, BeamSearchDecoderCTC.load_from_dir(saved).decode, logits)
-    return {"module": kenlm.Model.__module__, "ways": ways}
+    return {"module": kenlm.Model.__module__, "setups": setups}
 
 
 def prepare(python, data, order, folder):
@@ -76,7 +76,7 @@ def decode_in(python, module, data, model, shims=None):
     result = json.loads(done.stdout)
     if result["module"].partition(".")[0] != module:
         sys.exit(f"{python} took its kenlm from {result['module']}, not from {module}")
-    return result["ways"]
+    return result["setups"]
 
 
 def main():
@@ -97,13 +97,15 @@ def main():
 
     print(f"{'':18}{'KenLM':>8}{'ours':>9}  ours/KenLM  same transcripts")
     all_agree = True
-    for way in ours[0]:
-        their_time, our_time = (min(run[way]["seconds"] for run in runs) for runs in (theirs, ours))
-        columns = zip(*(run[way]["transcripts"] for run in theirs + ours), strict=True)
+    for setup in ours[0]:
+        their_time, our_time = (
+            min(run[setup]["seconds"] for run in runs) for runs in (theirs, ours)
+        )
+        columns = zip(*(run[setup]["transcripts"] for run in theirs + ours), strict=True)
         same = [len(set(column)) == 1 for column in columns]
         all_agree &= all(same)
         times = f"{their_time:6.2f} s{our_time:7.2f} s{our_time / their_time:12.2f}"
-        print(f"{way:18}{times}  {sum(same)} of {len(same)}")
+        print(f"{setup:18}{times}  {sum(same)} of {len(same)}")
     sys.exit(not all_agree)
 
 

@@ -2,26 +2,12 @@
 
 import json
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import bench
-from benchmarks.bench import OURS, PEER_PYTHON, calls, once, peer, race, timed
+from benchmarks.bench import OURS, PEER_PYTHON, calls, compare, once, peer, timed
 
-_MOST_KENLM_LOADS = 6  # the highest order, as it is usually built
-_GOALS = {
-    ("prose", 5): {
-        "model": "20x",
-        "arpa": "8x",
-        "convert": "8x",
-        "batch": "5x",
-        "one thread": "2x",
-        "score": "1.2x",
-        "eval": "1.5x",
-    },
-    ("ptb", 5): {"model": "3x"},
-    ("code", 5): {"eval": "3x"},
-}
+_KENLM_MAX_ORDER = 6  # in its default build
 
 
 def _lmplz(text: bench.Corpus, order: int, memory: str) -> str:
@@ -31,7 +17,7 @@ def _lmplz(text: bench.Corpus, order: int, memory: str) -> str:
 
 def kenlm_training(
     text: bench.Corpus, order: int, memory: str = "1G"
-) -> tuple[bench.Run, bench.Run]:
+) -> tuple[bench.Measurement, bench.Measurement]:
     """Leaves kenlm.arpa and kenlm.bin."""
     lmplz = timed(_lmplz(text, order, memory), "kenlm.arpa")
     return lmplz, timed(f"{peer('build_binary')} kenlm.arpa kenlm.bin", "kenlm.bin")
@@ -41,49 +27,29 @@ def headline(name: str = "prose", order: str = "5", more: str = "") -> None:
     """With `more`, also the compact files, KenLM's module, and our reading of its binary."""
     text = bench.corpus(name)
     lmplz, build = kenlm_training(text, int(order))
-    bench.races(f"A {order}-gram on {text.name}")
+    bench.comparison_heading(f"A {order}-gram on {text.name}")
     train = timed(f"{OURS} train {text.train} -n {order} -o ours.sgram", "ours.sgram")
     both = lmplz.seconds + build.seconds
-    goal = defaultdict(str, _GOALS.get((text.name, int(order)), {}))
-    race(
-        "Text to a model that loads at once",
-        "lmplz, build_binary",
-        both,
-        train.seconds,
-        goal=goal["model"],
-    )
+    compare("Text to a binary model", "lmplz, build_binary", both, train.seconds)
     arpa = timed(f"{OURS} train {text.train} -n {order} -o ours.arpa", "ours.arpa")
-    race("Text to ARPA", "lmplz", lmplz.seconds, arpa.seconds, goal=goal["arpa"])
+    compare("Text to ARPA", "lmplz", lmplz.seconds, arpa.seconds)
     bench.remove("ours.arpa")
     convert = timed(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram")
-    race(
-        "ARPA to a model that loads at once",
-        "build_binary",
-        build.seconds,
-        convert.seconds,
-        goal=goal["convert"],
-    )
+    compare("ARPA to a binary model", "build_binary", build.seconds, convert.seconds)
     bench.remove("theirs.sgram")
     loop = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, "score")["score"]
-    own = calls(sys.executable, "ours", "ours.sgram", text.test)
-    race("`score_batch`", "`score` loop", loop, own["batch"], "ns", goal["batch"])
-    race(
-        "`score_batch`, one thread",
-        "`score` loop",
-        loop,
-        own["one thread"],
-        "ns",
-        goal["one thread"],
-    )
-    race("`score`, a sentence a call", "`score` loop", loop, own["score"], "ns", goal["score"])
+    scoring = calls(sys.executable, "ours", "ours.sgram", text.test)
+    compare("`score_batch`", "`score` loop", loop, scoring["batch"], "ns")
+    compare("`score_batch`, one thread", "`score` loop", loop, scoring["one thread"], "ns")
+    compare("`score`, one sentence per call", "`score` loop", loop, scoring["score"], "ns")
     query = timed(f"{peer('query')} -v summary kenlm.bin < {text.test}")
     evaluate = timed(f"{OURS} eval ours.sgram {text.test} --json")
-    race("`eval`", "query", query.seconds, evaluate.seconds, goal=goal["eval"])
+    compare("`eval`", "query", query.seconds, evaluate.seconds)
     if more:
         _drop_in(text, build, loop)
     ngrams = _ngrams("ours.sgram")
     sizes = [("default", "ours.sgram", "kenlm.bin"), *(_small_files(text) if more else [])]
-    bench.heading("Files", "Ours", "Bytes an n-gram", "KenLM's", "Perplexity", "KenLM's")
+    bench.heading("Files", "Ours", "Bytes per n-gram", "KenLM's", "Perplexity", "KenLM's")
     for kind, ours, theirs in sizes:
         found = json.loads(once(f"{OURS} eval {ours} {text.test} --json").out)["perplexity"]
         rival = bench.perplexities(once(f"{peer('query')} -v summary {theirs} < {text.test}").out)[
@@ -96,7 +62,13 @@ def headline(name: str = "prose", order: str = "5", more: str = "") -> None:
 
 def variety(*cases: str) -> None:
     """The headline's ratios on other text. A case is CORPUS or CORPUS:ORDER."""
-    jobs = ("Text to a model", "Text to ARPA", "ARPA to a model", "`score_batch`", "`score`")
+    jobs = (
+        "Text to a binary model",
+        "Text to ARPA",
+        "ARPA to a binary model",
+        "`score_batch`",
+        "`score`",
+    )
     bench.heading("KenLM's time over ours", "Text", "Order", "N-grams", *jobs)
     for name, _, order in (case.partition(":") for case in cases):
         text, order = bench.corpus(name), int(order or 5)
@@ -106,13 +78,13 @@ def variety(*cases: str) -> None:
         )
         lmplz = timed(_lmplz(text, order, "1G"), "kenlm.arpa").seconds
         ratios = [None, lmplz / arpa, None, None, None]
-        if order <= _MOST_KENLM_LOADS:
+        if order <= _KENLM_MAX_ORDER:
             build = timed(f"{peer('build_binary')} kenlm.arpa kenlm.bin", "kenlm.bin").seconds
             convert = timed(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram").seconds
             loop = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, "score")["score"]
-            own = calls(sys.executable, "ours", "ours.sgram", text.test)
+            scoring = calls(sys.executable, "ours", "ours.sgram", text.test)
             ratios[0] = (lmplz + build) / model
-            ratios[2:] = build / convert, loop / own["batch"], loop / own["score"]
+            ratios[2:] = build / convert, loop / scoring["batch"], loop / scoring["score"]
         cells = [f"{ratio:.1f}x" if ratio else "" for ratio in ratios]
         bench.row(text.name, order, f"{_ngrams('ours.sgram'):,}", *cells)
 
@@ -121,30 +93,29 @@ def _ngrams(model: str) -> int:
     return json.loads(once(f"{OURS} info {model} --json").out)["total_ngrams"]
 
 
-def _drop_in(text: bench.Corpus, build: bench.Run, loop: float) -> None:
-    jobs = {"score": "", "full_scores": "1x", "BaseScore": "0.67x"}
+def _drop_in(text: bench.Corpus, build: bench.Measurement, loop: float) -> None:
+    jobs = ("score", "full_scores", "BaseScore")
     theirs = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, *jobs)
     for name in ("kenlm.bin", "ours.sgram"):
         ours = calls(sys.executable, "module", "smoothgram.kenlm", name, text.test, *jobs)
-        for job, goal in jobs.items():
-            race(
+        for job in jobs:
+            compare(
                 f"`kenlm.Model.{job}` on {Path(name).suffix}",
                 "KenLM's",
                 theirs[job],
                 ours[job],
                 "ns",
-                goal,
             )
     batch = calls(sys.executable, "ours", "kenlm.bin", text.test)["batch"]
-    race("`score_batch` on KenLM's probing file", "`score` loop", loop, batch, "ns", "2x")
+    compare("`score_batch` on KenLM's probing file", "`score` loop", loop, batch, "ns")
     ours_built = timed(f"{OURS} build_binary kenlm.arpa ours.bin", "ours.bin")
-    race("`build_binary`", "build_binary", build.seconds, ours_built.seconds)
+    compare("`build_binary`", "build_binary", build.seconds, ours_built.seconds)
     bench.remove("ours.bin")
     queries = [
-        timed(f"{own} kenlm.bin < {text.test} > /dev/null")
-        for own in (peer("query"), f"{OURS} query")
+        timed(f"{program} kenlm.bin < {text.test} > /dev/null")
+        for program in (peer("query"), f"{OURS} query")
     ]
-    race("`query`, word by word", "query", queries[0].seconds, queries[1].seconds)
+    compare("`query`, word by word", "query", queries[0].seconds, queries[1].seconds)
 
 
 def _small_files(text: bench.Corpus) -> list[tuple[str, str, str]]:
@@ -157,11 +128,11 @@ def _small_files(text: bench.Corpus) -> list[tuple[str, str, str]]:
             f"{peer('build_binary')} -T . -S 4G {their_flags} trie kenlm.arpa {theirs}", theirs
         )
         convert = timed(f"{OURS} convert kenlm.arpa -o {ours} {flags}", ours)
-        race(
+        compare(
             f"ARPA to `{flags}`", f"build_binary {their_flags} trie", build.seconds, convert.seconds
         )
         loop = calls(PEER_PYTHON, "module", "kenlm", theirs, text.test, "score")["score"]
-        own = calls(sys.executable, "ours", ours, text.test)
-        race(f"`score` on `{flags}`", "`score` loop on that trie", loop, own["score"], "ns", "1x")
+        scoring = calls(sys.executable, "ours", ours, text.test)
+        compare(f"`score` on `{flags}`", "`score` loop on that trie", loop, scoring["score"], "ns")
         files.append((f"`{flags}`", ours, theirs))
     return files

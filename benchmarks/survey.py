@@ -43,7 +43,7 @@ _COMMANDS = [
     "good-turing train.txt -n 2",
     "compare --train train.txt --test test.txt",
     "rescore m.sgram --test nbest.jsonl --dev nbest.jsonl",
-    "filter m.sgram test.txt -o kept --keep 0.1:0.5 --max-oov-rate 1",
+    "filter m.sgram test.txt -o kept --keep 0.1:0.5",
     "demo train.txt",
     "lmplz -o 5 --text train.txt --arpa x.arpa",
     "build_binary m.arpa x.bin",
@@ -87,7 +87,7 @@ def survey(name: str = "prose") -> None:
         for job in jobs:
             bench.row(
                 f"`{job.replace('{size}', 'N')}`",
-                *(bench.amount(own * scale) for own in seconds[job]),
+                *(bench.amount(elapsed * scale) for elapsed in seconds[job]),
             )
 
 
