@@ -20,8 +20,6 @@ ASKED = "\n".join([*SENTENCES, TEXT]).encode() + b"not\xffutf-8 a\0nul\r\n"
 # The last new word occurs once, so lmplz's tally of it by its raw count does no harm.
 TRAINING = "\n".join([*plain.random_lines(1, 900, words=400), "", " ", "w0 w1 last\n"])
 
-needs_a_shell = pytest.mark.skipif(sys.platform == "win32", reason="runs sh command lines")
-
 
 def assert_same_output(ours, theirs):
     """The perplexities are float64, whose last digits depend on the order of the sum."""
@@ -225,7 +223,6 @@ def shims(run, folder):
     return folder / "stand in"
 
 
-@needs_a_shell
 @pytest.mark.parametrize("fallback", ["--discount_fallback", ""])
 def test_nemos_command_lines(shims, fallback):
     """It spells token i as chr(i + 100), which Python may take for white space."""
@@ -242,7 +239,6 @@ def test_nemos_command_lines(shims, fallback):
     assert [*map(model.score, lines)] == approx(expected, rel=1e-5)
 
 
-@needs_a_shell
 def test_cc_nets_command_lines(shims, write, monkeypatch):
     monkeypatch.setenv("PATH", str(shims), prepend=os.pathsep)
     write("en.txt", TEXT)

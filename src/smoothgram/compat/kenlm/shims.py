@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import tempfile
 from pathlib import Path
 
 from smoothgram.runtime.errors import SmoothgramError
@@ -9,33 +10,54 @@ from smoothgram.runtime.files import FileName, replacing
 
 COMMANDS = ("lmplz", "query", "build_binary")
 _VERSION = "0.3.0"  # of the KenLM whose interface this is; some programs ask for it
+_MODULE = '"""smoothgram, standing in for KenLM."""\n\nfrom smoothgram.kenlm import *\n'
+_METADATA = (
+    f"Metadata-Version: 2.1\nName: kenlm\nVersion: {_VERSION}\n"
+    "Summary: smoothgram, standing in for KenLM\n"
+)
+_EXE_IMPORT = "from smoothgram.__main__ import run"
+_MAX_SCRIPT_BYTES = 1 << 12
 
 
 def write_shims(folder: FileName) -> None:
     """Put the folder on PYTHONPATH for the module, and on PATH for the commands."""
     files = {
-        "kenlm.py": '"""smoothgram, standing in for KenLM."""\n\nfrom smoothgram.kenlm import *\n',
-        f"kenlm-{_VERSION}.dist-info/METADATA": (
-            f"Metadata-Version: 2.1\nName: kenlm\nVersion: {_VERSION}\n"
-            "Summary: smoothgram, standing in for KenLM\n"
-        ),
+        "kenlm.py": _MODULE.encode(),
+        f"kenlm-{_VERSION}.dist-info/METADATA": _METADATA.encode(),
+        **dict(map(_exe_launcher if sys.platform == "win32" else _shell_script, COMMANDS)),
     }
-    for name in COMMANDS:
-        if sys.platform == "win32":
-            files[f"{name}.cmd"] = f'@"{sys.executable}" -P -m smoothgram {name} %*\n'
-        else:
-            files[name] = (
-                f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m smoothgram {name} "$@"\n'
-            )
     for path in (Path(folder, name) for name in files):
-        if path.exists() and (
-            path.stat().st_size > 1 << 12 or b"smoothgram" not in path.read_bytes()
-        ):
+        if path.exists() and not _is_shim(path):
             raise SmoothgramError(f"{path} exists and is not ours; choose another folder")
-    for name, text in files.items():
+    for name, content in files.items():
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(folder, name)) as partial:
-            # cmd.exe reads a script in its own code page, and Python's path may not be ASCII.
-            partial.write_text(text, "oem" if name.endswith(".cmd") else "utf-8", "replace")
+            partial.write_bytes(content)
             if name in COMMANDS:
                 partial.chmod(0o755)
+
+
+def _shell_script(command: str) -> tuple[str, bytes]:
+    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m smoothgram {command} "$@"\n'
+    return command, script.encode(errors="surrogateescape")
+
+
+def _exe_launcher(command: str) -> tuple[str, bytes]:
+    """As pip makes them. Given `query`, Windows looks for query.exe, but never for a script."""
+    from distlib.scripts import ScriptMaker
+
+    with tempfile.TemporaryDirectory() as scratch:
+        maker = ScriptMaker(None, scratch)
+        maker.variants = {""}  # no second copy named for Python's version
+        maker.script_template = (
+            f"import sys\n{_EXE_IMPORT}\nsys.argv.insert(1, {command!r})\nrun()\n"
+        )
+        (launcher,) = map(Path, maker.make(f"{command} = smoothgram.__main__:run"))
+        return launcher.name, launcher.read_bytes()
+
+
+def _is_shim(path: Path) -> bool:
+    """Whether an earlier run wrote this file. KenLM's real programs must never be replaced."""
+    if path.suffix == ".exe":  # a launcher ends with its script
+        return _EXE_IMPORT.encode() in path.read_bytes()[-_MAX_SCRIPT_BYTES:]
+    return path.stat().st_size <= _MAX_SCRIPT_BYTES and b"smoothgram" in path.read_bytes()
