@@ -1,6 +1,7 @@
 """Each failure gives a clear message and a non-zero status, and leaves the files as they were."""
 
 import errno
+import gc
 import os
 import signal
 import subprocess
@@ -286,3 +287,20 @@ def test_help_imports_nothing_heavy():
 
 def test_filter_makes_no_folder_with_the_name_of_a_file(refuses, text, tiny_arpa):
     refuses("-o takes a folder", "filter", tiny_arpa, text, "-o", "kept.jsonl.gz")
+
+
+@pytest.mark.parametrize("name", ["modèle.sgram", "m.arpa"])
+def test_a_loaded_model_s_file_can_be_replaced(run, folder, text, tiny, name):
+    """Windows does not let a file be renamed over one that is mapped."""
+    smoothgram.train(text, 2).save(name)
+    loaded = smoothgram.load(name)
+    expected = loaded.score("w1 w2")
+    loaded.save(name)
+    run("convert", name, "-o", name)
+    assert smoothgram.load(name).score("w1 w2") == pytest.approx(expected)
+    tiny.save(name)
+    assert smoothgram.load(name).ngrams == tiny.ngrams
+    assert loaded.score("w1 w2") == expected
+    del loaded
+    gc.collect()
+    assert {path.name for path in folder.iterdir()} == {name, text.name}

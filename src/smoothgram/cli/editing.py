@@ -43,8 +43,7 @@ def check(model: str, as_json: bool, **rest: Any) -> None:
 @options.running
 def convert(model: str, **rest: Any) -> None:
     """Write a model in another format."""
-    # A model may replace its own file, but Windows cannot replace one that is mapped.
-    output = ModelOutput(rest, model if sys.platform == "win32" else None)
+    output = ModelOutput(rest)  # the model is not named as an input, since it may replace its file
     loaded = smoothgram.load(model, verify=True, **given(rest))
     if rest["lowercase"] and not loaded.recipe.subwords:
         from smoothgram.editing.casing import require_lower_case

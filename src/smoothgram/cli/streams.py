@@ -28,8 +28,10 @@ class _Closed(io.RawIOBase):
 
 
 def prepare() -> None:
+    """Make all three streams usable, and the output UTF-8 with \\n line ends on every system."""
     if None in (sys.stdin, sys.stdout, sys.stderr):
-        # Fill the free descriptors, or a file of ours would get one, and libraries' messages.
+        # Occupy descriptors 0 to 2. Otherwise the next file opened would get one of them, and
+        # whatever a library prints would be written into that file.
         while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass
         os.close(descriptor)
@@ -40,7 +42,7 @@ def prepare() -> None:
         # Under PYTHONUNBUFFERED, a write to a full disk would drop its end without an error.
         sys.stdout = os.fdopen(sys.stdout.fileno(), "w", buffering=1, closefd=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def say(message: str) -> None:

@@ -17,6 +17,7 @@ from smoothgram.runtime.files import (
     display_name,
     open_input,
     open_output,
+    open_replaceable,
     plain_size,
     plain_suffix,
 )
@@ -112,7 +113,7 @@ def file_fingerprint(path: FileName) -> str | None:
 
     if not Path(path).is_file() or not Path(path).stat().st_size:
         return None
-    with Path(path).open("rb") as file:
+    with open_replaceable(path) as file:
         return fingerprint(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
@@ -127,7 +128,7 @@ def _binary_reader(head: bytes) -> Callable[[Any, str, bool], StoredModel] | Non
 def _mapped(path: FileName) -> Any:
     if not plain_size(path):
         return None
-    with Path(path).open("rb") as file:
+    with open_replaceable(path) as file:
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if hasattr(mmap, "MADV_HUGEPAGE"):
         with suppress(OSError):  # look-ups are bound by TLB misses, but not every kernel helps

@@ -1,5 +1,6 @@
 """Open files by name: `-`, compression, and outputs that appear whole or not at all."""
 
+import errno
 import lzma
 import os
 import shutil
@@ -19,7 +20,7 @@ FileName = str | os.PathLike[str]
 COMPRESSIONS: dict[str, Any] = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 _STANDARD_OUTPUT = 1
-_MOST_LINKS = 40  # in a chain, as on Linux
+_MAX_LINKS = 40  # symbolic links followed in a row, as on Linux
 
 
 def display_name(path: FileName) -> str:
@@ -57,13 +58,13 @@ def is_standard_output(path: FileName | None) -> bool:
 
 
 def _descriptor(output: FileName) -> int | None:
-    """The open file that a name such as `-`, /dev/stderr or /dev/fd/3 stands for."""
+    """The file descriptor that a name such as `-`, /dev/stderr or /dev/fd/3 stands for."""
     if os.fspath(output) == "-":
         return _STANDARD_OUTPUT
-    tables = {os.path.realpath(f"{top}/fd") for top in ("/dev", "/proc/self", "/proc/thread-self")}
+    fd_folders = {*map(os.path.realpath, ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd"))}
     path = Path(output)
-    for _ in range(_MOST_LINKS):
-        if path.name.isdecimal() and os.path.realpath(path.parent) in tables:
+    for _ in range(_MAX_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) in fd_folders:
             return int(path.name)
         if not path.is_symlink():
             break
@@ -77,14 +78,25 @@ def _bytes_of(stream: Any, name: str) -> IO[bytes]:
     return stream.buffer
 
 
+def open_replaceable(path: FileName) -> IO[bytes]:
+    """Open a file in order to map it, in such a way that `replacing` can still replace it."""
+    if sys.platform == "win32":
+        from smoothgram.runtime.windows import open_renamable
+
+        return open(os.fspath(path), "rb", opener=open_renamable)
+    return Path(path).open("rb")
+
+
 @contextmanager
 def open_input(path: FileName) -> Iterator[IO[bytes]]:
     """The file's bytes, decompressed."""
     from xopen import xopen
 
+    is_piped = os.fspath(path) == "-"
+    if not is_piped and Path(path).is_dir():  # Windows would say "permission denied"
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
     try:
-        # xopen would open a name twice, and lose the start of a pipe.
-        is_piped = os.fspath(path) == "-"
+        # Given a name, xopen would open it twice, and so lose the start of a named pipe.
         with (
             nullcontext(_bytes_of(sys.stdin, "standard input"))
             if is_piped
@@ -95,7 +107,7 @@ def open_input(path: FileName) -> Iterator[IO[bytes]]:
                 raise EOFError("it has no bytes")  # which gzip would read as an empty text
             yield xopen(file, "rb", threads=0, format=compression)
     except Exception as error:
-        if not _is_archive_fault(error):
+        if not _is_decompression_error(error):
             raise
         raise SmoothgramError(
             f"{display_name(path)}: the archive is cut off or damaged ({error}); "
@@ -103,8 +115,8 @@ def open_input(path: FileName) -> Iterator[IO[bytes]]:
         ) from None
 
 
-def _is_archive_fault(error: Exception) -> bool:
-    # Which gzip and zstd modules xopen uses depends on the platform, so those go by name.
+def _is_decompression_error(error: Exception) -> bool:
+    # Which gzip and zstd modules xopen uses depends on the platform, so match their names.
     return (
         isinstance(error, EOFError | zlib.error | lzma.LZMAError)
         or (isinstance(error, OSError) and error.errno is None)
@@ -128,7 +140,7 @@ def open_output(path: FileName) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _open_raw_output(path: FileName) -> Iterator[IO[bytes]]:
-    """A file that is already open is written where it stands: the shell may be appending to it."""
+    """Write to an open descriptor as it is, not by its name: the shell may be appending to it."""
     descriptor = _descriptor(path)
     if descriptor is None:
         with replacing(path) as partial, partial.open("wb") as file:
@@ -145,7 +157,7 @@ def _open_raw_output(path: FileName) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def replacing(path: FileName) -> Iterator[Path]:
-    """A name to write under, which becomes `path` on success and is removed otherwise."""
+    """Yield a temporary path, which is renamed to `path` on success and removed otherwise."""
     target = Path(path)
     in_place = target.exists() and not target.is_file()  # a pipe or a device
     if not in_place:
@@ -157,19 +169,31 @@ def replacing(path: FileName) -> Iterator[Path]:
             if not in_place:
                 if target.exists():
                     shutil.copymode(target, partial)
-                partial.replace(target)
+                _rename_over(partial, target)
     finally:
         if not in_place and partial.exists():
             partial.unlink()
 
 
+def _rename_over(source: Path, target: Path) -> None:
+    try:
+        source.replace(target)
+    except PermissionError:
+        if sys.platform == "win32" and target.is_file():
+            from smoothgram.runtime.windows import replace_in_use
+
+            replace_in_use(source, target)
+        else:
+            raise
+
+
 @contextmanager
-def naming_errors(path: FileName, stand_in: Path | None = None) -> Iterator[None]:
-    """Put `path` in a system error that names no file, or only the one written in its stead."""
+def naming_errors(path: FileName, partial: Path | None = None) -> Iterator[None]:
+    """Make an OSError name `path`, if it names no file or names the temporary file `partial`."""
     try:
         yield
     except OSError as error:
-        if error.errno is not None and error.filename in (None, stand_in and os.fspath(stand_in)):
+        if error.errno is not None and error.filename in (None, partial and os.fspath(partial)):
             error.filename = os.fspath(path)
         raise
 
@@ -222,7 +246,7 @@ def _input_files(inputs: Sequence[FileName]) -> Iterator[os.stat_result]:
     waiting, visited = list(inputs), set()
     while waiting:
         name = waiting.pop()
-        with suppress(OSError):  # whoever reads it will report that
+        with suppress(OSError):  # reported later, when the file is read
             status = _stream_status(sys.stdin) if os.fspath(name) == "-" else _status(name)
             if status and not stat.S_ISDIR(status.st_mode):
                 yield status

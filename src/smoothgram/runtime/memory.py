@@ -9,15 +9,18 @@ import weakref
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from smoothgram.runtime.address_space import address_space_left
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, printable
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.forks import ProcessLock
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B?", re.IGNORECASE)
 _HUGE_PAGE = 1 << 21
@@ -30,24 +33,24 @@ _CGROUP_LIMITS = (
 
 
 class OutOfRoom(Exception):
-    """Work in memory would pass the bytes that it was given."""
+    """Work in memory would exceed its memory budget."""
 
 
 def parse_size(size: str | float) -> int:
     """Bytes, from a number of them or from text such as 500M or 2G."""
     if isinstance(size, Real) and math.isfinite(size):
         return int(size)
-    if not isinstance(size, str):
-        raise SmoothgramError(f"--memory {quoted(repr(size))} is not a size such as 500M or 2G")
-    if size.isascii() and size.isdigit():
+    if isinstance(size, str) and size.isascii() and size.isdigit():
         return int(size)
-    if not (found := _SIZE.fullmatch(size.strip())):
-        raise SmoothgramError(f"--memory {quoted(size)} is not a size such as 500M or 2G")
-    return int(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2].upper())))
+    if isinstance(size, str) and (found := _SIZE.fullmatch(size.strip())):
+        return int(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2].upper())))
+    raise SmoothgramError(
+        f"{option('memory', printable(str(size)[:60]))} is not a size such as 500M or 2G"
+    )
 
 
 def available_memory() -> int:
-    """What this process can still take of the machine, its container and its own limit."""
+    """Bytes left to this process: the least of free RAM, its cgroup limits and `ulimit -v`."""
     import psutil
 
     process = psutil.Process().memory_info()
@@ -59,7 +62,7 @@ def available_memory() -> int:
 
 
 def _cgroup_limit_files() -> list[Path]:
-    """Those of this process's control groups and their parents, as Docker and Slurm set them."""
+    """The memory limits of this process's cgroups and their parents (Docker, Slurm)."""
     groups = {Path("/")}
     with suppress(OSError):
         for line in _CGROUP_MEMBERSHIP.read_text().splitlines():
@@ -70,33 +73,35 @@ def _cgroup_limit_files() -> list[Path]:
 
 
 class Slabs:
-    """Keeps many small arrays in a few large ones. A slab goes when its last array does.
+    """An arena: copies many small arrays into a few large ones, the slabs.
 
-    Unlike the heap, slabs get huge pages, and return to the system.
+    A slab is freed with the last array in it. Unlike small heap blocks, slabs get huge pages, and
+    freeing one gives its memory back to the operating system.
     """
 
     def __init__(self) -> None:
-        self._rest, self._kept = np.empty(0, np.uint8), 0
+        self._unused, self._bytes_copied = np.empty(0, np.uint8), 0
 
     def copy(self, array: Array) -> Array:
-        self._kept += array.nbytes
-        if self._kept < _HUGE_PAGE // 4:
+        self._bytes_copied += array.nbytes
+        if self._bytes_copied < _HUGE_PAGE // 4:
             return array.copy()
-        if array.nbytes > len(self._rest):
-            self._rest = np.empty(max(array.nbytes, _SLAB_BYTES), np.uint8)
-        copied = np.ndarray(array.shape, array.dtype, self._rest)
-        copied[...], self._rest = array, self._rest[array.nbytes :]
+        if array.nbytes > len(self._unused):
+            self._unused = np.empty(max(array.nbytes, _SLAB_BYTES), np.uint8)
+        copied = np.ndarray(array.shape, array.dtype, self._unused)
+        copied[...], self._unused = array, self._unused[array.nbytes :]
         return copied
 
 
 class Spool:
-    """An array that grows by pieces, in a file with no name. It goes when nothing uses it."""
+    """An append-only array in an anonymous temporary file, deleted when nothing uses it."""
 
-    def __init__(self, dtype: Any, folder: FileName | None) -> None:
+    def __init__(self, dtype: "DTypeLike", folder: FileName | None) -> None:
         self.dtype, self.length = np.dtype(dtype), 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         self._folder, self._lock = folder or tempfile.gettempdir(), ProcessLock()
-        weakref.finalize(self, self._file.close).atexit = False  # exit handlers may read
+        # Not closed at exit, since another exit handler may still read it.
+        weakref.finalize(self, self._file.close).atexit = False
 
     def append(self, piece: Array) -> None:
         rest = np.ascontiguousarray(piece, self.dtype).reshape(-1).view(np.uint8)
@@ -113,8 +118,8 @@ class Spool:
     def __len__(self) -> int:
         return self.length
 
-    def __getitem__(self, run: slice) -> Array:
-        start, stop, _ = run.indices(self.length)
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(self.length)
         piece = np.empty(max(stop - start, 0), self.dtype)
         rest, offset = piece.view(np.uint8), start * self.dtype.itemsize
         while len(rest):
@@ -124,7 +129,7 @@ class Spool:
         return piece
 
     def _read_at(self, offset: int, buffer: memoryview) -> int:
-        """Forked processes share the file's position, so it is used only where none can fork."""
+        """Forked processes share the file's position, so seek only where there is no fork."""
         if hasattr(os, "preadv"):
             return os.preadv(self._file.fileno(), [buffer], offset)
         with self._lock:
@@ -132,25 +137,25 @@ class Spool:
             return self._file.readinto(buffer)
 
     def mapped(self) -> Array:
-        """The whole, read-only. See `forget_pages`."""
+        """The whole array, memory-mapped and read-only. See `forget_pages`."""
         if not self.length:
             return np.frombuffer(b"", self.dtype)
         return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
 
 
 def spooled(array: Array, folder: FileName | None) -> Array:
-    """A copy that takes no memory until it is read."""
+    """A copy in a mapped temporary file, which takes no memory until it is read."""
     spool = Spool(array.dtype, folder)
     spool.append(array)
     return spool.mapped().reshape(array.shape)
 
 
 def forget_pages(array: Array) -> None:
-    """If a contiguous array is mapped, stop its pages counting as memory. It stays readable."""
+    """If a contiguous array is mapped, drop its pages from resident memory. It stays readable."""
     owner: Any = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and array.size:
         start = array.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
-        before = start % _HUGE_PAGE  # a fault may have mapped this much more
+        before = start % _HUGE_PAGE  # a page fault may have mapped a whole huge page
         owner.madvise(mmap.MADV_DONTNEED, start - before, before + array.nbytes + _HUGE_PAGE)
