@@ -9,9 +9,9 @@ from plain_editing import arpa_text, as_plain, assert_sound, is_learned, passage
 
 import smoothgram
 from smoothgram.counts import deriving
+from smoothgram.counts.holding_out import as_padded
 from smoothgram.rows.sums import sum_into
-from smoothgram.smoothing.learned import loss, network
-from smoothgram.training import learning, validation
+from smoothgram.smoothing.learned import folds, loss, network
 
 TEXT, HELD_OUT = passages(0), passages(1000, 30)
 COUNTED, SCORED = plain.random_lines(1, 60, words=12), plain.random_lines(2, 15, words=14)
@@ -141,9 +141,7 @@ def untrained():
     """Networks, examples and scratch. So few words that no context's successors are sampled."""
     counts = smoothgram.count(COUNTED, 3)
     tokens = counts.vocabulary.ids(" ".join(f"<s> {line} </s>" for line in SCORED).split())
-    examples = learning.examples_in(
-        counts, validation.as_padded(tokens, counts.vocabulary), None, 1
-    )
+    examples = folds.examples_in(counts, as_padded(tokens, counts.vocabulary), None, 1)
     parameters = network.initial_parameters(3, np.random.default_rng(0))
     centres = np.zeros((3, examples.features.shape[1]), np.float32)
     networks = network.Networks(parameters, centres, centres + np.float32(0.03))

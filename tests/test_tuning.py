@@ -9,6 +9,7 @@ from pytest import approx
 import smoothgram
 from smoothgram.lm.encoder import Encoder
 from smoothgram.smoothing.base import Plan
+from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.smoothing.registry import smoother_from
 from smoothgram.training.count_corpus import TextOptions, count_text
 from smoothgram.training.pruning import thresholds_for
@@ -67,7 +68,7 @@ def test_the_shortcut_gives_a_real_models_figure(method, options):
     counted = count_text(LINES, 3, TextOptions(**reading), 1)
     encoder = Encoder(counted.vocabulary, counted.recipe, 3)
     tokens = read_valid(encoder, valid_text(VALID, "utf-8"))
-    held_out = counted.held_out(tokens, thresholds_for(options.get("prune"), 3), 1)
+    held_out = HeldOut(counted, tokens, thresholds_for(options.get("prune"), 3), 1)
     found = math.exp(held_out.nats_per_token(smoother_from(method)))
     assert found == approx(perplexity(method, **options), rel=1e-5)
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from smoothgram.counts.table import Counts, OrderCounts
-from smoothgram.rows.keys import first_successor, prefixes_of, words_of
+from smoothgram.rows.keys import first_successor, prefixes_of, spell_out, words_of
 from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
+from smoothgram.text.padding import CONTEXT_RESET
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN, END
 
@@ -69,3 +70,14 @@ def thin(counts: Counts, share: float, random: np.random.Generator) -> tuple[Cou
             longer_taken = sum_into(rows.suffixes, drawn + longer_taken, size)
     keys, suffixes = zip(*((rows.keys, rows.suffixes) for rows in counts.orders), strict=True)
     return from_raw(counts.vocabulary, keys, suffixes, raw[::-1]), taken[::-1]
+
+
+def as_tokens(counts: Counts, taken: list[Array]) -> tuple[Array, Array]:
+    """The n-grams at these rows, end to end, and the place of each one's last word."""
+    keys, tokens, sizes = [rows.keys for rows in counts.orders], [], []
+    for below, rows in enumerate(taken):
+        words = spell_out(keys[:below], keys[below][rows])
+        words[0] |= np.uint32(CONTEXT_RESET)
+        tokens.append(words.T.ravel())
+        sizes.append(np.full(len(rows), below + 1))
+    return np.concatenate(tokens), np.cumsum(np.concatenate(sizes)) - 1

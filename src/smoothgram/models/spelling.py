@@ -92,8 +92,8 @@ def _train(lines: Array) -> SpellingModel:
     tokens = np.insert(tokens, np.flatnonzero(lines == _EDGE)[:-1] + 1, BEGIN)
     tokens = np.insert(tokens, 0, [alphabet.size, BEGIN])  # the counter expects a gap first
     counts = count_ngrams(tokens, alphabet, ORDER, 1)
-    plans = (method.plan(totals_of(counts, order, 1)) for order in range(1, ORDER + 1))
-    return SpellingModel(driver.estimate(counts, method, plans, None, 1))
+    totals = [totals_of(counts, order, 1) for order in range(1, ORDER + 1)]
+    return SpellingModel(driver.estimate(counts, driver.Estimation(method, totals), 1))
 
 
 @cache

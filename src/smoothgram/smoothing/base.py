@@ -1,27 +1,42 @@
 """What a smoothing method is given, and what it answers.
 
-A method says how much weight each n-gram keeps and each context passes down:
+A method splits the counts after a context h into a discounted count c*(hw) for each n-gram, and a
+back-off mass m(h) for the context. With h' for h less its first word:
 
-    interpolated   p(w|h) = (kept(hw) + passed(h) p(w|h')) / total(h)
-    back-off       p(w|h) = kept(hw) / total(h), and unseen words share passed(h) / total(h)
+    interpolated   p(w|h) = (c*(hw) + m(h) p(w|h')) / total(h)
+    back-off       p(w|h) = c*(hw) / total(h), and unseen words share m(h) / total(h)
 
-where total(h) is all that h keeps and passes. The driver does the rest. Where a cut-off
-took n-grams out of the counts, it adds their count to total(h), and gives it to the unseen words.
+where total(h) is m(h) plus every c*(hw). The driver does the rest. Where a cut-off took n-grams
+out of the counts, it adds their count to total(h), and gives it to the unseen words.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from smoothgram.backoff.fallback import Fallback
+from smoothgram.backoff.table import Table
+from smoothgram.counts.holding_out import Tokens, split_text
 from smoothgram.counts.statistics import Totals
+from smoothgram.counts.subtree import Bigrams, Inherited, Subtree, Visitor
+from smoothgram.counts.table import Counts
 from smoothgram.jit.kernel import kernel
+from smoothgram.lm.protocol import LanguageModel
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import notice
 from smoothgram.runtime.numbers import real_number, whole_number
+from smoothgram.smoothing.needs import TUNING, Needs
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.vocabulary import Vocabulary
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -58,8 +73,8 @@ class ContextRows:
 
 
 class Split(NamedTuple):
-    kept: Array  # for each n-gram
-    passed: Array | float  # for each context
+    discounted: Array  # c*(hw), for each n-gram
+    backoff_mass: Array | float  # m(h), for each context
 
 
 class Plan(NamedTuple):
@@ -79,9 +94,94 @@ class Range(NamedTuple):
     build: Callable[[tuple[float, ...]], "Smoother"]  # the method with these values
 
 
+class Fitted(NamedTuple):
+    lm: LanguageModel
+    metadata: dict[str, Any]  # for `info`, as JSON values
+    # In training to a size, the weight of an n-gram of three or more words that occurs once.
+    # Methods that go by counts alone overrate those of them that look most telling.
+    singleton_trust: float = 0.1
+
+
+class CountStore(ABC):
+    """The n-grams of some text: `InMemoryCounts`, or `ShardedCounts`, which ignores `threads`."""
+
+    recipe: Recipe
+    metadata: dict[str, Any]  # of the text
+    tokens: Tokens | None  # if the counts came from text, and it was kept
+    spool_folder: Path | None = None  # where large arrays belong, if not in memory
+
+    @property
+    @abstractmethod
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    @abstractmethod
+    def order(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def unigrams(self) -> Counts: ...
+
+    @abstractmethod
+    def bigrams(self) -> Iterable[tuple[Array, Array, Array]]:
+        """As `Bigrams`. Shards have them only for a smoother that `needs` them."""
+
+    @abstractmethod
+    def totals(self, threads: int) -> list[Totals]:
+        """Of each order."""
+
+    @abstractmethod
+    def counts_of(self, parts: list[slice], threads: int) -> Self:
+        """Count these parts of the text afresh, with a gap between them."""
+
+    @abstractmethod
+    def visit(
+        self, visitor: Visitor[T], inherited: Inherited, tokens: Array, places: Array
+    ) -> Iterator[T]:
+        """The visitor's results, by key, for each subtree that the tokens at `places` reach.
+
+        `tokens` are padded. `inherited` is what the unigrams give, and may be emptied.
+        """
+
+    @abstractmethod
+    def table(self, smoother: "Smoother", thresholds: Sequence[int], threads: int) -> Table:
+        """The smoothed model, pruned by count. In shards this uses the counts up."""
+
+    @property
+    def has_cutoff(self) -> bool:
+        """Whether rare n-grams were left out of the counts."""
+        return False
+
+    @property
+    def size(self) -> int:
+        """In tokens."""
+        return (
+            int(self.unigrams.orders[0].counts.sum()) if self.tokens is None else len(self.tokens)
+        )
+
+    def set_aside(self, runs: Array, threads: int) -> tuple[Self, Array] | None:
+        """The counts without each (start, end) of `runs`, and the runs' padded tokens.
+
+        None if either would be empty.
+        """
+        assert self.tokens is not None
+        split = split_text(self.tokens, self.vocabulary, runs)
+        return split and (self.counts_of(split[0], threads), split[1])
+
+    def fold(
+        self, runs: Array, seed: Sequence[int], threads: int
+    ) -> tuple[Self, Array, Array | None] | None:
+        """As `set_aside`, and which of the tokens are held out if not all. It needs no text."""
+        split = self.set_aside(runs, threads)
+        return split and (*split, None)
+
+
 @dataclass(frozen=True)
 class Smoother:
-    """A smoothing method. Its fields are its parameters."""
+    """A smoothing method. Its fields are its parameters, and most methods define only `plan`.
+
+    Training asks what it `needs`, counts, tunes it if it asked for that, and calls `fit`.
+    """
 
     name: ClassVar[str]
     fixed_fallback: ClassVar[bool] = False  # pass down to the base, not to the shorter context
@@ -96,6 +196,49 @@ class Smoother:
     def plan(self, totals: Totals) -> Plan:
         """The rule for the order that `totals` describe."""
         raise NotImplementedError
+
+    def needs(self, has_valid: bool) -> Needs:
+        """`has_valid` is whether the user gave held-out text."""
+        if has_valid or self.needs_held_out:
+            return replace(TUNING, in_memory=bool(self.candidates()))
+        return Needs()
+
+    def fit(
+        self, counts: CountStore, valid: Array | None, thresholds: Sequence[int], threads: int
+    ) -> Fitted:
+        """Make a model of any kind. `valid` is padded tokens, and `thresholds` prune by count."""
+        metadata = self.report(counts.totals(threads))
+        return Fitted(counts.table(self, thresholds, threads), metadata)
+
+    def report(self, totals: Sequence[Totals]) -> dict[str, Any]:
+        """The model's metadata. The user is told of each warning, once for all its orders."""
+        plans, orders = [*map(self.plan, totals)], defaultdict(list)
+        for order, plan in enumerate(plans, 1):
+            if plan.warning:
+                orders[plan.warning].append(str(order))
+        warnings = [
+            f"at order{'s' * (len(which) > 1)} {', '.join(which)}, {warning}"
+            for warning, which in orders.items()
+        ]
+        for warning in warnings:
+            notice(warning)
+        return {"parameters": [plan.parameters for plan in plans], "warnings": warnings}
+
+    def unigram_plan(
+        self, unigrams: Counts, bigrams: Bigrams, totals: Totals
+    ) -> tuple[Plan, Inherited]:
+        """Override this and `subtree_plans` for a rule that needs more than an order's totals."""
+        return self.plan(totals), Inherited({}, {})
+
+    def subtree_plans(
+        self, subtree: Subtree, totals: Sequence[Totals], threads: int
+    ) -> Iterator[Plan]:
+        """One for each of its orders, drawn as that order's turn comes."""
+        return (self.plan(totals[order - 1]) for order, _, _ in subtree.orders)
+
+    def counts_to_shrink(self, counts: Counts) -> Counts:
+        """What to fit on, for a model that will then be cut to a size."""
+        return counts
 
     def tunable(self, plans: Sequence[Plan]) -> Range | None:
         """The parameters that held-out text may set, given the untuned plans. Given values stay."""

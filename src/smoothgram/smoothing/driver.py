@@ -1,8 +1,8 @@
 """Apply a smoothing method to counts, one order at a time, in runs that fit the cache."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from smoothgram.backoff.fallback import FIXED_PENALTY, Fallback
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.table import Table
-from smoothgram.counts.statistics import predicted
+from smoothgram.counts.cutoffs import above_threshold, kept_words
+from smoothgram.counts.statistics import Totals, predicted
+from smoothgram.counts.subtree import Bigrams, Inherited, Subtree, bigrams_of, whole_tree
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.jit.intrinsics import choose
 from smoothgram.jit.kernel import kernel
@@ -19,15 +21,11 @@ from smoothgram.rows.keys import context_runs
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.messages import notice, progress
+from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import run_all
 from smoothgram.smoothing.base import ContextRows, Plan, Smoother, Split
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import UNKNOWN
-
-# A mask of the rows that the model keeps, for each order; None keeps them all.
-# Every prefix and suffix of a kept row must be kept.
-Keep = Sequence[Array | None]
 
 _NO_ROOM = 1e-10  # less than this left for unseen words means that there are none
 
@@ -39,52 +37,71 @@ class Estimate(NamedTuple):
     backoffs: Array  # of each context
 
 
-def report_warnings(plans: Sequence[Plan]) -> list[str]:
-    """Tell the user what the plans could not do, once for all the orders that share a cause."""
-    orders = defaultdict(list)
-    for order, plan in enumerate(plans, 1):
-        if plan.warning:
-            orders[plan.warning].append(str(order))
-    messages = [
-        f"at order{'s' * (len(which) > 1)} {', '.join(which)}, {warning}"
-        for warning, which in orders.items()
-    ]
-    for message in messages:
-        notice(message)
-    return messages
+class Estimation(NamedTuple):
+    """All that decides a model, besides the counts. Workers are sent it."""
+
+    smoother: Smoother
+    totals: Sequence[Totals]  # of each order
+    thresholds: Sequence[int] = ()  # see `counts/cutoffs.py`
 
 
-def estimate(
-    counts: Counts, smoother: Smoother, plans: Iterable[Plan], keep: Keep | None, threads: int
-) -> Table:
-    """`plans` are drawn one order at a time, since a learned one holds that order's traits."""
-    plans = iter(plans)
-    keep = keep or [None] * counts.order
-    base = base_distribution(smoother, counts.vocabulary, counts.orders[0].counts, keep[0])
-    lower = estimate_unigrams(counts.orders[0], smoother, next(plans), base, keep[0])
-    log10s, backoffs = [store_log10(lower)], []
+class Root(NamedTuple):
+    """The estimated unigrams, which everything else backs off to."""
+
+    log10s: Array  # float32, for each counted word
+    keep: Array | None  # a mask of the words that the model keeps
+    vocabulary: Vocabulary  # of those
+    fallback: Fallback
+    inherited: Inherited
+
+
+def estimate(counts: Counts, estimation: Estimation, threads: int) -> Table:
+    """A model of counts in memory. `training/shards/` runs the same two steps on files."""
+    root = estimate_root(counts, partial(bigrams_of, counts), estimation)
+    log10s, backoffs, keep = [root.log10s], [], [root.keep]
+    subtree = whole_tree(counts, root.inherited)
     with progress("Smoothing", sum(len(rows.keys) for rows in counts.orders[1:])) as advance:
-        for order, rows in enumerate(counts.orders[1:], 2):
-            step = Step(order, rows, smoother, next(plans), keep[order - 1])
-            below = base if smoother.fixed_fallback else lower
-            lower, stored = step.run(below, len(log10s[-1]), order == counts.order, threads)
+        for stored, mask in estimate_subtree(subtree, estimation, threads):
             log10s.append(stored.probabilities)
             backoffs.append(stored.backoffs)
-            advance(len(rows.keys))
+            keep.append(mask)
+            advance(len(stored.probabilities))
     keys = [rows.keys for rows in counts.orders]
     listing = Listing(list(map(Level, keys, log10s, [*backoffs, None]))).select(keep, threads)
-    vocabulary, fallback = final_words(smoother, counts.vocabulary, base, keep[0])
-    return Table(vocabulary, listing.with_padding(vocabulary.padding), fallback)
+    return Table(root.vocabulary, listing.with_padding(root.vocabulary.padding), root.fallback)
 
 
-def final_words(
-    smoother: Smoother, vocabulary: Vocabulary, base: Array, keep: Array | None
-) -> tuple[Vocabulary, Fallback]:
-    """The model's words, and its fallback over them."""
+def estimate_root(unigrams: Counts, bigrams: Bigrams, estimation: Estimation) -> Root:
+    smoother, totals, thresholds = estimation
+    rows, vocabulary = unigrams.orders[0], unigrams.vocabulary
+    keep = kept_words(unigrams, thresholds)
+    base = base_distribution(smoother, vocabulary, rows.counts, keep)
+    plan, inherited = smoother.unigram_plan(unigrams, bigrams, totals[0])
+    probabilities = estimate_unigrams(rows, smoother, plan, base, keep)
+    inherited.lower["probabilities"] = probabilities
+    if smoother.fixed_fallback:
+        inherited.by_word["base"] = base
     base = base.copy() if keep is None else base[keep]
     vocabulary = vocabulary if keep is None else vocabulary.subset(keep)
     base[UNKNOWN] /= 1 + vocabulary.padding
-    return vocabulary, smoother.fallback(base)
+    return Root(store_log10(probabilities), keep, vocabulary, smoother.fallback(base), inherited)
+
+
+def estimate_subtree(
+    subtree: Subtree, estimation: Estimation, threads: int
+) -> Iterator[tuple[Estimate, Array | None]]:
+    """For each order, the log10s to store, and a mask of the rows that the model keeps."""
+    smoother, totals, thresholds = estimation
+    lower = subtree.inherited.lower["probabilities"]
+    plans = smoother.subtree_plans(subtree, totals, threads)
+    for (order, rows, contexts), plan in zip(subtree.orders, plans, strict=True):
+        keep = above_threshold(rows.counts, order, thresholds)
+        below = subtree.inherited.by_word["base"] if smoother.fixed_fallback else lower
+        estimator = _OrderEstimator(order, rows, smoother, plan, keep)
+        lower, stored = estimator.run(below, contexts, order == len(totals), threads)
+        if subtree.for_children is not None:
+            subtree.for_children["probabilities"] = lower
+        yield stored, keep
 
 
 def base_distribution(
@@ -109,15 +126,15 @@ def estimate_unigrams(
     rows = predicted(rows, 1)
     seen = np.flatnonzero(rows.counts)
     rows = OrderCounts(seen, seen.astype(np.uint32), rows.counts[seen], rows.adjusted[seen])
-    step = Step(1, rows, smoother, plan, None if keep is None else keep[seen])
-    found = step.estimate(base, slice(0, 1), slice(0, len(seen)))
+    estimator = _OrderEstimator(1, rows, smoother, plan, None if keep is None else keep[seen])
+    found = estimator.estimate(base, slice(0, 1), slice(0, len(seen)))
     probabilities = found.backoffs[0] * base
     probabilities[seen] = found.probabilities
     return probabilities
 
 
 @dataclass(frozen=True)
-class Step:
+class _OrderEstimator:
     """The estimation of one order."""
 
     order: int
@@ -135,12 +152,12 @@ class Step:
         stored = Estimate(np.empty(size, np.float32), np.empty(contexts, np.float32))
 
         def work(run: tuple[slice, slice]) -> None:
-            own_contexts, own_rows = run
-            found = self.estimate(below, own_contexts, own_rows)
-            store_log10(found.backoffs, stored.backoffs[own_contexts])
-            store_log10(found.probabilities, stored.probabilities[own_rows])
+            run_contexts, run_rows = run
+            found = self.estimate(below, run_contexts, run_rows)
+            store_log10(found.backoffs, stored.backoffs[run_contexts])
+            store_log10(found.probabilities, stored.probabilities[run_rows])
             if not is_top:
-                probabilities[own_rows] = found.probabilities
+                probabilities[run_rows] = found.probabilities
 
         run_all(work, context_runs(self.rows.keys, contexts), threads)
         if self.smoother.fallback(np.ones(0)).rule == FIXED_PENALTY:
@@ -165,9 +182,9 @@ def combine(
     rows: ContextRows, split: Split, lower: Array, interpolated: bool, keep: Array | None = None
 ) -> Estimate:
     """The formulas of `base.py`. A row outside `keep` passes down all that it would have kept."""
-    kept = split.kept.astype(float, copy=False)
+    kept = split.discounted.astype(float, copy=False)
     passed = np.empty(rows.contexts.stop - rows.contexts.start)
-    passed[:] = split.passed
+    passed[:] = split.backoff_mass
     if keep is not None:
         passed += rows.total(kept * ~keep)
         kept = kept * keep

@@ -5,18 +5,20 @@ For counts with a cut-off the figure is approximate: the unlisted words' shares 
 scaled up to fill what was cut.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.statistics import Totals
-from smoothgram.counts.table import Counts, OrderCounts
+from smoothgram.counts.cutoffs import above_threshold, kept_words
+from smoothgram.counts.subtree import Inherited, Subtree, TokenRows
+from smoothgram.counts.table import OrderCounts
 from smoothgram.rows.keys import make_keys
-from smoothgram.rows.search import history_lengths, rows_ending_at, successor_rows
+from smoothgram.rows.search import history_lengths, successor_rows
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing import driver
-from smoothgram.smoothing.base import ContextRows, Plan, Smoother
+from smoothgram.smoothing.base import ContextRows, CountStore, Plan, Smoother
 from smoothgram.text.padding import SENTENCE_START, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
@@ -35,21 +37,18 @@ class ReducedOrder(NamedTuple):
 
 class HeldOut:
     def __init__(
-        self,
-        unigrams: Counts,
-        kept_words: Array | None,
-        totals: Sequence[Totals],
-        tokens: Array,
-        parts: Sequence[ReducedOrder],
+        self, counts: CountStore, tokens: Array, thresholds: Sequence[int], threads: int
     ) -> None:
-        """`tokens` are as `text/padding.py` makes them, and `parts` cover the orders above 1."""
-        vocabulary = unigrams.vocabulary
+        """`tokens` are as `text/padding.py` makes them, and `thresholds` prune by count."""
+        reduce, places = partial(_reduce_subtree, thresholds), np.arange(len(tokens))
+        self._parts = list(counts.visit(reduce, Inherited({}, {}), tokens, places))
+        unigrams, vocabulary = counts.unigrams, counts.vocabulary
         self._vocabulary, self._unigrams = vocabulary, unigrams.orders[0]
-        self._kept_words, self._totals, self._parts = kept_words, totals, parts
+        self._kept_words, self._totals = kept_words(unigrams, thresholds), counts.totals(threads)
         self._words = tokens & np.uint32(WORD_BITS)
         self._scored = (tokens != SENTENCE_START) & vocabulary.listed_mask()[self._words]
         self._sharers = np.where(self._words == UNKNOWN, 1 + vocabulary.padding, 1)
-        self._longest = np.minimum(history_lengths(tokens) + 1, len(totals))
+        self._longest = np.minimum(history_lengths(tokens) + 1, counts.order)
         self._cache: dict[tuple[int, str], tuple[Array, Array]] = {}
 
     def nats_per_token(self, smoother: Smoother) -> float:
@@ -95,31 +94,25 @@ class HeldOut:
                 own[hits] = estimate.probabilities[: len(hits)]
                 passed[tokens] = estimate.backoffs[contexts]
                 if rows.unlisted is not None:  # listed words get none of what was cut off
-                    totals = rows.total(split.kept) + split.passed + rows.unlisted
+                    totals = rows.total(split.discounted) + split.backoff_mass + rows.unlisted
                     shares = rows.spread(rows.unlisted / np.maximum(totals, 1e-300))
                     passed[hits] -= (shares if keep is None else shares * keep)[: len(hits)]
         return own, passed
 
 
-def reduce_orders(counts: Counts, keep: driver.Keep, tokens: Array) -> list[ReducedOrder]:
-    """Those above 1, for counts in memory."""
-    found = rows_ending_at([rows.keys for rows in counts.orders], tokens)
-    numbers = np.arange(len(tokens))
-    return [
-        reduce_order(at + 1, counts.orders[at], keep[at], numbers, *found[at])
-        for at in range(1, counts.order)
-    ]
+def _reduce_subtree(
+    thresholds: Sequence[int], subtree: Subtree, found: Iterable[TokenRows]
+) -> Iterator[tuple[tuple[int, int], ReducedOrder]]:
+    for (order, rows, _), token_rows in zip(subtree.orders, found, strict=True):
+        keep = above_threshold(rows.counts, order, thresholds)
+        yield (order, 0), _reduce_order(order, rows, keep, token_rows)
 
 
-def reduce_order(
-    order: int,
-    counts: OrderCounts,
-    keep: Array | None,
-    numbers: Array,
-    context_rows: Array,
-    ngram_rows: Array,
+def _reduce_order(
+    order: int, counts: OrderCounts, keep: Array | None, found: TokenRows
 ) -> ReducedOrder:
-    """Each token has a number among all, and a row for its context and its n-gram, or ABSENT."""
+    """Only the contexts that the tokens meet, with like successors merged."""
+    numbers, context_rows, ngram_rows = found
     tokens, hits = np.flatnonzero(context_rows >= 0), np.flatnonzero(ngram_rows >= 0)
     met, contexts = np.unique(context_rows[tokens], return_inverse=True)
 

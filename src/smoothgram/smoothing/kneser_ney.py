@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from smoothgram.counts.statistics import Totals
+from smoothgram.counts.table import Counts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.smoothing.base import ContextRows, Plan, Range, Smoother, Split
@@ -72,6 +73,16 @@ class KneserNey(Smoother):
         start = [value for plan in plans for value in (plan.parameters or {})["discounts"]]
         bounds = [(0.01, float(count)) for count in (1, 2, 3)] * len(plans)
         return Range(start, bounds, lambda values: replace(self, discounts=values))
+
+    def counts_to_shrink(self, counts: Counts) -> Counts:
+        """Count an n-gram once for each short window, since repeats there earn it no place."""
+        orders = [
+            rows
+            if rows.document_frequencies is None
+            else replace(rows, adjusted=np.minimum(rows.adjusted, rows.document_frequencies[0]))
+            for rows in counts.orders[1:]
+        ]
+        return replace(counts, orders=[counts.orders[0], *orders])
 
     def base_weights(self, counts: Array) -> Array:
         if self.interpolate_unigrams:

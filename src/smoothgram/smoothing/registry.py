@@ -37,6 +37,8 @@ METHODS: dict[str, type[Smoother]] = {
     )
 }
 
+DEFAULT_METHOD = KneserNey.name
+
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

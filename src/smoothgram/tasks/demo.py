@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from smoothgram.counts.holding_out import as_padded, tenth_of
 from smoothgram.evaluation.entropy import perplexity_of
 from smoothgram.evaluation.explanation import Explanation
 from smoothgram.model import Model
@@ -26,7 +27,6 @@ from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.count_corpus import TextOptions, count_text
 from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.pipeline import smooth
-from smoothgram.training.validation import as_padded, tenth_of
 
 LECTURE_SENTENCE = "I spent three years before the mast"
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -15,14 +15,13 @@ from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import OutOfRoom, Slabs, available_memory
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.workers import Cluster, workers_on
-from smoothgram.smoothing.base import Smoother
-from smoothgram.smoothing.learned.method import Learned
+from smoothgram.smoothing.base import CountStore
+from smoothgram.smoothing.needs import MEGABYTE, Needs
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import MAX_TOKENS_IN_MEMORY, TextReader, join_pieces
 from smoothgram.training.count_corpus import TextOptions
-from smoothgram.training.in_memory import AnyCounts, InMemoryCounts
+from smoothgram.training.in_memory import InMemoryCounts
 
-MEGABYTE = 1 << 20
 LEAST_MEMORY = 200 * MEGABYTE
 FEWEST_WINDOWS, MOST_WINDOWS = 1 << 15, 1 << 20  # in a shard; larger ones are no faster
 
@@ -35,27 +34,6 @@ _BYTES_A_THREAD = 250 * MEGABYTE  # of the limit
 _BYTES_A_TOKEN = 32  # while counting in memory
 _BYTES_A_MERGED_SHARD = 50 << 10  # for each thread, which has a few reads of it in hand
 _LEAST_FAN_IN = 64
-
-
-@dataclass(frozen=True)
-class MemoryCost:
-    """A method's peak bytes: for each n-gram in memory, for each word, and besides."""
-
-    row: int = 52
-    word: int = 100
-    fixed: int = 0
-    unsharded: int = 0  # more in memory, for what shards keep in files
-    document_frequencies: bool = False  # whether it needs them counted
-    recounts: bool = False  # whether it needs the text again
-
-
-def memory_cost_of(smoother: Smoother, is_tuned: bool) -> MemoryCost:
-    tuning = MemoryCost(row=104, fixed=150 * MEGABYTE, recounts=True)
-    if isinstance(smoother, Learned):
-        return replace(
-            tuning, row=140, word=300, unsharded=900 * MEGABYTE, document_frequencies=True
-        )
-    return tuning if is_tuned else MemoryCost()
 
 
 @dataclass(frozen=True)
@@ -80,16 +58,16 @@ class Limits:
 class _Budget:
     """What is left for the n-grams, as the vocabulary grows."""
 
-    def __init__(self, limits: Limits, memory_cost: MemoryCost, reader: TextReader) -> None:
-        self._limits, self._memory_cost, self._collector = limits, memory_cost, reader.collector
+    def __init__(self, limits: Limits, needs: Needs, reader: TextReader) -> None:
+        self._limits, self._needs, self._collector = limits, needs, reader.collector
 
     @cached_property
     def _total(self) -> int:
         return self._limits.memory or int(_FREE_SHARE * available_memory()) + _INTERPRETER
 
     def _needed(self, share_of_words: float = 1) -> int:
-        words = self._memory_cost.word * self._collector.size + 2 * self._collector.spelling_bytes
-        return _INTERPRETER + self._memory_cost.fixed + int(share_of_words * words)
+        words = self._needs.bytes_a_word * self._collector.size + 2 * self._collector.spelling_bytes
+        return _INTERPRETER + self._needs.fixed_bytes + int(share_of_words * words)
 
     def watching(self, pieces: Iterator[Array]) -> Iterator[Array]:
         """The pieces, for as long as their words fit."""
@@ -117,14 +95,14 @@ class _Budget:
         """How many n-grams can be held beside so many tokens; negative if those cannot be."""
         if tokens <= _ALWAYS_FITS and not self._limits.are_given:
             return math.inf
-        room = self._total - self._needed() - _COMPILER - self._memory_cost.unsharded
+        room = self._total - self._needed() - _COMPILER - self._needs.unsharded_bytes
         if (
             self._limits.cluster is not None
             or tokens > MAX_TOKENS_IN_MEMORY
             or tokens * _BYTES_A_TOKEN >= room
         ):
             return -1
-        return (room - tokens * _BYTES_A_TOKEN / 2) / self._memory_cost.row
+        return (room - tokens * _BYTES_A_TOKEN / 2) / self._needs.bytes_an_ngram
 
     def bytes_a_thread(self, threads: int) -> int:
         """For work on shards."""
@@ -132,7 +110,7 @@ class _Budget:
         return max(spare - _COMPILER, spare // 4) // threads
 
     def windows_a_shard(self, order: int, threads: int) -> int:
-        windows = self.bytes_a_thread(threads) // ((order + 1) * self._memory_cost.row)
+        windows = self.bytes_a_thread(threads) // ((order + 1) * self._needs.bytes_an_ngram)
         return min(max(windows, FEWEST_WINDOWS), MOST_WINDOWS)
 
     def fan_in(self, threads: int) -> int:
@@ -145,12 +123,12 @@ def counted_within(
     corpus: Corpus,
     order: int,
     options: TextOptions,
-    memory_cost: MemoryCost,
+    needs: Needs,
     threads: int,
-) -> Iterator[AnyCounts]:
+) -> Iterator[CountStore]:
     """The corpus's counts. If they are in shards, those last until the block ends."""
     check_order(order)
-    if limits.memory and limits.memory <= (least := _INTERPRETER + memory_cost.fixed):
+    if limits.memory and limits.memory <= (least := _INTERPRETER + needs.fixed_bytes):
         raise SmoothgramError(
             f"--memory must be above {least // MEGABYTE}M to tune or to learn a smoother"
         )
@@ -158,7 +136,7 @@ def counted_within(
         if limits.memory:
             workers.threads = threads = min(threads, 1 + limits.memory // _BYTES_A_THREAD)
         reader = options.reader()
-        budget = _Budget(limits, memory_cost, reader)
+        budget = _Budget(limits, needs, reader)
         pieces = budget.watching(reader.pieces(corpus, threads))
         early, most_rows = budget.take_what_fits(pieces)
         text, counts = None, None
@@ -170,11 +148,11 @@ def counted_within(
                     text.vocabulary,
                     order,
                     threads,
-                    memory_cost.document_frequencies,
+                    needs.document_frequencies,
                     most_rows,
                 )
         if text and counts:
-            tokens = text.tokens if memory_cost.recounts else None
+            tokens = text.tokens if needs.text else None
             del text  # this frame lasts while the counts are smoothed
             yield InMemoryCounts(counts, reader.recipe, tokens, reader.metadata)
             return
@@ -195,7 +173,7 @@ def counted_within(
                 file.vocabulary.size,
                 windows,
                 fan_in,
-                memory_cost.document_frequencies,
+                needs,
             )
             yield sharded.ShardedCounts(job, workers, file, reader.recipe, reader.metadata)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Unpack
 
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
@@ -19,6 +19,7 @@ from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import TextReader, read_training_text
 from smoothgram.text.word_index import BEGIN, END
 from smoothgram.training.in_memory import InMemoryCounts
+from smoothgram.training.keywords import TextKeywords, spelled_out
 
 DEFAULT_ORDER = 5
 
@@ -45,15 +46,16 @@ class TextOptions(VocabularyOptions):
 CountSources = FileName | InMemoryCounts | Iterable[FileName | InMemoryCounts]
 
 
+@spelled_out(TextOptions)
 def count(
     corpus: Corpus | None = None,
     order: int | None = None,
     *,
     counts: CountSources = (),
     threads: int | None = None,
-    **options: Any,
+    **options: Unpack[TextKeywords],
 ) -> InMemoryCounts:
-    """Count a corpus, and add any `counts`. `options` are `train`'s for text and vocabulary."""
+    """Count a corpus, and add any `counts`. The other options are as in `train`."""
     order = optional_whole_number(order, "order")
     return count_all(corpus, counts, order, TextOptions(**options), thread_count(threads))
 

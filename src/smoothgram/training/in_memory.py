@@ -1,36 +1,31 @@
-"""Counts in memory, with the methods that training calls on any counts."""
+"""The `CountStore` that holds every n-gram in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from smoothgram.backoff.table import Table
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.counts.statistics import Totals, totals_of
+from smoothgram.counts.subtree import Inherited, TokenRows, Visitor, bigrams_of, whole_tree
 from smoothgram.counts.table import Counts
 from smoothgram.rows.search import rows_ending_at
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import FileName, open_output
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing import driver
-from smoothgram.smoothing.base import Smoother
+from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.training import validation
-from smoothgram.training.pruning import keep_by_count
 
-if TYPE_CHECKING:
-    from smoothgram.smoothing.held_out import HeldOut
-    from smoothgram.smoothing.learned.examples import Examples
-    from smoothgram.smoothing.learned.network import Networks
-    from smoothgram.training.shards.sharded import ShardedCounts
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, repr=False)
-class InMemoryCounts:
+class InMemoryCounts(CountStore):
     """The n-grams of some text. `train(counts=...)` takes it."""
 
     counts: Counts
@@ -59,20 +54,15 @@ class InMemoryCounts:
         return self.counts.vocabulary
 
     @property
-    def has_text(self) -> bool:
-        return self.tokens is not None
-
-    @property
-    def size(self) -> int:
-        """In tokens."""
-        return int(self.counts.orders[0].counts.sum()) if self.tokens is None else len(self.tokens)
+    def has_cutoff(self) -> bool:
+        return self.counts.has_cutoff
 
     @property
     def unigrams(self) -> Counts:
         return Counts(self.vocabulary, self.counts.orders[:1])
 
     def totals(self, threads: int) -> list[Totals]:
-        """Of each order. They are kept, so that their counts_of_counts are worked out once."""
+        """Of each order. They are kept, so that their counts of counts are worked out once."""
         if not self._totals:
             orders = range(1, self.order + 1)
             self._totals.extend([totals_of(self.counts, order, threads) for order in orders])
@@ -86,54 +76,39 @@ class InMemoryCounts:
         """Without the totals, whose closures cannot be pickled."""
         return {name: value for name, value in vars(self).items() if name != "_totals"}
 
-    def set_aside(self, runs: Array, threads: int) -> tuple["InMemoryCounts", Array] | None:
-        """The counts of the text without these runs, and their tokens; None if either is empty."""
+    def bigrams(self) -> Iterator[tuple[Array, Array, Array]]:
+        return bigrams_of(self.counts)
+
+    def counts_of(self, parts: list[slice], threads: int) -> "InMemoryCounts":
         assert self.tokens is not None
-        if not (parts := validation.set_aside(self.tokens, self.vocabulary, runs)):
-            return None
-        rest, held = parts
-        return self.recounted(rest, threads), held
+        gap = np.array([self.vocabulary.size], np.uint32)
+        tokens = np.concatenate([run for part in parts for run in (gap, self.tokens[part])])
+        return self.recounted(tokens, threads)
 
-    def held_out(self, tokens: Array, thresholds: Sequence[int], threads: int) -> "HeldOut":
-        """What tuning on these tokens needs."""
-        from smoothgram.smoothing.held_out import HeldOut, reduce_orders
+    def fold(
+        self, runs: Array, seed: Sequence[int], threads: int
+    ) -> tuple["InMemoryCounts", Array, Array | None] | None:
+        """With no text, as many tokens as `runs` cover are drawn from the counts at random."""
+        if self.tokens is not None:
+            return super().fold(runs, seed, threads)
+        from smoothgram.counts.deriving import as_tokens, thin
 
-        keep = keep_by_count(self.counts, thresholds)
-        parts = reduce_orders(self.counts, keep, tokens)
-        return HeldOut(self.unigrams, keep[0], self.totals(threads), tokens, parts)
-
-    def examples(self, tokens: Array, places: Array, threads: int) -> "Examples":
-        """What learning from the tokens at `places`, in that order, needs."""
-        from smoothgram.smoothing.learned.examples import assemble, pieces_of
-        from smoothgram.smoothing.learned.features import traits_by_order
-
-        found = rows_ending_at([rows.keys for rows in self.counts.orders], tokens)
-        totals, numbers = self.totals(threads), np.arange(len(places))
-        by_order = zip(traits_by_order(self.counts, totals, threads), found, strict=True)
-        pieces = (
-            piece
-            for traits, (contexts, ngrams) in by_order
-            for piece in pieces_of(traits, numbers, contexts[places], ngrams[places])
+        rest, taken = thin(
+            self.counts, np.diff(runs).sum() / self.size, np.random.default_rng(seed)
         )
-        return assemble(pieces, len(places), self.order, totals[0].words, None)
+        return replace(self, counts=rest), *as_tokens(rest, taken)
 
-    def table(
-        self,
-        smoother: Smoother,
-        networks: "Networks | None",
-        thresholds: Sequence[int],
-        threads: int,
-    ) -> Table:
-        """The smoothed and pruned model. `networks` are those that `learned` fitted."""
-        plans = map(smoother.plan, self.totals(threads))
-        if networks:
-            from smoothgram.smoothing.learned.features import traits_by_order
-            from smoothgram.smoothing.learned.plans import learned_plan
+    def visit(
+        self, visitor: Visitor[T], inherited: Inherited, tokens: Array, places: Array
+    ) -> Iterator[T]:
+        numbers = np.arange(len(places))
+        by_order = rows_ending_at([rows.keys for rows in self.counts.orders], tokens)[1:]
+        found = (TokenRows(numbers, contexts[places], rows[places]) for contexts, rows in by_order)
+        return (result for _, result in visitor(whole_tree(self.counts, inherited), found))
 
-            traits = traits_by_order(self.counts, self.totals(threads), threads)
-            plans = map(partial(learned_plan, networks), traits)
-        keep = keep_by_count(self.counts, thresholds)
-        return driver.estimate(self.counts, smoother, plans, keep, threads)
+    def table(self, smoother: Smoother, thresholds: Sequence[int], threads: int) -> Table:
+        estimation = driver.Estimation(smoother, self.totals(threads), thresholds)
+        return driver.estimate(self.counts, estimation, threads)
 
     def up_to(self, order: int) -> "InMemoryCounts":
         return replace(self, counts=self.counts.up_to(order))
@@ -145,6 +120,3 @@ class InMemoryCounts:
             tokens, self.counts.vocabulary, self.counts.order, threads, document_frequencies
         )
         return InMemoryCounts(counts, self.recipe, tokens)
-
-
-AnyCounts: TypeAlias = "InMemoryCounts | ShardedCounts"

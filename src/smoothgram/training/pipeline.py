@@ -1,29 +1,22 @@
 """Training: read, count, smooth."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import Unpack, cast
 
 from smoothgram.formats.stored import StoredModel
 from smoothgram.lm.encoder import Encoder
 from smoothgram.model import Model
 from smoothgram.rows.keys import MAX_ORDER
-from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.files import FileName
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.memory import parse_size
-from smoothgram.runtime.messages import notice
 from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
-from smoothgram.runtime.workers import Cluster
-from smoothgram.smoothing import driver
-from smoothgram.smoothing.base import Smoother
-from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.smoothing.learned.method import Learned
-from smoothgram.smoothing.registry import smoother_from
-from smoothgram.text.recipe import Tokenizer
+from smoothgram.smoothing.base import CountStore, Fitted, Smoother
+from smoothgram.smoothing.registry import DEFAULT_METHOD, smoother_from
 from smoothgram.text.sources import Block, Corpus
-from smoothgram.training.budget import Limits, counted_within, memory_cost_of
+from smoothgram.training.budget import Limits, counted_within
 from smoothgram.training.count_corpus import (
     DEFAULT_ORDER,
     CountSources,
@@ -31,36 +24,24 @@ from smoothgram.training.count_corpus import (
     count_all,
     listed,
 )
-from smoothgram.training.in_memory import AnyCounts, InMemoryCounts
+from smoothgram.training.in_memory import InMemoryCounts
+from smoothgram.training.keywords import TextKeywords, TrainKeywords, spelled_out
 from smoothgram.training.pruning import thresholds_for
-from smoothgram.training.validation import read_valid, tenth_of, valid_text
+from smoothgram.training.validation import read_valid, valid_text
 
 
+@spelled_out(TextOptions)
 def train(
     corpus: Corpus | None = None,
     order: int | None = None,
-    smoothing: str | Smoother = "kneser-ney",
+    smoothing: str | Smoother = DEFAULT_METHOD,
     *,
-    field: str | None = None,
     counts: CountSources = (),
     valid: Corpus | None = None,
     prune: str | int | Sequence[int] | None = None,
     size: int | None = None,
-    tokenizer: Tokenizer = "whitespace",
-    lowercase: bool = False,
-    boundaries: bool = True,
-    vocab: FileName | Iterable[str] | None = None,
-    min_count: int = 1,
-    max_vocab: int | None = None,
-    closed_vocab: bool = False,
-    vocab_size: int | None = None,
-    unk: str = "<unk>",
-    encoding: str = "utf-8",
-    bad_lines: str = "error",
-    memory: str | int | None = None,
-    temp: FileName | None = None,
-    cluster: Cluster | None = None,
     threads: int | None = None,
+    **options: Unpack[TrainKeywords],
 ) -> Model:
     """Train a model. The options are those of `smoothgram train`.
 
@@ -69,124 +50,89 @@ def train(
     `counts` are count files, or results of `count`, to add. The order is theirs, or else 5.
     `cluster` is a Dask scheduler's address, "local", or a `distributed.Client`.
     """
-    smoother = smoother_from(smoothing)
+    smoother, threads = smoother_from(smoothing), thread_count(threads)
     order, size = optional_whole_number(order, "order"), optional_whole_number(size, "size")
     thresholds_for(prune, order or MAX_ORDER)  # refuse a bad one before the work
     if size is not None and prune is not None:
-        raise SmoothgramError("--size and --prune both choose n-grams; pass one of them")
-    threads = thread_count(threads)
-    options = TextOptions(
-        vocab=vocab,
-        min_count=min_count,
-        max_vocab=max_vocab,
-        closed_vocab=closed_vocab,
-        vocab_size=vocab_size,
-        unk=unk,
-        tokenizer=tokenizer,
-        lowercase=lowercase,
-        boundaries=boundaries,
-        encoding=encoding,
-        bad_lines=bad_lines,
-        field=field,
-    )
-    valid_blocks = None if valid is None else valid_text(valid, encoding, field)
-    limits = Limits(None if memory is None else parse_size(memory), temp, cluster)
-    sources = listed(counts)
-    is_tuned = valid is not None or smoother.needs_held_out
+        raise SmoothgramError(
+            f"{option('size')} and {option('prune')} both choose n-grams; pass one of them"
+        )
+    limits, text = _grouped(options)
+    valid_blocks = None if valid is None else valid_text(valid, text.encoding, text.field)
+    sources, needs = listed(counts), smoother.needs(has_valid=valid is not None)
     in_memory_only = {
-        "--size": size is not None,
-        "--counts": bool(sources),
-        f"--valid with {smoother.name}": is_tuned and bool(smoother.candidates()),
+        option("size"): size is not None,
+        option("counts"): bool(sources),
+        f"{option('valid')} with " * needs.tuning + smoother.name: needs.in_memory,
     }
     needs_memory = next((name for name, is_given in in_memory_only.items() if is_given), None)
     if needs_memory and limits.are_given:
         raise SmoothgramError(
-            f"{needs_memory} works in memory only; drop it, or --memory and --cluster"
+            f"{needs_memory} works in memory only; drop it, or {option('memory')} and "
+            f"{option('cluster')}"
         )
-    counting: AbstractContextManager[AnyCounts]
+    counting: AbstractContextManager[CountStore]
     if needs_memory or corpus is None:
-        document_frequencies = isinstance(smoother, Learned) or size is not None
-        counting = nullcontext(
-            count_all(corpus, sources, order, options, threads, document_frequencies)
-        )
+        with_frequencies = needs.document_frequencies or size is not None
+        counted = count_all(corpus, sources, order, text, threads, with_frequencies)
+        if size is not None:
+            return _smooth_to_size(counted, smoother, size, valid_blocks, threads)
+        counting = nullcontext(counted)
     else:
         order = DEFAULT_ORDER if order is None else order
-        memory_cost = memory_cost_of(smoother, is_tuned)
-        counting = counted_within(limits, corpus, order, options, memory_cost, threads)
-    with counting as counted:
-        if size is not None and isinstance(counted, InMemoryCounts):
-            return _smooth_to_size(counted, smoother, size, valid_blocks, threads)
-        thresholds = thresholds_for(prune, counted.order)
-        return smooth(counted, smoother, threads, valid_blocks, thresholds)
+        counting = counted_within(limits, corpus, order, text, needs, threads)
+    with counting as store:
+        return smooth(store, smoother, threads, valid_blocks, thresholds_for(prune, store.order))
 
 
-def _smooth_to_size(
-    counted: InMemoryCounts, smoother: Smoother, size: int, valid: list[Block] | None, threads: int
-) -> Model:
-    from smoothgram.editing.pruning import room_above_unigrams
-    from smoothgram.training.sizing import shrink, without_echoes
-
-    room_above_unigrams(size, counted.vocabulary)  # refuse a size too small before the work
-    if isinstance(smoother, KneserNey) and sum(counted.ngrams) > size:
-        counted = replace(counted, counts=without_echoes(counted.counts))
-    return shrink(smooth(counted, smoother, threads, valid), counted.counts, size, threads)
+def _grouped(options: TrainKeywords) -> tuple[Limits, TextOptions]:
+    memory, temp = options.pop("memory", None), options.pop("temp", None)
+    limits = Limits(
+        None if memory is None else parse_size(memory), temp, options.pop("cluster", None)
+    )
+    return limits, TextOptions(**cast(TextKeywords, options))
 
 
 def smooth(
-    counted: AnyCounts,
+    counts: CountStore,
     smoother: Smoother,
     threads: int,
     valid: list[Block] | None = None,
     thresholds: Sequence[int] = (),
 ) -> Model:
     """The second half of training. `thresholds` prune by count."""
-    tokens, networks = None, None
-    if valid is not None:
-        tokens = read_valid(Encoder(counted.vocabulary, counted.recipe, counted.order), valid)
-    if not isinstance(smoother, Learned) and (valid is not None or smoother.needs_held_out):
-        smoother = _tuned(counted, smoother, tokens, thresholds, threads)
-    plans = [smoother.plan(totals) for totals in counted.totals(threads)]
-    metadata = {
-        "smoothing": str(smoother),
-        **counted.metadata,
-        "parameters": [plan.parameters for plan in plans],
-        "warnings": driver.report_warnings(plans),
-    }
-    if isinstance(smoother, Learned):
-        from smoothgram.training.learning import learn, outcome
-
-        fit = learn(counted, smoother, tokens, threads)
-        metadata |= outcome(fit)
-        networks = fit.networks if fit else None
-    table = counted.table(smoother, networks, thresholds, threads)
-    return Model(StoredModel(table, counted.recipe, metadata))
+    fitted = _fit(counts, smoother, threads, valid, thresholds)
+    return Model(StoredModel(fitted.lm, counts.recipe, fitted.metadata))
 
 
-def _tuned(
-    counted: AnyCounts,
+def _smooth_to_size(
+    counted: InMemoryCounts, smoother: Smoother, size: int, valid: list[Block] | None, threads: int
+) -> Model:
+    from smoothgram.editing.pruning import room_above_unigrams
+    from smoothgram.training.sizing import shrink
+
+    room_above_unigrams(size, counted.vocabulary)  # refuse a size too small before the work
+    if sum(counted.ngrams) > size:
+        counted = replace(counted, counts=smoother.counts_to_shrink(counted.counts))
+    fitted = _fit(counted, smoother, threads, valid, ())
+    whole = Model(StoredModel(fitted.lm, counted.recipe, fitted.metadata))
+    return shrink(whole, counted.counts, size, fitted.singleton_trust, threads)
+
+
+def _fit(
+    counts: CountStore,
     smoother: Smoother,
-    tokens: Array | None,
-    thresholds: Sequence[int],
     threads: int,
-) -> Smoother:
-    from smoothgram.training.tuning import tune
+    valid: list[Block] | None,
+    thresholds: Sequence[int],
+) -> Fitted:
+    tokens = None
+    if valid is not None:
+        tokens = read_valid(Encoder(counts.vocabulary, counts.recipe, counts.order), valid)
+    if smoother.needs(has_valid=valid is not None).tuning:
+        from smoothgram.training.tuning import tuned
 
-    if tokens is None:
-        if not counted.has_text:
-            raise SmoothgramError(
-                f"{smoother} needs held-out text, which counts lack; pass --valid"
-            )
-        parts = counted.set_aside(tenth_of(counted.size), threads)
-        if parts is None:
-            notice(f"{smoother} is not tuned: the text is too short to hold any out; pass --valid")
-            return smoother
-        counted, tokens = parts
-        notice(
-            f"{smoother} needs held-out text, so {len(tokens):,} training tokens were held out to "
-            "tune it, and then counted too; --valid TEXT supplies other text"
-        )
-    tuned = tune(counted, smoother, thresholds, tokens, threads)
-    notice(
-        f"tuned to {tuned}" if tuned else f"{smoother} has no free parameter for --valid to tune"
-    )
-    return tuned or smoother
+        smoother = tuned(smoother, counts, tokens, thresholds, threads)
+    fitted = smoother.fit(counts, tokens, thresholds, threads)
+    metadata = {"smoothing": str(smoother), **counts.metadata, **fitted.metadata}
+    return fitted._replace(metadata=metadata)

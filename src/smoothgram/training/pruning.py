@@ -1,13 +1,10 @@
-"""Pruning by count."""
+"""The thresholds of pruning by count, as the user gives them."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
-from smoothgram.counts.table import Counts
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.numbers import whole_number
-from smoothgram.smoothing.driver import Keep
-from smoothgram.text.word_index import SPECIAL_WORDS
 
 
 def thresholds_for(prune: str | int | Sequence[int] | None, order: int) -> list[int]:
@@ -32,15 +29,3 @@ def _as_counts(prune: str | int | Sequence[int] | None) -> list[int]:
         return [int(part) for part in prune.replace(",", " ").split()]
     except ValueError:
         raise SmoothgramError(f"--prune {quoted(prune)} is not counts such as 0,0,1") from None
-
-
-def keep_by_count(counts: Counts, thresholds: Sequence[int]) -> Keep:
-    """The n-grams that occur more often than their order's threshold."""
-    keep = [
-        rows.counts > threshold if threshold else None
-        for rows, threshold in zip_longest(counts.orders, thresholds[: counts.order])
-    ]
-    if keep[0] is not None:
-        keep[0][:SPECIAL_WORDS] = True
-        keep[0] |= counts.orders[0].counts == 0  # words that --vocab asked for
-    return keep

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from smoothgram.counts.cutoffs import kept_words
+from smoothgram.counts.holding_out import tenth_of
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.messages import progress
-from smoothgram.smoothing.base import Range, Smoother
+from smoothgram.runtime.errors import SmoothgramError, option
+from smoothgram.runtime.messages import notice, progress
+from smoothgram.smoothing.base import CountStore, Range, Smoother
 from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
-from smoothgram.training.in_memory import AnyCounts
-from smoothgram.training.pruning import keep_by_count
 
 MOST_TOKENS = 250_000  # more tell no more about a handful of parameters
 _DIGITS = 3  # more would be noise, and would differ from one machine to the next
@@ -19,25 +20,51 @@ _MOST_STEPS = 60
 _SCALE = 100  # L-BFGS-B's first step is the gradient, and too short a step looks like the end
 
 
-def tune(
-    counted: AnyCounts, smoother: Smoother, thresholds: Sequence[int], tokens: Array, threads: int
+def tuned(
+    smoother: Smoother,
+    counts: CountStore,
+    valid: Array | None,
+    thresholds: Sequence[int],
+    threads: int,
+) -> Smoother:
+    """The method with its free parameters set on `valid`, or else on a tenth of the text."""
+    flag = option("valid")
+    if valid is None:
+        if counts.tokens is None:
+            raise SmoothgramError(f"{smoother} needs held-out text, which counts lack; pass {flag}")
+        parts = counts.set_aside(tenth_of(counts.size), threads)
+        if parts is None:
+            notice(f"{smoother} is not tuned: the text is too short to hold any out; pass {flag}")
+            return smoother
+        counts, valid = parts
+        notice(
+            f"{smoother} needs held-out text, so {len(valid):,} training tokens were held out to "
+            f"tune it, and then counted too; {flag} supplies other text"
+        )
+    best = _best(smoother, counts, valid, thresholds, threads)
+    notice(f"tuned to {best}" if best else f"{smoother} has no free parameter for {flag} to tune")
+    return best or smoother
+
+
+def _best(
+    smoother: Smoother, counts: CountStore, tokens: Array, thresholds: Sequence[int], threads: int
 ) -> Smoother | None:
-    """The method with its free parameters set, or None if it has none."""
-    free = smoother.tunable([smoother.plan(totals) for totals in counted.totals(threads)])
+    """None if the method has no free parameter."""
+    free = smoother.tunable([smoother.plan(totals) for totals in counts.totals(threads)])
     if free is None and not smoother.candidates():
         return None
     tokens = tokens[:MOST_TOKENS]
-    kept_words = keep_by_count(counted.unigrams, thresholds)[0]
-    if kept_words is not None:  # a pruned word is unknown to the model
+    keep = kept_words(counts.unigrams, thresholds)
+    if keep is not None:  # a pruned word is unknown to the model
         words = tokens & np.uint32(WORD_BITS)
-        tokens = _respelled(tokens, np.where(kept_words[words], words, UNKNOWN))
+        tokens = _respelled(tokens, np.where(keep[words], words, UNKNOWN))
     if free is not None:
-        return _optimise(free, counted.held_out(tokens, thresholds, threads))
-    if kept_words is not None:  # and the model numbers the others afresh
-        tokens = _respelled(tokens, (np.cumsum(kept_words) - 1)[tokens & np.uint32(WORD_BITS)])
+        return _optimise(free, HeldOut(counts, tokens, thresholds, threads))
+    if keep is not None:  # and the model numbers the others afresh
+        tokens = _respelled(tokens, (np.cumsum(keep) - 1)[tokens & np.uint32(WORD_BITS)])
 
     def cost(candidate: Smoother) -> float:
-        table = counted.table(candidate, None, thresholds, threads)
+        table = counts.table(candidate, thresholds, threads)
         log10s, _ = table.scores(tokens)
         return -log10s[np.isfinite(log10s)].sum(dtype=float)
 

@@ -15,12 +15,13 @@ from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.runtime.files import FileName, display_name, open_output
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
+from smoothgram.smoothing.needs import MEGABYTE, Needs
 from smoothgram.text.padding import Padded, SentencePadding, pad_sentences
 from smoothgram.text.sources import Block, Corpus, text_blocks
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.training_text import TextReader
 from smoothgram.text.word_index import SPECIAL_WORDS
-from smoothgram.training.budget import MEGABYTE, Limits, MemoryCost, counted_within
+from smoothgram.training.budget import Limits, counted_within
 from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
@@ -77,7 +78,7 @@ def run(given: Namespace) -> None:
     options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
     thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
     with counted_within(
-        _limits(given), given.text, given.order, options, MemoryCost(), threads
+        _limits(given), given.text, given.order, options, Needs(), threads
     ) as counted:
         stored = smooth(counted, smoother, threads, None, thresholds).stored
     with open_output(given.arpa) as stream:

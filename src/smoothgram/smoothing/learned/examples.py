@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smoothgram.counts.subtree import TokenRows
 from smoothgram.rows.index import ABSENT
 from smoothgram.rows.keys import WORD_MASK
 from smoothgram.rows.search import history_lengths, successor_rows
@@ -71,10 +72,8 @@ def sorted_places(tokens: Array, places: Array, order: int) -> Array:
     return places[np.lexsort([places, *history])]
 
 
-def pieces_of(
-    traits: OrderFeatures, tokens: Array, contexts: Array, ngrams: Array
-) -> Iterator[OrderExamples]:
-    """Each token has a number, and a row for its context and its n-gram, or ABSENT."""
+def batches_of(traits: OrderFeatures, found: TokenRows) -> Iterator[OrderExamples]:
+    tokens, contexts, ngrams = found
     edges = np.flatnonzero(np.diff(tokens // _TOKENS_A_PIECE, prepend=-1, append=-1))
     for start, end in pairwise(edges.tolist()):
         yield _piece(traits, tokens[start:end], contexts[start:end], ngrams[start:end])

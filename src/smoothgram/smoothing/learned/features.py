@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.counts.statistics import Totals, predicted
+from smoothgram.counts.subtree import Bigrams, Inherited, Subtree
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.jit.intrinsics import prefetch
 from smoothgram.jit.kernel import kernel
@@ -22,7 +23,7 @@ from smoothgram.smoothing.base import ContextRows, Split
 from smoothgram.smoothing.driver import combine
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, pack
-from smoothgram.smoothing.learned.word_features import bigrams_of, word_packs
+from smoothgram.smoothing.learned.word_features import word_packs
 
 PACKS = 10
 FEATURES = 8 * PACKS
@@ -72,36 +73,49 @@ class Lower(NamedTuple):
     probabilities: Array  # under Kneser-Ney
 
 
-def discounts_of(totals: Totals) -> Array:
+def _discounts_of(totals: Totals) -> Array:
     return np.array([0.0, *KneserNey().discounts_for(totals)[0]])
 
 
-def traits_by_order(
-    counts: Counts, totals: Sequence[Totals], threads: int
+def unigram_features(
+    unigrams: Counts, bigrams: Bigrams, totals: Totals
+) -> tuple[OrderFeatures, Inherited]:
+    words, nothing = word_packs(unigrams, bigrams), np.zeros(2, np.int64)
+    lower = Lower(nothing, nothing, nothing, np.array([1 / unigrams.vocabulary.predictable]))
+    rows, no_context = predicted(unigrams.orders[0], 1), np.zeros((1, 2), np.uint32)
+    features, lower = _next_order(lower, 1, rows, _discounts_of(totals), no_context, words, 1)
+    return features, Inherited(_as_columns(lower), {"features": words.reshape(-1, 2)})
+
+
+def subtree_features(
+    subtree: Subtree, totals: Sequence[Totals], threads: int
 ) -> Iterator[OrderFeatures]:
     """Each order in turn, holding on to no more than the one below."""
-    words = word_packs(counts, bigrams_of(counts))
-    traits, lower = unigram_traits(counts, totals[0], words)
-    yield traits
-    first = lower.keys.astype(np.uint32)
-    for order, rows in enumerate(counts.orders[1:], 2):
-        if order > 2:
-            first = first.take(lower.keys >> 32)
-        ends = np.column_stack([first, lower.keys.astype(np.uint32)])
-        traits, lower = next_traits(
-            lower, order, rows, discounts_of(totals[order - 1]), ends, words, threads
-        )
-        yield traits
+    columns, words = subtree.inherited.lower, subtree.inherited.by_word["features"].reshape(-1)
+    lower = Lower(
+        keys=np.zeros(len(columns["kneser_ney"]), np.int64),  # all have the same context
+        own=columns["ngram_features"].reshape(-1),
+        contexts=columns["context_features"][:1].copy(),
+        probabilities=columns["kneser_ney"],
+    )
+    for (order, rows, _), ends in zip(subtree.orders, subtree.context_words, strict=True):
+        discounts = _discounts_of(totals[order - 1])
+        features, lower = _next_order(lower, order, rows, discounts, ends, words, threads)
+        if subtree.for_children is not None:
+            subtree.for_children.update(_as_columns(lower))
+        yield features
 
 
-def unigram_traits(counts: Counts, totals: Totals, words: Array) -> tuple[OrderFeatures, Lower]:
-    nothing = np.zeros(2, np.int64)
-    lower = Lower(nothing, nothing, nothing, np.array([1 / counts.vocabulary.predictable]))
-    rows, no_context = predicted(counts.orders[0], 1), np.zeros((1, 2), np.uint32)
-    return next_traits(lower, 1, rows, discounts_of(totals), no_context, words, 1)
+def _as_columns(lower: Lower) -> dict[str, Array]:
+    """Rows that share one context, as `Inherited.lower` holds them."""
+    return {
+        "kneser_ney": lower.probabilities,
+        "ngram_features": lower.own.reshape(-1, 2),
+        "context_features": np.broadcast_to(lower.contexts[0], len(lower.probabilities)),
+    }
 
 
-def next_traits(
+def _next_order(
     lower: Lower,
     order: int,
     rows: OrderCounts,

@@ -1,10 +1,14 @@
-"""The method `learned`. `training/learning.py` fits it."""
+"""The method `learned`."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from smoothgram.counts.statistics import Totals
-from smoothgram.smoothing.base import Plan, Smoother, check_range
+from smoothgram.runtime.arrays import Array
+from smoothgram.smoothing.base import CountStore, Fitted, Plan, Smoother, check_range
 from smoothgram.smoothing.kneser_ney import KneserNey
+from smoothgram.smoothing.needs import MEGABYTE, TUNING, Needs
 
 
 @dataclass(frozen=True)
@@ -22,3 +26,28 @@ class Learned(Smoother):
     def plan(self, totals: Totals) -> Plan:
         """The plan that fitting starts from."""
         return KneserNey().plan(totals)
+
+    def needs(self, has_valid: bool) -> Needs:
+        return replace(
+            TUNING,
+            tuning=False,  # `fit` uses any held-out text itself
+            document_frequencies=True,
+            bigrams=True,
+            bytes_an_ngram=140,
+            bytes_a_word=300,
+            unsharded_bytes=900 * MEGABYTE,
+        )
+
+    def fit(
+        self, counts: CountStore, valid: Array | None, thresholds: Sequence[int], threads: int
+    ) -> Fitted:
+        from smoothgram.smoothing.learned.folds import learn
+        from smoothgram.smoothing.learned.plans import NetworkSmoother
+
+        metadata = self.report(counts.totals(threads))
+        if (result := learn(counts, valid, self.seed, threads)) is None:
+            table = counts.table(KneserNey(), thresholds, threads)
+            return Fitted(table, metadata | {"smoothing": KneserNey.name})
+        table = counts.table(NetworkSmoother(result.networks), thresholds, threads)
+        gain = round(-math.expm1(-result.gain), 4)
+        return Fitted(table, metadata | {"held_out_gain": gain}, singleton_trust=1)

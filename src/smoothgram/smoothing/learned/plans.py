@@ -1,21 +1,46 @@
 """The plans that apply fitted networks."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from smoothgram.counts.statistics import Totals
+from smoothgram.counts.subtree import Bigrams, Inherited, Subtree
+from smoothgram.counts.table import Counts
 from smoothgram.rows.keys import words_of
 from smoothgram.runtime.threads import slices
-from smoothgram.smoothing.base import ContextRows, Plan, Split
+from smoothgram.smoothing.base import ContextRows, Plan, Smoother, Split
 from smoothgram.smoothing.learned.examples import TINY
-from smoothgram.smoothing.learned.features import OrderFeatures
+from smoothgram.smoothing.learned.features import OrderFeatures, subtree_features, unigram_features
 from smoothgram.smoothing.learned.network import Networks
 
 _ROWS_A_RUN = 1 << 13  # their features stay in cache
 
 
-def learned_plan(networks: Networks, traits: OrderFeatures) -> Plan:
-    return Plan(partial(_split, networks, traits))
+@dataclass(frozen=True)
+class NetworkSmoother(Smoother):
+    """What `Learned` becomes once it is fitted."""
+
+    name = "learned"
+
+    networks: Networks
+
+    def __post_init__(self) -> None:
+        """The networks are no parameter of the user's, so there is nothing to check."""
+
+    def unigram_plan(
+        self, unigrams: Counts, bigrams: Bigrams, totals: Totals
+    ) -> tuple[Plan, Inherited]:
+        features, inherited = unigram_features(unigrams, bigrams, totals)
+        return Plan(partial(_split, self.networks, features)), inherited
+
+    def subtree_plans(
+        self, subtree: Subtree, totals: Sequence[Totals], threads: int
+    ) -> Iterator[Plan]:
+        for features in subtree_features(subtree, totals, threads):
+            yield Plan(partial(_split, self.networks, features))
 
 
 def _split(networks: Networks, traits: OrderFeatures, rows: ContextRows) -> Split:

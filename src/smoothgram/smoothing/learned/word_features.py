@@ -1,29 +1,17 @@
 """What the network knows of a word: how it is spread, how it looks, and the company it keeps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
+from smoothgram.counts.subtree import Bigrams
 from smoothgram.counts.table import Counts
-from smoothgram.rows.keys import prefixes_of, words_of
 from smoothgram.rows.sums import add_into
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.threads import slices
 from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, log_finely, pack
 from smoothgram.text.vocabulary import Vocabulary
 
-# Gives, as often as it is called, pieces of every bigram's first word, second word and count.
-Bigrams = Callable[[], Iterable[tuple[Array, Array, Array]]]
-
 _FIRST, _SECOND = 0, 1
-
-
-def bigrams_of(counts: Counts) -> Bigrams:
-    return lambda: (
-        (prefixes_of(rows.keys[run]), words_of(rows.keys[run]), rows.counts[run])
-        for rows in counts.orders[1:2]
-        for run in slices(len(rows.keys))
-    )
 
 
 def word_packs(counts: Counts, bigrams: Bigrams) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from smoothgram.counts.holding_out import cut_points
 from smoothgram.counts.statistics import predicted
 from smoothgram.evaluation.entropy import evaluate
 from smoothgram.model import Model
@@ -26,7 +27,7 @@ from smoothgram.training.count_corpus import TextOptions, count_text
 from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
-from smoothgram.training.validation import cut_points, valid_text
+from smoothgram.training.validation import valid_text
 
 DEFAULT_METHODS = "laplace,good-turing,katz,witten-bell,absolute,kneser-ney"
 _LOAD_OPTIONS = ("tokenizer", "lowercase", "boundaries", "unk")

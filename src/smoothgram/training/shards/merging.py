@@ -22,8 +22,7 @@ from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.training.shards import workspace
-from smoothgram.training.shards.estimating import CONTEXT, ROW, Output
-from smoothgram.training.shards.root import Root
+from smoothgram.training.shards.estimating import CONTEXT, ROW, Output, RootOutput
 from smoothgram.training.shards.tree import NOBODY, Job
 
 # Takes each run of merged CONTEXT or ROW records: uint32, with a row for each field.
@@ -31,7 +30,7 @@ Sink = Callable[[Array], None]
 
 
 def merge(
-    job: Job, root: Root, outputs: Sequence[Mapping[int, Output]], folder: Path, threads: int
+    job: Job, root: RootOutput, outputs: Sequence[Mapping[int, Output]], folder: Path, threads: int
 ) -> Columns:
     """`outputs` are each node's, from order 2. Their files go as they are used."""
     merger = _Merger(job, job.merge_size(len(set().union(*outputs))), threads)

@@ -69,7 +69,7 @@ def count_shard(job: Job, node: Node) -> CountedNode:
     counter = _WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions)
     orders, contexts = [], np.zeros(0, np.int64)
     moves = None  # what a link to each row of the order below becomes, if it changes
-    for order, rows in enumerate(counter.orders(job.order, job.document_frequencies), 1):
+    for order, rows in enumerate(counter.orders(job.order, job.needs.document_frequencies), 1):
         last = rows.keys.astype(np.uint32)
         if order == node.first_order - 1:
             follows = (last != no_word) & (rows.adjusted > 0)
@@ -130,7 +130,7 @@ def _finish(job: Job, node: Node, shard: Shard, extensions: tuple[Array, Array])
         for order in shard.orders
     ]
     bigrams = None
-    if job.document_frequencies and node.first_order == 2:
+    if job.needs.bigrams and node.first_order == 2:
         rows, contexts, _ = shard.orders[0]
         pairs = prefixes_of(contexts)[prefixes_of(rows.keys)], words_of(rows.keys)
         bigrams = workspace.save(job.folder, (*(shard.words[ids] for ids in pairs), rows.counts))

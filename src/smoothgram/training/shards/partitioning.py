@@ -109,7 +109,7 @@ def count_heavy_hitter(job: Job, source: Source, depth: int) -> HeavyHitterCount
         _count_last_words(windows, job.order, job.order - 2 - depth, counts, after_break)
     words = np.flatnonzero(counts[:-1])
     document_frequencies = None
-    if job.document_frequencies:
+    if job.needs.document_frequencies:
         document_frequencies = np.empty((len(DOCUMENT_WINDOWS), len(words)), np.int64)
         for gap, own in zip(DOCUMENT_WINDOWS, document_frequencies, strict=True):
             free_from, covers = np.zeros((2, job.words + 1), np.int64)

@@ -1,49 +1,47 @@
-"""Counts that live in shards, with the methods that training calls on any counts."""
+"""The `CountStore` that keeps its n-grams in files, and has workers go through them."""
 
 import shutil
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from smoothgram.backoff.table import Table
 from smoothgram.counts.statistics import Totals, totals_of
+from smoothgram.counts.subtree import Inherited, Visitor
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.workers import Workers
-from smoothgram.smoothing.base import Smoother
-from smoothgram.smoothing.held_out import HeldOut
-from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.smoothing.learned.examples import Examples, assemble, pieces_of
-from smoothgram.smoothing.learned.network import Networks
-from smoothgram.text.padding import WORD_BITS
+from smoothgram.smoothing import driver
+from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.text.recipe import Recipe
-from smoothgram.training.pruning import keep_by_count
+from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.training.shards import holding_out, node_counts, partitioning, workspace
-from smoothgram.training.shards.estimating import Below, Method, Output, estimate_node
+from smoothgram.training.shards.estimating import Output, write_node, write_root
+from smoothgram.training.shards.inheritance import InheritedFiles
 from smoothgram.training.shards.merging import merge
-from smoothgram.training.shards.root import estimate_root, root_traits
 from smoothgram.training.shards.token_file import TokenFile
 from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
+T = TypeVar("T")
 
-class ShardedCounts:
-    """As `InMemoryCounts`. The methods' thread counts give way to the workers'."""
 
-    has_text = True
+class ShardedCounts(CountStore):
+    tokens: TokenFile
+    spool_folder: Path
 
     def __init__(
         self, job: Job, workers: Workers, text: TokenFile, recipe: Recipe, metadata: dict[str, Any]
     ) -> None:
-        self._job, self._workers, self._text = job, workers, text
+        self._job, self._workers, self.tokens = job, workers, text
         self.recipe, self.metadata = recipe, metadata
-        self.vocabulary, self.order, self.size = text.vocabulary, job.order, len(text)
         self.spool_folder = job.folder.parent  # for nameless files, which outlast the job's
         self._nodes = partitioning.partition_all(job, workers, text)
         self._bigrams: list[Path] = []
@@ -54,12 +52,12 @@ class ShardedCounts:
     def _count(self) -> None:
         job, nodes = self._job, self._nodes
         shards = [node for node in nodes if node.size and not node.is_heavy_hitter]
-        hubs = [node for node in nodes[1:] if node.is_heavy_hitter]
+        heavy_hitters = [node for node in nodes[1:] if node.is_heavy_hitter]
         with progress("Counting", sum(node.size for node in shards)) as advance:
             self._count_nodes(node_counts.count_shard, shards, advance)
         for order in range(job.order, 1, -1):
-            own = [hub for hub in hubs if hub.first_order == order]
-            self._count_nodes(node_counts.finish_heavy_hitter, own, lambda amount: None)
+            ready = [node for node in heavy_hitters if node.first_order == order]
+            self._count_nodes(node_counts.finish_heavy_hitter, ready, lambda amount: None)
         self._unigrams = workspace.save(job.folder, node_counts.root_counts(job, nodes[ROOT]))
 
     def _count_nodes(
@@ -81,6 +79,14 @@ class ShardedCounts:
             advance(node.size)
 
     @property
+    def vocabulary(self) -> Vocabulary:
+        return self.tokens.vocabulary
+
+    @property
+    def order(self) -> int:
+        return self._job.order
+
+    @property
     def unigrams(self) -> Counts:
         """Read afresh, so that it holds no memory while the shards work."""
         size = self._job.words
@@ -100,88 +106,80 @@ class ShardedCounts:
             for order, (raw, adjusted) in enumerate(counts_of_counts, 1)
         ]
 
-    def set_aside(self, runs: Array, threads: int) -> tuple["ShardedCounts", Array] | None:
-        if not (parts := self._text.set_aside(runs)):
-            return None
-        text, held = parts
+    def bigrams(self) -> Iterator[tuple[Array, Array, Array]]:
+        return map(workspace.load, self._bigrams)
+
+    def counts_of(self, parts: list[slice], threads: int) -> "ShardedCounts":
         job = self._job._replace(folder=workspace.new_path(self._job.folder))
         job.folder.mkdir()
+        text = replace(self.tokens, parts=tuple(parts))
         rest = ShardedCounts(job, self._workers, text, self.recipe, {})
         rest.spool_folder = self.spool_folder
         removal = weakref.finalize(rest, shutil.rmtree, job.folder, ignore_errors=True)
         removal.atexit = False  # or a forked child would remove it on leaving
-        return rest, held
+        return rest
 
-    def held_out(self, tokens: Array, thresholds: Sequence[int], threads: int) -> HeldOut:
-        method = Method(KneserNey(), self.totals(threads), thresholds, self._router)
-        held = holding_out.held_by_node(
-            self._job, self._nodes, self._router, tokens, np.arange(len(tokens))
-        )
-        tasks = [(self._nodes[node], path) for node, path in held.items()]
-        reduced = self._workers.map(partial(holding_out.reduce_node, method), tasks)
-        parts = [part for _, orders in reduced for part in orders]
+    def visit(
+        self, visitor: Visitor[T], inherited: Inherited, tokens: Array, places: Array
+    ) -> Iterator[T]:
+        files = InheritedFiles.of_root(self._job, inherited)
+        held = holding_out.held_by_node(self._job, self._nodes, self._router, tokens, places)
+        work = partial(holding_out.visit_node, visitor)
+        by_node = self._parents_first(work, files, {node: (path,) for node, path in held.items()})
+        results = sorted(result for _, node_results in by_node for result in node_results)
+        return (workspace.load(path) for _, path in results)
+
+    def table(self, smoother: Smoother, thresholds: Sequence[int], threads: int) -> Table:
+        estimation = driver.Estimation(smoother, self.totals(threads), thresholds)
         unigrams = self.unigrams
-        kept_words = keep_by_count(unigrams, thresholds)[0]
-        return HeldOut(unigrams, kept_words, method.totals, tokens, parts)
+        root = driver.estimate_root(unigrams, self.bigrams, estimation)
+        files = InheritedFiles.of_root(self._job, root.inherited)
+        is_frequent = unigrams.orders[0].counts > max(thresholds[:1], default=0)
+        first = write_root(root, is_frequent, self._router, self.spool_folder)
+        vocabulary, fallback = root.vocabulary, root.fallback
+        del unigrams, root, is_frequent  # each is as large as the vocabulary
 
-    def examples(self, tokens: Array, places: Array, threads: int) -> Examples:
-        job = self._job
-        method = Method(KneserNey(), self.totals(threads), (), self._router)
-        method, traits, below = root_traits(job, method, self.unigrams, self._bigrams)
-        words = (tokens[places] & np.uint32(WORD_BITS)).astype(np.int64)
-        first = pieces_of(traits, np.arange(len(places)), np.zeros(len(places), np.int64), words)
-        pieces = [(1, int(own.tokens[0]), workspace.save(job.folder, own)) for own in first]
-        del traits
-        held = holding_out.held_by_node(job, self._nodes, self._router, tokens, places)
-        work = partial(holding_out.node_examples, job, method)
-        for _, own in self._downward(work, below, {node: (path,) for node, path in held.items()}):
-            pieces += own
-        in_order = (workspace.load(path) for _, _, path in sorted(pieces))
-        return assemble(
-            in_order, len(places), self.order, method.totals[0].words, self.spool_folder
-        )
+        outputs: list[dict[int, Output]] = [{} for _ in range(self.order)]
+        nodes = [at for at, node in enumerate(self._nodes) if at != ROOT and node.size]
+        work = partial(write_node, estimation, self._router, vocabulary.padding)
+        with progress("Smoothing", len(nodes)) as advance:
+            for at, written in self._parents_first(work, files, dict.fromkeys(nodes, ())):
+                self._nodes[at].path.unlink()
+                for order, output in enumerate(written, self._nodes[at].first_order):
+                    outputs[order - 1][at] = output
+                advance(1)
+        columns = merge(self._job, first, outputs[1:], self.spool_folder, self._workers.threads)
+        return Table(vocabulary, columns, fallback)
 
-    def _downward(
-        self,
-        work: Callable[[Any], tuple[Any, Below | None]],
-        root: Below,
-        extras: dict[int, tuple[Any, ...]],
-    ) -> Iterator[tuple[int, Any]]:
-        """Run a task for each node of `extras`: the hubs by depth, and then the shards.
+    def _parents_first(
+        self, work: Callable[..., T], root: InheritedFiles, extras: Mapping[int, tuple[Path, ...]]
+    ) -> Iterator[tuple[int, T]]:
+        """Each node of `extras`, with `work(job, node, shard, subtree, *its extras)`.
 
-        A task is the node, what lies below it, and its extras.
+        They run in waves: the heavy hitters of each depth, and then all the shards.
         """
-        below: dict[int, Below | None] = {ROOT: root}
+        for_children = {ROOT: root}  # what each finished parent's children inherit
 
-        def wave(node: int) -> int:
-            return (
-                self._nodes[node].first_order
-                if self._nodes[node].is_heavy_hitter
-                else self.order + 1
-            )
+        def wave(at: int) -> int:
+            node = self._nodes[at]
+            return node.first_order if node.is_heavy_hitter else self.order + 1
 
         for _, group in groupby(sorted(extras, key=wave), wave):
             nodes = list(group)
-            tasks = [(self._nodes[at], below[self._nodes[at].parent], *extras[at]) for at in nodes]
-            for at, (result, below[nodes[at]]) in self._workers.map(work, tasks):
+            tasks = [
+                (self._nodes[at], for_children[self._nodes[at].parent], extras[at]) for at in nodes
+            ]
+            for at, (result, files) in self._workers.map(partial(_run, work, self._job), tasks):
+                if files:
+                    for_children[nodes[at]] = files
                 yield nodes[at], result
 
-    def table(
-        self, smoother: Smoother, networks: Networks | None, thresholds: Sequence[int], threads: int
-    ) -> Table:
-        """It can be called only once, as it deletes each shard's counts when they are used."""
-        method = Method(smoother, self.totals(threads), thresholds, self._router, networks=networks)
-        root = estimate_root(self._job, method, self.unigrams, self._bigrams, self.spool_folder)
-        outputs: list[dict[int, Output]] = [{} for _ in range(self.order)]
-        nodes: dict[int, tuple[Any, ...]] = {
-            at: () for at, node in enumerate(self._nodes) if at != ROOT and node.size
-        }
-        work = partial(estimate_node, self._job, root.method)
-        with progress("Smoothing", len(nodes)) as advance:
-            for at, own in self._downward(work, root.below, nodes):
-                self._nodes[at].path.unlink()
-                for order, output in enumerate(own, self._nodes[at].first_order):
-                    outputs[order - 1][at] = output
-                advance(1)
-        columns = merge(self._job, root, outputs[1:], self.spool_folder, self._workers.threads)
-        return Table(root.vocabulary, columns, root.fallback)
+
+def _run(
+    work: Callable[..., T], job: Job, task: tuple[Node, InheritedFiles, tuple[Path, ...]]
+) -> tuple[T, InheritedFiles | None]:
+    """On a worker: one node's result, and what its children inherit."""
+    node, files, extras = task
+    shard = workspace.load(node.path)
+    subtree = files.subtree(job, node, shard)
+    return work(job, node, shard, subtree, *extras), files.for_children(job, shard, subtree)

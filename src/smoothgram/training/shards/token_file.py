@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +10,7 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.memory import Spool, spooled
 from smoothgram.text.training_text import TextReader, TrainingText, renumber
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import BEGIN, WordIndex
-from smoothgram.training.validation import as_padded
-
-_SEARCH = 1 << 16  # tokens read at a time in looking for one
+from smoothgram.text.word_index import WordIndex
 
 
 @dataclass(frozen=True)
@@ -29,7 +25,7 @@ class TokenFile:
     def __len__(self) -> int:
         return len(self.spool)
 
-    def _read(self, run: slice) -> Array:
+    def __getitem__(self, run: slice) -> Array:
         tokens = self.spool[run]
         renumber(tokens, self.ids, tokens)
         return tokens
@@ -41,30 +37,12 @@ class TokenFile:
         for part in self.parts:
             start, stop, _ = part.indices(len(self))
             for first in range(start, max(stop, start + 1), size):
-                own = self._read(slice(first, min(first + size, stop)))
+                run = self[first : min(first + size, stop)]
                 is_last = first + size >= stop
-                tokens = np.concatenate([before, own, gap] if is_last else [before, own])
+                tokens = np.concatenate([before, run, gap] if is_last else [before, run])
                 yield position, tokens
                 before = tokens[len(tokens) - history :]
                 position += len(tokens) - history
-
-    def set_aside(self, runs: Array) -> tuple["TokenFile", Array] | None:
-        """As `validation.set_aside`."""
-        edges = [0, *map(self._cut_point, runs.ravel().tolist()), len(self)]
-        pieces = [slice(*pair) for pair in pairwise(edges)]
-        held = np.concatenate([as_padded(self._read(own), self.vocabulary) for own in pieces[1::2]])
-        rest = replace(self, parts=tuple(pieces[::2]))
-        gap = self.vocabulary.size
-        has_rest = any((tokens != gap).any() for _, tokens in rest.runs(_SEARCH, 0))
-        return (rest, held) if len(held) and has_rest else None
-
-    def _cut_point(self, place: int) -> int:
-        while self.vocabulary.has_markers and place < len(self):
-            starts = np.flatnonzero(self._read(slice(place, place + _SEARCH)) == BEGIN)
-            if len(starts):
-                return place + int(starts[0])
-            place += _SEARCH
-        return min(place, len(self))
 
 
 def spill(

@@ -8,6 +8,7 @@ import numpy as np
 
 from smoothgram.rows.keys import make_keys
 from smoothgram.runtime.arrays import Array
+from smoothgram.smoothing.needs import Needs
 
 ROOT = 0
 NOBODY = -1
@@ -22,7 +23,7 @@ class Job(NamedTuple):
     words: int  # also the id of a gap
     most_windows: int  # in a shard
     fan_in: int  # the most nodes that are merged at once
-    document_frequencies: bool
+    needs: Needs
 
     @property
     def run_size(self) -> int:
@@ -36,7 +37,7 @@ class Job(NamedTuple):
     @property
     def width(self) -> int:
         """The uint32 of a stored window: its words, and for document_frequencies its position."""
-        return self.order + 2 * self.document_frequencies
+        return self.order + 2 * self.needs.document_frequencies
 
 
 @dataclass

@@ -68,6 +68,12 @@ def append(path: Path, array: Array) -> None:
         file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
+def write(folder: Path, array: Array) -> Path:
+    """A new file of the array's bytes alone."""
+    append(path := new_path(folder), array)
+    return path
+
+
 def read(path: Path, dtype: Any, first: int = 0, count: int = -1) -> Array:
     return np.fromfile(path, dtype, count, offset=first * np.dtype(dtype).itemsize)
 

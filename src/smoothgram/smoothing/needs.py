@@ -1,0 +1,24 @@
+"""What a smoother asks of counting and of memory."""
+
+from dataclasses import dataclass
+
+MEGABYTE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The defaults are those of a smoother that only applies a formula."""
+
+    tuning: bool = False  # of its parameters on held-out text, before it is fitted
+    text: bool = False  # the tokens, to count again with some held out
+    document_frequencies: bool = False  # see `OrderCounts`
+    bigrams: bool = False  # all of them, in planning the unigrams
+    in_memory: bool = False  # it cannot work on shards
+    # Its peak memory:
+    bytes_an_ngram: int = 52
+    bytes_a_word: int = 100
+    fixed_bytes: int = 0
+    unsharded_bytes: int = 0  # more in memory, for what shards keep in files
+
+
+TUNING = Needs(tuning=True, text=True, bytes_an_ngram=104, fixed_bytes=150 * MEGABYTE)
