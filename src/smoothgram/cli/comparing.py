@@ -11,13 +11,22 @@ from smoothgram.cli.options import given, paths, show
 
 @click.command()
 @click.argument("models", nargs=-1, metavar="[MODEL...]")
-@click.option("--test", required=True, multiple=True, metavar="TEXT", help="The text to judge on.")
-@click.option("--train", multiple=True, metavar="TEXT", help="Train a grid of models on this.")
-@click.option("--smoothing", metavar="A,B,C", help="The grid's methods.  [default: six classics]")
-@click.option("-n", "--order", metavar="2,3", help="The grid's orders.  [default: 2,3]")
+@click.option(
+    "--test", required=True, multiple=True, metavar="TEXT", help="The text to evaluate on."
+)
+@click.option(
+    "--train",
+    multiple=True,
+    metavar="TEXT",
+    help="Train a model on this text for each method and order.",
+)
+@click.option(
+    "--smoothing", metavar="A,B,C", help="The methods for --train.  [default: six classic ones]"
+)
+@click.option("-n", "--order", metavar="2,3", help="The orders for --train.  [default: 2,3]")
 @options.valid
 @options.prune
-@click.option("--html", metavar="FILE", help="Also write a page with charts.")
+@click.option("--html", metavar="FILE", help="Also write a web page with charts.")
 @options.oov
 @options.reading
 @options.vocabulary
@@ -31,7 +40,10 @@ def compare(
     as_json: bool,
     **rest: Any,
 ) -> None:
-    """Rank saved models, or a grid of methods and orders."""
+    """Rank models by cross-entropy on a test text.
+
+    Name saved models, or pass --train to compare smoothing methods and orders.
+    """
     options.check_one_result(html, as_json, "the page")
     if html:
         from smoothgram.tasks.compare.page import check_installed
@@ -53,17 +65,21 @@ def compare(
 
 @click.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
-@click.option("--test", required=True, metavar="NBEST", help="JSON Lines of n-best lists.")
-@click.option("--dev", metavar="NBEST", help="Lists to tune alpha and beta on.")
-@click.option("--alpha", type=float, help="The model's weight.  [default: tuned, or 0.5]")
+@click.option(
+    "--test", required=True, metavar="NBEST", help="The n-best lists to rescore, as JSON Lines."
+)
+@click.option("--dev", metavar="NBEST", help="N-best lists to tune alpha and beta on.")
+@click.option("--alpha", type=float, help="The language model's weight.  [default: tuned, or 0.5]")
 @click.option("--beta", type=float, help="The bonus for each word.  [default: tuned, or 0]")
-@click.option("-o", "--output", metavar="FILE", help="Write the chosen text, a line each.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write the best hypothesis of each list, one a line."
+)
 @options.loading
 @options.encoding
 @options.as_json
 @options.running
 def rescore(models: list[str], output: str | None, as_json: bool, **rest: Any) -> None:
-    """Rerank a recogniser's hypotheses: word error rate before and after."""
+    """Rerank n-best lists, and report the word error rate."""
     from smoothgram.runtime.messages import notice
 
     options.check_one_result(output, as_json, "the chosen text")

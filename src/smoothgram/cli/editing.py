@@ -17,7 +17,7 @@ from smoothgram.cli.options import given, load_model, show
 @options.as_json
 @options.running
 def info(model: str, as_json: bool, **rest: Any) -> None:
-    """A model's order, sizes, recipe and smoothing."""
+    """Show a model's order, sizes, tokenizer and smoothing."""
     show(load_model(model, rest).info(), as_json)
 
 
@@ -39,7 +39,9 @@ def check(model: str, as_json: bool, **rest: Any) -> None:
 @options.model
 @options.model_output
 @options.loading
-@click.option("--encoding", metavar="NAME", help="Of an ARPA file.  [default: utf-8]")
+@click.option(
+    "--encoding", metavar="NAME", help="The character encoding of an ARPA input.  [default: utf-8]"
+)
 @options.running
 def convert(model: str, **rest: Any) -> None:
     """Write a model in another format."""
@@ -55,7 +57,7 @@ def convert(model: str, **rest: Any) -> None:
 @click.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @options.model_output
-@click.option("--weights", metavar="0.7,0.3", help="One for each model.  [default: equal]")
+@click.option("--weights", metavar="0.7,0.3", help="One weight for each model.  [default: equal]")
 @click.option("--valid", metavar="TEXT", help="Held-out text, to tune the weights on.")
 @options.loading
 @options.field
@@ -71,7 +73,12 @@ def mix(models: list[str], **rest: Any) -> None:
 @options.model
 @options.model_output
 @options.size
-@click.option("--threshold", type=float, metavar="T", help="The least relative gain, as 1e-7.")
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="T",
+    help="Drop an n-gram if that raises perplexity by less than this fraction, such as 1e-7.",
+)
 @click.option(
     "--refit/--no-refit",
     default=None,
@@ -80,7 +87,7 @@ def mix(models: list[str], **rest: Any) -> None:
 @options.unknown
 @options.running
 def prune(model: str, **rest: Any) -> None:
-    """Shrink any model by relative entropy."""
+    """Shrink a model by relative-entropy (Stolcke) pruning."""
     output = ModelOutput(rest, model)
     output.save(
         load_model(model, rest).prune(**given(rest, "size", "threshold", "refit", "threads"))

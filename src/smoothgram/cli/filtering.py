@@ -9,18 +9,36 @@ import smoothgram
 from smoothgram.cli import options
 from smoothgram.cli.options import given, show
 
+_FILE_SUFFIXES = {".csv", ".jsonl", ".parquet", ".tsv", ".txt"}
+
 
 @click.command("filter")
 @options.model
 @click.argument("documents", nargs=-1, required=True, metavar="DOCS...")
 @click.option(
-    "-o", "--output", required=True, metavar="FOLDER", help="Gets a file for each input; or -."
+    "-o",
+    "--output",
+    required=True,
+    metavar="FOLDER",
+    help="Gets one file for each input. - is standard output.",
 )
 @options.field
-@click.option("--keep", metavar="0.05:0.4", help="Keep between these quantiles of all the files.")
-@click.option("--min-perplexity", type=float, metavar="P", help="Drop documents below this.")
-@click.option("--max-perplexity", type=float, metavar="P", help="Drop documents above this.")
-@click.option("--against", metavar="MODEL", help="Rank by cross-entropy less this model's.")
+@click.option(
+    "--keep",
+    metavar="0.05:0.4",
+    help="Keep documents between these quantiles of perplexity, over all files.",
+)
+@click.option(
+    "--min-perplexity", type=float, metavar="P", help="Drop documents of lower perplexity."
+)
+@click.option(
+    "--max-perplexity", type=float, metavar="P", help="Drop documents of higher perplexity."
+)
+@click.option(
+    "--against",
+    metavar="MODEL",
+    help="Rank by the difference in cross-entropy from this model (Moore-Lewis).",
+)
 @options.oov
 @options.cluster
 @options.loading
@@ -30,7 +48,7 @@ from smoothgram.cli.options import given, show
 def filter_documents(
     model: str, documents: list[str], output: str, as_json: bool, **rest: Any
 ) -> None:
-    """Add perplexities to documents, and keep a band of them.
+    """Score documents, and keep those in a range of perplexity.
 
     DOCS are JSON Lines, Parquet, CSV, TSV or plain text files (a document a line), folders of them,
     or - for standard input.
@@ -40,9 +58,7 @@ def filter_documents(
     from smoothgram.runtime.messages import notice
 
     options.check_one_result(output, as_json, "the documents")
-    if {".csv", ".jsonl", ".parquet", ".tsv", ".txt"} & {*Path(output).suffixes} and not Path(
-        output
-    ).is_dir():
+    if _FILE_SUFFIXES.intersection(Path(output).suffixes) and not Path(output).is_dir():
         raise click.UsageError(f"-o takes a folder, and {output} looks like the name of a file.")
     if is_standard_output(output):
         terminal.results_are_streaming()

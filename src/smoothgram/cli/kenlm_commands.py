@@ -1,4 +1,4 @@
-"""KenLM's commands, with its flags. One that matters and that we lack is refused."""
+"""KenLM's commands, with its flags. An unsupported flag that would change the result is refused."""
 
 import argparse
 import getopt
@@ -35,8 +35,8 @@ class _Parser(argparse.ArgumentParser):
         for name in names.split():
             self.add_argument(name, help=help, **how)
 
-    def lacking(self, names: str, remedy: str) -> None:
-        """An empty value is how KenLM is told to leave the feature off."""
+    def unsupported(self, names: str, remedy: str) -> None:
+        """Refuse these flags, except with an empty value, which KenLM takes to mean off."""
 
         class Refuse(argparse.Action):
             def __call__(
@@ -101,25 +101,30 @@ def _as_boost_reads(arguments: Sequence[str]) -> list[str]:
 
 @_command
 def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
-    """As KenLM's: text on standard input, ARPA on standard output."""
+    """Train on standard input, and write ARPA to standard output."""
     add = parser.add_argument
-    add("-o", "--order", type=int, required=True)
-    add("--text", default="-", help="read this file")
-    add("--arpa", default="-", help="write this file")
+    add("-o", "--order", type=int, required=True, help="the longest n-gram")
+    add("--text", default="-", help="read this file, not standard input")
+    add("--arpa", default="-", help="write this file, not standard output")
     add_list = partial(add, action="extend")
     add_list("--prune", nargs="+", type=int, help="drop n-grams seen at most this often, by order")
-    add_list("--discount_fallback", nargs="*", type=float, help="if the estimate fails (0.5 1 1.5)")
+    add_list(
+        "--discount_fallback",
+        nargs="*",
+        type=float,
+        help="discounts to use if they cannot be estimated (0.5 1 1.5)",
+    )
     add("--interpolate_unigrams", nargs="?", type=boolean, const=True, default=True, metavar="0|1")
     add("--skip_symbols", action="store_true", help="drop <s>, </s> and <unk> from the text")
     add("--vocab_pad", type=int, default=0, help="pad the vocabulary to this size")
     add("--verbose_header", action="store_true", help="start the file with # lines on its source")
-    add("-S", "--memory", help="a limit such as 2G; a percentage leaves it to us")
+    add("-S", "--memory", help="a memory limit such as 2G; a percentage means free memory")
     add("-T", "--temp_prefix", help="where temporary files go")
     parser.flags("--minimum_block --sort_block --block_count --vocab_estimate", _IGNORED)
     parser.flags("--renumber", _IGNORED, action="store_true")
-    parser.lacking("--limit_vocab_file", "`smoothgram train --vocab` maps other words to <unk>")
-    parser.lacking("--intermediate", "`smoothgram mix` takes ARPA files")
-    parser.lacking("--collapse_values", "drop it")
+    parser.unsupported("--limit_vocab_file", "`smoothgram train --vocab` maps other words to <unk>")
+    parser.unsupported("--intermediate", "`smoothgram mix` takes ARPA files")
+    parser.unsupported("--collapse_values", "drop it")
     given, others = parser.parse_known_args(_as_boost_reads(arguments))
     # KenLM ignores stray words, such as the empty argument that NeMo passes for an unwanted flag.
     # One that may be meant as the text is refused, or lmplz would wait on standard input.
@@ -137,9 +142,9 @@ def lmplz(parser: _Parser, arguments: Sequence[str]) -> None:
 
 @_command
 def query(parser: _Parser, arguments: Sequence[str]) -> None:
-    """As KenLM's: score the sentences on standard input."""
+    """Score the sentences on standard input."""
     parser.add_argument("model")
-    parser.add_argument("-n", action="store_true", help="no <s> and </s>")
+    parser.add_argument("-n", action="store_true", help="do not add <s> and </s>")
     parser.add_argument("-b", action="store_true", help="answer each line at once")
     levels = ["word", "sentence", "summary"]
     parser.add_argument(
@@ -166,17 +171,17 @@ def query(parser: _Parser, arguments: Sequence[str]) -> None:
 
 @_command
 def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
-    """As KenLM's: write its probing binary."""
+    """Convert a model to KenLM's probing binary."""
     add = parser.add_argument
     add("names", nargs="+", metavar="[probing|trie] INPUT OUTPUT")
-    add("-p", type=number, default=1.5, help="buckets for each n-gram (1.5)")
+    add("-p", type=number, default=1.5, help="hash buckets for each n-gram (1.5)")
     add("-u", type=number, default=-100.0, help="log10 probability for a missing <unk> (-100)")
     add("-v", action="store_true", help="leave out the words' spellings")
     add("-s", action="store_true", help="allow a model without <s> or </s>")
-    add("-i", action="store_true", help="take any log-probability above 0 for 0")
+    add("-i", action="store_true", help="treat positive log-probabilities as 0")
     parser.flags("-a -w -T -t -S -m", _IGNORED)
-    parser.lacking("-q -b", "`smoothgram convert --quantize` makes a quantised .sgram file")
-    parser.lacking("-r", "drop it")
+    parser.unsupported("-q -b", "`smoothgram convert --quantize` makes a quantised .sgram file")
+    parser.unsupported("-r", "drop it")
     given = parser.parse_as_getopt(arguments, "q:b:a:u:p:t:T:m:S:w:sir:v")
     kind, files = given.names[:-2], given.names[-2:]
     if kind not in ([], ["probing"], ["trie"]) or len(files) < 2 or not 1 < given.p < 1e6:

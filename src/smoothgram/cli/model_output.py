@@ -9,7 +9,7 @@ from smoothgram.cli import options
 
 
 class ModelOutput:
-    """Takes the options of `options.model_output` out of a command's, and checks them at once."""
+    """Pops the options of `options.model_output` from `rest`, and checks them before any work."""
 
     def __init__(self, rest: dict[str, Any], *inputs: str | None) -> None:
         from smoothgram.formats.model_files import format_for

@@ -59,6 +59,7 @@ def is_standard_output(output: str | None) -> bool:
 
 
 def check_one_result(output: str | None, as_json: bool, what: str) -> None:
+    """Refuse to mix JSON with another output on standard output."""
     if as_json and is_standard_output(output):
         raise click.UsageError(f"--json and {what} cannot both go to standard output.")
 
@@ -78,52 +79,63 @@ def texts(required: bool = True) -> Callable[[Command], Command]:
 
 
 class TakesCounts(click.Command):
-    """`--counts` takes every name up to the next option."""
+    """`--counts` takes every name up to the next option: `--counts a b` is given once for each."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spelled: list[str] = []
+        expanded: list[str] = []
         for argument in args:
             is_name = argument == "-" or not argument.startswith("-")
-            if is_name and spelled[-2:-1] == ["--counts"]:
-                spelled.append("--counts")
-            spelled.append(argument)
-        return super().parse_args(ctx, spelled)
+            if is_name and expanded[-2:-1] == ["--counts"]:
+                expanded.append("--counts")
+            expanded.append(argument)
+        return super().parse_args(ctx, expanded)
 
 
 model = click.argument("model")
 oov = click.option(
     "--oov",
     type=click.Choice(["spelled", "unk"]),
-    help="Unknown words pay for their spelling, or only as <unk>, as in KenLM.  [default: spelled]",
+    help="How to score an unknown word: as <unk> plus the cost of its spelling, or as <unk> alone, "
+    "as KenLM does.  [default: spelled]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
-encoding = click.option("--encoding", metavar="NAME", help="Of the text.  [default: utf-8]")
+encoding = click.option(
+    "--encoding", metavar="NAME", help="The text's character encoding.  [default: utf-8]"
+)
 field = click.option(
-    "--field", metavar="NAME", help="The column that holds the text.  [default: text]"
+    "--field", metavar="NAME", help="The JSON field or table column with the text.  [default: text]"
 )
 counts = together(
     click.option(
         "--counts",
         multiple=True,
         metavar="COUNTS...",
-        help="Count files, or folders of them, to add.",
+        help="Count files, or folders of them, to add to the counts of TEXT.",
     ),
-    click.option("-n", "--order", type=int, help="N-gram length.  [default: 5, or the counts']"),
+    click.option(
+        "-n", "--order", type=int, help="The longest n-gram.  [default: 5, or that of --counts]"
+    ),
 )
 cluster = click.option(
-    "--cluster", metavar="ADDRESS", help="A Dask scheduler to work on, or `local`."
+    "--cluster", metavar="ADDRESS", help="Run on this Dask scheduler, or on a `local` cluster."
 )
 limits = together(
     click.option(
-        "--memory", metavar="2G", help="Stay under this, in shards.  [default: what is free]"
+        "--memory",
+        metavar="2G",
+        help="Memory limit. Larger jobs spill to disk.  [default: free memory]",
     ),
-    click.option("--temp", metavar="FOLDER", help="Where shards go.  [default: the system's]"),
+    click.option(
+        "--temp", metavar="FOLDER", help="Folder for temporary files.  [default: the system's]"
+    ),
     cluster,
 )
 size = click.option("--size", type=int, metavar="NGRAMS", help="Keep at most this many n-grams.")
 valid = click.option("--valid", metavar="TEXT", help="Held-out text, to tune parameters on.")
 prune = click.option(
-    "--prune", metavar="0,0,1", help="Drop n-grams seen at most this often, by order."
+    "--prune",
+    metavar="0,0,1",
+    help="Drop n-grams seen at most this often: one count for each order, and the last repeats.",
 )
 quiet = click.option(
     "-q",
@@ -131,10 +143,11 @@ quiet = click.option(
     is_flag=True,
     expose_value=False,
     callback=_set_up_terminal,
-    help="No progress and no messages but errors.",
+    help="Print no progress or notices, only results and errors.",
 )
 running = together(
-    click.option("--threads", type=int, metavar="N", help="[default: every core]"), quiet
+    click.option("--threads", type=int, metavar="N", help="Threads to use.  [default: one a core]"),
+    quiet,
 )
 model_output = together(
     click.option(
@@ -142,23 +155,32 @@ model_output = together(
         "--output",
         required=True,
         metavar="MODEL",
-        help="Ends in .sgram (loads at once), .arpa or .lm (ARPA), or .bin (KenLM's binary).",
+        help="The file to write. Its suffix sets the format: .sgram (the fastest to load), "
+        ".arpa or .lm (ARPA), or .bin (KenLM's binary).",
     ),
     click.option(
         "--format",
         metavar="sgram|arpa|bare-arpa|kenlm",
-        help="For any other name. bare-arpa has no comment lines, as NeMo needs.",
+        help="The format, whatever the suffix. bare-arpa has no comment lines, as NeMo needs.",
     ),
-    click.option("--compact", is_flag=True, help="A smaller .sgram file with the same scores."),
-    click.option("--quantize", type=int, metavar="BITS", help="A smaller one still, rounded."),
+    click.option(
+        "--compact", is_flag=True, help="Write a smaller .sgram file with the same scores."
+    ),
+    click.option(
+        "--quantize",
+        type=int,
+        metavar="BITS",
+        help="Write a compact .sgram file with values rounded to 2 to 20 bits.",
+    ),
     as_json,
 )
 recipe = together(
     click.option(
         "--tokenizer",
         metavar="NAME",
-        help="whitespace (the default), words or chars; a tokenizer.json or SentencePiece file; "
-        "or a Hugging Face model's name or folder.",
+        help="How to split text: whitespace, words or chars; a tokenizer.json or SentencePiece "
+        "file; or a Hugging Face model's name or folder.  "
+        "[default: a saved model's, or whitespace]",
     ),
     click.option("--lowercase", is_flag=True, default=None, help="Lower-case the text."),
     click.option(
@@ -166,10 +188,12 @@ recipe = together(
         "boundaries",
         flag_value=False,
         default=None,
-        help="No <s> or </s>: each file is one stream.",
+        help="Add no <s> or </s>: each file is one stream of tokens.",
     ),
 )
-unknown = click.option("--unk", metavar="WORD", help="The unknown word.  [default: <unk>]")
+unknown = click.option(
+    "--unk", metavar="WORD", help="The token for unknown words.  [default: <unk>]"
+)
 loading = together(recipe, unknown)
 vocabulary = together(
     click.option(
@@ -179,7 +203,12 @@ vocabulary = together(
     ),
     click.option("--min-count", type=int, metavar="N", help="Keep words seen at least N times."),
     click.option("--max-vocab", type=int, metavar="N", help="Keep the N most frequent words."),
-    click.option("--closed-vocab", is_flag=True, default=None, help="Have no <unk>."),
+    click.option(
+        "--closed-vocab",
+        is_flag=True,
+        default=None,
+        help="Leave <unk> out, so that unknown words get probability 0.",
+    ),
     click.option("--vocab-size", type=int, metavar="N", help="Pad the vocabulary to N words."),
     unknown,
 )
@@ -190,6 +219,7 @@ reading = together(
     click.option(
         "--bad-lines",
         type=click.Choice(["error", "skip"]),
-        help="For undecodable lines, broken records and markers in mid-line.  [default: error]",
+        help="What to do with undecodable lines, broken records, and <s> or </s> inside a line.  "
+        "[default: error]",
     ),
 )

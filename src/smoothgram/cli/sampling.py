@@ -18,10 +18,12 @@ from smoothgram.cli.options import given, load_model, show
     "k",
     type=int,
     metavar="K",
-    help="How many.  [default: 10, or all with --json]",
+    help="How many words to list.  [default: 10, or all with --json]",
 )
-@click.option("--all", "whole", is_flag=True, help="The whole distribution.")
-@click.option("--mid-sentence", is_flag=True, help="CONTEXT is tokens, and starts no sentence.")
+@click.option("--all", "whole", is_flag=True, help="List every word of the vocabulary.")
+@click.option(
+    "--mid-sentence", is_flag=True, help="Take CONTEXT as tokens, with no <s> before them."
+)
 @options.loading
 @options.as_json
 @options.running
@@ -34,7 +36,10 @@ def predict(
     as_json: bool,
     **rest: Any,
 ) -> None:
-    """The likeliest words after CONTEXT, the start of a sentence."""
+    """List the likeliest next words.
+
+    CONTEXT is the start of a sentence.
+    """
     text = " ".join(context)
     if k is None and not (whole or as_json):
         k = 10
@@ -43,23 +48,34 @@ def predict(
 
 @click.command()
 @options.model
-@click.option("--prompt", default="", help="The text to go on from.")
+@click.option("--prompt", default="", help="The text to continue.")
 @click.option(
     "-n",
     "--sentences",
     default=1,
     type=click.IntRange(0),
     metavar="N",
-    help="How many.  [default: 1]",
+    help="How many sentences.  [default: 1]",
 )
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed, the same text.")
-@click.option("--max-words", type=int, metavar="N", help="For each sentence.  [default: 100]")
-@click.option("--temperature", type=float, help="0 takes the likeliest word.  [default: 1]")
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="Seed the sampling, to repeat a result."
+)
+@click.option(
+    "--max-words",
+    type=int,
+    metavar="N",
+    help="The most words to draw for a sentence.  [default: 100]",
+)
+@click.option(
+    "--temperature",
+    type=float,
+    help="Higher is more random; 0 takes the likeliest word.  [default: 1]",
+)
 @click.option("-k", "--top-k", type=int, metavar="K", help="Draw among the K likeliest words.")
 @options.loading
 @options.running
 def generate(model: str, prompt: str, sentences: int, seed: int | None, **rest: Any) -> None:
-    """Draw sentences from a model."""
+    """Sample sentences from a model."""
     import numpy as np
 
     from smoothgram.runtime.errors import printable

@@ -19,7 +19,7 @@ from smoothgram.cli.options import given, load_model, paths, show
 @options.as_json
 @options.running
 def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
-    """Cross-entropy and perplexity of a corpus."""
+    """Measure cross-entropy and perplexity on a corpus."""
     result = load_model(model, rest).evaluate(
         paths(texts), **given(rest, "field", "encoding", "oov", "threads")
     )
@@ -29,15 +29,17 @@ def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
 @click.command()
 @options.model
 @options.texts()
-@click.option("--tokens", is_flag=True, help="JSON Lines, with the score of each token.")
+@click.option("--tokens", is_flag=True, help="Print JSON Lines, with the score of each token.")
 @options.loading
 @options.field
 @options.encoding
 @options.oov
-@click.option("--json", "as_json", is_flag=True, help="JSON Lines, with each document's score.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON Lines, with each document's score."
+)
 @options.running
 def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any) -> None:
-    """One log10 probability for each document: a line of text, or a record."""
+    """Print the log10 probability of each line or record."""
     from smoothgram.cli import terminal
     from smoothgram.evaluation.score_lines import format_scores
 
@@ -59,7 +61,7 @@ def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any
 @options.as_json
 @options.running
 def explain(model: str, sentence: list[str], as_json: bool, **rest: Any) -> None:
-    """Where each bit of one sentence's cost comes from."""
+    """Show how each word of a sentence gets its probability."""
     show(load_model(model, rest).explain(" ".join(sentence), oov=rest["oov"]), as_json)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from smoothgram.cli import streams
 from smoothgram.runtime import messages
 
-_PATIENCE = 0.3  # seconds of a command that pass before any bar is worth drawing
+_SECONDS_BEFORE_BARS = 0.3  # so that a quick command draws none
 _started = time.monotonic()
 
 
@@ -26,7 +26,7 @@ def set_up(quiet: bool) -> None:
 
 
 def results_are_streaming() -> None:
-    """A bar would be torn up by results on the same screen."""
+    """Draw no progress bars if results go to the same terminal, since the two would mix."""
     if sys.stdout.isatty():
         messages.show_progress_with(None)
 
@@ -44,7 +44,7 @@ def _bar(description: str, total: int | None) -> Iterator[messages.Advance]:
         done += amount
         if bar:
             bar.update(bar.task_ids[0], completed=done)
-        elif not _bars and time.monotonic() - _started > _PATIENCE:
+        elif not _bars and time.monotonic() - _started > _SECONDS_BEFORE_BARS:
             from rich.console import Console
             from rich.progress import Progress
 

@@ -29,14 +29,20 @@ from smoothgram.cli.options import given, paths
 @options.vocabulary
 @options.running
 def train(texts: list[str], **rest: Any) -> None:
-    """Count text and smooth the counts into a model."""
+    """Train a model on text, or on count files."""
     output = ModelOutput(rest, *texts, *rest["counts"], rest["vocab"], rest["valid"])
     output.save(smoothgram.train(paths(texts) or None, **given(rest)))
 
 
 @click.command(cls=options.TakesCounts)
 @options.texts(required=False)
-@click.option("-o", "--output", required=True, metavar="COUNTS", help="In SRILM's text format.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="COUNTS",
+    help="The file to write, in SRILM's text format.",
+)
 @options.counts
 @options.reading
 @options.vocabulary

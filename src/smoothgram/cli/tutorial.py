@@ -17,22 +17,30 @@ from smoothgram.cli.options import given, paths, show
 @options.as_json
 @options.running
 def demo(text: str | None, as_json: bool, **rest: Any) -> None:
-    """Train, compare and explain, on a built-in text by default."""
+    """Train a few models, compare them and explain a sentence.
+
+    Without TEXT, it uses a built-in text.
+    """
     show(smoothgram.demo(text, **given(rest)), as_json)
 
 
 @click.command("good-turing")
 @options.texts()
-@click.option("-n", "--order", type=int, help="N-gram length.  [default: 1]")
+@click.option("-n", "--order", type=int, help="The n-gram length.  [default: 1]")
 @click.option("--rows", type=int, metavar="C", help="The highest count shown.  [default: 10]")
-@click.option("--k", type=float, help="Simple Good-Turing's constant.  [default: 1.96]")
+@click.option(
+    "--k",
+    type=float,
+    help="Simple Good-Turing switches to the fitted line within this many standard deviations.  "
+    "[default: 1.96]",
+)
 @click.option("--plot", metavar="FILE", help="Draw N_c against c, as .png, .svg or .pdf.")
 @options.reading
 @options.vocabulary
 @options.as_json
 @options.running
 def good_turing(texts: list[str], plot: str | None, as_json: bool, **rest: Any) -> None:
-    """The frequency-of-frequencies table."""
+    """Show counts of counts and their Good-Turing estimates."""
     if plot:
         from smoothgram.tasks.charts import check_plot_name
 
