@@ -24,7 +24,7 @@ def write_shims(folder: FileName) -> None:
     files = {
         "kenlm.py": _MODULE.encode(),
         f"kenlm-{_VERSION}.dist-info/METADATA": _METADATA.encode(),
-        **dict(map(_exe_launcher if sys.platform == "win32" else _shell_script, COMMANDS)),
+        **dict(map(_launcher, COMMANDS)),
     }
     for path in (Path(folder, name) for name in files):
         if path.exists() and not _is_shim(path):
@@ -37,23 +37,26 @@ def write_shims(folder: FileName) -> None:
                 partial.chmod(0o755)
 
 
-def _shell_script(command: str) -> tuple[str, bytes]:
-    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m smoothgram {command} "$@"\n'
-    return command, script.encode(errors="surrogateescape")
+if sys.platform == "win32":
 
+    def _launcher(command: str) -> tuple[str, bytes]:
+        """An .exe as pip makes them, since `subprocess.run(["query"])` never finds a script."""
+        from distlib.scripts import ScriptMaker
 
-def _exe_launcher(command: str) -> tuple[str, bytes]:
-    """As pip makes them. Given `query`, Windows looks for query.exe, but never for a script."""
-    from distlib.scripts import ScriptMaker
+        script = f"import sys\n{_EXE_IMPORT}\nsys.argv.insert(1, {command!r})\nrun()\n"
+        with tempfile.TemporaryDirectory() as scratch:
+            maker = ScriptMaker(None, scratch)
+            maker.script_template = script
+            maker.variants = {""}  # no second copy named for Python's version
+            (launcher,) = map(Path, maker.make(f"{command} = smoothgram.__main__:run"))
+            return launcher.name, launcher.read_bytes()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        maker = ScriptMaker(None, scratch)
-        maker.variants = {""}  # no second copy named for Python's version
-        maker.script_template = (
-            f"import sys\n{_EXE_IMPORT}\nsys.argv.insert(1, {command!r})\nrun()\n"
-        )
-        (launcher,) = map(Path, maker.make(f"{command} = smoothgram.__main__:run"))
-        return launcher.name, launcher.read_bytes()
+else:
+
+    def _launcher(command: str) -> tuple[str, bytes]:
+        """A shell script's name and content."""
+        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m smoothgram {command} "$@"\n'
+        return command, script.encode(errors="surrogateescape")
 
 
 def _is_shim(path: Path) -> bool:
