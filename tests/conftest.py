@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,10 @@ PEER_PROGRAMS = {
 COMMAND = [sys.executable, "-m", "smoothgram"]
 SMOOTHERS = list(registry.METHODS)
 NORMALISED = [name for name in SMOOTHERS if name != "stupid-backoff"]
+
+needs_signals = pytest.mark.skipif(
+    sys.platform == "win32", reason="Windows cannot send SIGINT or SIGTERM to a process"
+)
 
 # No deadline, since any example may be the one that compiles a kernel.
 settings.register_profile(
@@ -90,6 +95,20 @@ def write(folder):
 
 
 @pytest.fixture
+def link(folder):
+    """`link(name, target)` makes a symbolic link. The test skips where none can be made."""
+
+    def link(name, target):
+        path = folder / name
+        with suppress(OSError):  # Windows asks for a privilege
+            path.symlink_to(target, (path.parent / target).is_dir())
+        if not path.is_symlink():
+            pytest.skip("cannot make symbolic links")
+
+    return link
+
+
+@pytest.fixture
 def run(folder, tmp_path_factory):
     """`run("eval", model, text, stdin=..., fails="part of the message")`, in this process."""
     output = tmp_path_factory.mktemp("run") / "stdout"  # a real file, since `main` may dup2 it
@@ -122,7 +141,8 @@ def run_process(folder):
             input=stdin,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 300, **options},
         )
-        return Outcome(done.returncode, done.stdout, done.stderr.decode()).checked(fails)
+        errors = done.stderr.decode().replace(os.linesep, "\n")
+        return Outcome(done.returncode, done.stdout, errors).checked(fails)
 
     return run_process
 
@@ -145,7 +165,7 @@ def peer():
 
     def peer(name, *arguments, stdin=b""):
         program = PEERS / PEER_PROGRAMS[name]
-        if not program.exists():
+        if sys.platform == "win32" or not program.exists():  # the peers are built for Unix
             pytest.skip(f"needs {PEER_PROGRAMS[name]} in $LM_BENCH/peers")
         data = stdin.encode() if isinstance(stdin, str) else stdin
         done = subprocess.run([program, *map(str, arguments)], input=data, capture_output=True)

@@ -22,7 +22,7 @@ from at_scale import (
     wait_until,
     watching_stages,
 )
-from conftest import COMMAND
+from conftest import COMMAND, needs_signals
 
 import smoothgram
 from smoothgram.runtime import workers
@@ -94,8 +94,10 @@ def in_mid_file(*options, **environment):
             wait_until(lambda: process.poll() is not None or growing_files())
             yield process
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            if hasattr(os, "killpg"):  # its local workers too; macOS refuses if all have ended
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.mark.parametrize("count", [1, 2, 4])
@@ -188,6 +190,7 @@ def test_filter_with_a_workers_disk_full(dask, docs):
     assert not files_in(Path("out"))
 
 
+@needs_signals
 def test_filter_stops_its_workers_on_ctrl_c(dask, docs):
     dask.scale(1)
     with in_mid_file("--cluster", dask.address) as process:
@@ -226,6 +229,7 @@ def test_a_local_cluster(run_process, expected, folder):
     assert not list(Path("temp").iterdir())
 
 
+@needs_signals
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_local_cluster_stays_on_loopback_and_ends_with_the_run(docs, folder, number):
     (temp := folder / "temp").mkdir()

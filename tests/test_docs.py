@@ -12,7 +12,7 @@ Each page runs from top to bottom, in a fresh folder of its own.
 The folder holds train.txt, valid.txt and test.txt (generated sentences, such as `the red fox saw
 a hen`), and the n-best lists dev.jsonl and test.jsonl. It also holds melville-moby_dick.txt, from
 ../shared. Where that is absent, a page runs as far as the first block that names the book, and is
-then skipped.
+then skipped. On Windows it runs as far as its first console block.
 """
 
 import doctest
@@ -87,6 +87,8 @@ def supply_files(folder):
 
 
 def run_command(command):
+    if sys.platform == "win32":
+        pytest.skip("console blocks are written for a POSIX shell")
     done = subprocess.run(
         command, shell=True, input=b"", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )

@@ -5,12 +5,13 @@ import gc
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import plain
 import pytest
-from conftest import COMMAND
+from conftest import COMMAND, needs_signals
 from xopen import xopen
 
 import smoothgram
@@ -22,7 +23,7 @@ from smoothgram.text import collector, sources, training_text
 TEXT = "\n".join(plain.random_lines(1, 2000, words=500))
 ARCHIVES = ["gz", "bz2", "xz", "zst"]
 
-needs_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+needs_full_device = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 
 
 @contextmanager
@@ -185,6 +186,7 @@ def test_ctrl_c_while_the_command_line_is_imported(folder):
     assert (ended.returncode, ended.stderr) == (130, "smoothgram: interrupted\n")
 
 
+@needs_signals
 @pytest.mark.parametrize(
     ("number", "message"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "terminated")]
 )
@@ -227,15 +229,16 @@ def test_a_reader_that_stops_early_ends_the_command_quietly(
         assert process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
-    assert process.returncode == 128 + signal.SIGPIPE
+    assert process.returncode == 141  # 128 + SIGPIPE
 
 
-def test_saving_keeps_links_and_permissions(write, folder, tiny):
+def test_saving_keeps_links_and_permissions(write, link, folder, tiny):
     write("real.arpa", "").chmod(0o640)
-    (folder / "link.arpa").symlink_to("real.arpa")
+    mode = (folder / "real.arpa").stat().st_mode
+    link("link.arpa", "real.arpa")
     tiny.save("link.arpa")
     assert (folder / "link.arpa").is_symlink()
-    assert (folder / "real.arpa").stat().st_mode & 0o777 == 0o640
+    assert (folder / "real.arpa").stat().st_mode == mode
     assert smoothgram.load("real.arpa").ngrams == tiny.ngrams
 
 

@@ -143,17 +143,17 @@ def test_an_earlier_perplexity_is_replaced(model, write):
     )
 
 
-def test_folders_and_relative_paths(model, docs, write):
+def test_folders_and_relative_paths(model, docs, write, link):
     write("docs/_SUCCESS", ""), write("docs/.crc", b"\xff"), write("docs/empty.jsonl", "")
-    (docs / "linked").symlink_to("deep")
-    (docs / "deep/loop").symlink_to("..")
+    link("docs/linked", "deep")
+    link("docs/deep/loop", "..")
     smoothgram.filter(model, "docs", "out")
     assert set(outputs()) == {"a.jsonl", "deep/a.jsonl", "empty.jsonl", "linked/a.jsonl"}
     shutil.rmtree("out")
     smoothgram.filter(model, [docs / "a.jsonl", "docs/deep/../a.jsonl"], "out")
     assert set(outputs()) == {"a.jsonl"}
     assert [smoothgram.filter(model, "docs", "docs/out").files for _ in "ab"] == [4, 4]
-    (docs / "gone.jsonl").symlink_to("absent")
+    link("docs/gone.jsonl", "absent")
     with pytest.raises(FileNotFoundError, match="gone"):
         smoothgram.filter(model, "docs", "out")
 
@@ -402,7 +402,7 @@ def test_a_signal_in_mid_file_keeps_the_finished_ones(run, docs, monkeypatch, nu
     def interrupted(self, chunks):
         for chunk in run_chunks(self, chunks):
             if "deep" in chunk.source and not chunk.starts_source:
-                os.kill(os.getpid(), number)
+                signal.raise_signal(number)
                 assert self.stop.wait(60)
             yield chunk
 
