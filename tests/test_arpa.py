@@ -15,10 +15,9 @@ from xopen import xopen
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.formats import building
 from smoothgram.formats.arpa.lines import parse_lines
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimals, write_decimal
-from smoothgram.rows import cuts
+from smoothgram.rows import completion, splitters
 from smoothgram.text import sources
 from smoothgram.text.splitting import split
 from smoothgram.text.vocabulary import spelling
@@ -168,7 +167,7 @@ def arpa_text(ngrams, top, chance):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_shuffled_files_with_ngrams_missing(write, monkeypatch, seed):
-    monkeypatch.setattr(cuts, "_ROWS_A_BUCKET", 1 << 2 * seed)
+    monkeypatch.setattr(splitters, "_ROWS_PER_BUCKET", 1 << 2 * seed)
     monkeypatch.setattr(sources, "BLOCK_BYTES", 300)
     chance, lines = random.Random(seed), plain.random_lines(seed, 60, words=8)
     ngrams = [n for n in plain.count(lines, 5).raw if len(n) == 1 or chance.random() < 0.6]
@@ -185,7 +184,7 @@ def test_a_missing_suffix_is_seen_in_a_file_sorted_from_the_ends(write, monkeypa
     lines = plain.random_lines(0, 200, words=12)
     ngrams = sorted(plain.count(lines, 4).raw, key=lambda ngram: ngram[::-1])
     if lacking is None:
-        monkeypatch.delattr(building, "link_all_suffixes")
+        monkeypatch.delattr(completion, "link_all_suffixes")
     else:
         suffixes = sorted({ngram[1:] for ngram in ngrams if len(ngram) == 4})
         ngrams = [ngram for ngram in ngrams if ngram[:3] != suffixes[lacking]]

@@ -9,11 +9,11 @@ from smoothgram.backoff.layouts.packing import Assembly
 from smoothgram.backoff.layouts.trie import LOW_BITS, SLOT_WIDTH, SUCCESSORS, TOP_SLOT_WIDTH, Trie
 from smoothgram.jit.kernel import kernel
 from smoothgram.rows.buckets import Buckets
-from smoothgram.rows.cuts import cuts_for
 from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.rows.insertion import add_ngrams, union
 from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
-from smoothgram.rows.sorting import ascending, sort_buckets
+from smoothgram.rows.sorting import sort_buckets, sorting_permutation
+from smoothgram.rows.splitters import choose_splitters
 
 seeds = st.integers(0, 1000)
 limits = st.sampled_from([1, 3, 1000, 1 << 20, 1 << 30])
@@ -36,7 +36,7 @@ def assert_finds(keys, wanted, words, threads):
 def test_keys_of_any_width_are_sorted(seed, size, contexts, words):
     keys = random_keys(seed, size, contexts, words)
     halves = (keys >> 32).astype(np.int32), keys.astype(np.uint32)
-    places = ascending(*halves, slice(0, contexts), words.bit_length())
+    places = sorting_permutation(*halves, slice(0, contexts), words.bit_length())
     assert np.array_equal(keys[places], np.sort(keys))
 
 
@@ -48,10 +48,10 @@ def test_buckets_give_each_ngram_its_key_or_call_it_an_orphan(seed, size, words,
     ngrams[0, : size // 2] = ngrams[0, 0]  # a common word is cut into several buckets
     empty = [np.arange(words), *[np.zeros(0, np.int64)] * (order - 2)]
     lower = add_ngrams(empty, [ngrams[:-1, ::2].copy()]).keys
-    buckets = Buckets(cuts_for(lower, expected_rows=size << 13))
+    buckets = Buckets(choose_splitters(lower, expected_rows=size << 13))
     for piece in np.array_split(ngrams, 3, axis=1):
-        buckets.add(buckets.deal(piece.copy(), ~piece[-1:]))
-    parts = sort_buckets(buckets, lower, lambda own: own[1:], threads)
+        buckets.add(buckets.partition(piece.copy(), ~piece[-1:]))
+    parts = sort_buckets(buckets, lower, lambda bucket: bucket[1:], threads)
     keys, values, orphans = map(np.hstack, zip(*parts, strict=True))
     prefixes = spell_out(lower[:-1], lower[-1]).T.tolist()
     known, given = set(map(tuple, prefixes)), sorted(map(tuple, ngrams.T.tolist()))

@@ -20,13 +20,13 @@ class CountedNgrams(NamedTuple):
     def order(self) -> int:
         return len(self.words)
 
-    def misplace(self, begin: int, end: int) -> Array:
+    def has_inner_marker(self, begin: int, end: int) -> Array:
         """A mask of those with `begin` after their first word, or `end` before their last."""
         return (self.words[1:] == begin).any(axis=0) | (self.words[:-1] == end).any(axis=0)
 
 
 @dataclass
-class Source:
+class CountSource:
     """One file, or the counts of one text."""
 
     name: str
@@ -54,7 +54,7 @@ class Source:
         return [batch for batch in self.batches if batch.order == order]
 
 
-def refuse_mismatches(sources: Sequence[Source], order: int) -> None:
+def refuse_mismatches(sources: Sequence[CountSource], order: int) -> None:
     """Every text must have been counted up to `order`, and all with markers or all without."""
     has_markers = any(source.has_markers for source in sources)
     for source in _joined_by_text(sources):
@@ -68,7 +68,7 @@ def refuse_mismatches(sources: Sequence[Source], order: int) -> None:
             raise SmoothgramError(f"{source.name} has no sentence markers, unlike the other counts")
 
 
-def _joined_by_text(sources: Sequence[Source]) -> Sequence[Source]:
+def _joined_by_text(sources: Sequence[CountSource]) -> Sequence[CountSource]:
     """Files that hold one order each, and several between them, are parts of one whole."""
     parts = [source for source in sources if len(source.orders) == 1]
     whole = [batch for part in parts for batch in part.batches]
@@ -77,12 +77,12 @@ def _joined_by_text(sources: Sequence[Source]) -> Sequence[Source]:
     name = max(parts, key=lambda part: max(part.orders)).name
     has_markers = any(part.has_markers for part in parts)
     return [
-        Source(name, whole, has_markers),
+        CountSource(name, whole, has_markers),
         *(source for source in sources if len(source.orders) > 1),
     ]
 
 
-def cut_orders(sources: Sequence[Source]) -> set[int]:
+def cut_orders(sources: Sequence[CountSource]) -> set[int]:
     """The orders from which rare n-grams were left out.
 
     Such an order's total falls short of its contexts' total. So does that of complete counts, by
@@ -102,7 +102,7 @@ def cut_orders(sources: Sequence[Source]) -> set[int]:
     return {order for order in short if _lacks_rare_ngrams(sources, order, shortfalls[order])}
 
 
-def _lacks_rare_ngrams(sources: Sequence[Source], order: int, shortfall: int) -> bool:
+def _lacks_rare_ngrams(sources: Sequence[CountSource], order: int, shortfall: int) -> bool:
     if any(source.has_cutoff for source in sources):
         return True
     stream_ends, lacks_singletons = 0, False

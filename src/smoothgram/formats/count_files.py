@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from smoothgram.counts.merging import CAPITAL_UNKNOWN, MAX_TOTAL, CountMerger
-from smoothgram.counts.sources import CountedNgrams, Source
+from smoothgram.counts.sources import CountedNgrams, CountSource
 from smoothgram.counts.table import Counts
 from smoothgram.formats.count_layouts import count_files_in, plain_blocks
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimal, read_integer, write_integer
@@ -42,8 +42,8 @@ def write(stream: IO[bytes], counts: Counts, threads: int) -> None:
         return words.shape[1], text[:size]
 
     with progress("Writing", sum(map(len, keys))) as advance:
-        for below, own in enumerate(keys):
-            pieces = speller.pieces(below + 1, len(own))
+        for below, order_keys in enumerate(keys):
+            pieces = speller.pieces(below + 1, len(order_keys))
             for rows, text in ordered_map(partial(format_piece, below), pieces, threads):
                 stream.write(_with_marks_indented(text) if has_marks else text.data)
                 advance(rows)
@@ -60,7 +60,7 @@ def read(path: FileName, merger: CountMerger, encoding: str, threads: int) -> No
     with progress("Reading counts") as advance:
         for file in count_files_in(path):
             blocks, is_books = plain_blocks(file_blocks(file, encoding))
-            source = Source(display_name(file), has_cutoff=is_books or None)
+            source = CountSource(display_name(file), has_cutoff=is_books or None)
             for batches in ordered_map(partial(_parse, merger, source), blocks, threads):
                 for batch in batches:
                     source.add(batch)
@@ -78,7 +78,7 @@ def _foreign_spellings(data: bytes, known: set[str]) -> set[str]:
     return {word for word in found if word.encode() in words}
 
 
-def _parse(merger: CountMerger, source: Source, block: Block) -> list[CountedNgrams]:
+def _parse(merger: CountMerger, source: CountSource, block: Block) -> list[CountedNgrams]:
     block = checked(block)[0]
     if not source.has_markers:
         merger.spellings_met |= _foreign_spellings(block.data, merger.spellings_met)
@@ -101,7 +101,7 @@ def _parse(merger: CountMerger, source: Source, block: Block) -> list[CountedNgr
         places = (line_ends[lines] + np.arange(-length - 1, -1)[:, None]).ravel()
         ids = merger.collector.ids(Spans(fields.text, fields.starts[places], fields.ends[places]))
         batches.append(CountedNgrams(ids.reshape(length, -1), counts[lines]))
-        misplaced = batches[-1].misplace(BEGIN, END)
+        misplaced = batches[-1].has_inner_marker(BEGIN, END)
         refuse(lines[misplaced], "has <s> or </s> inside it; count with one of each a sentence")
     return batches
 

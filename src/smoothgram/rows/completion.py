@@ -6,43 +6,61 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.rows.index import ABSENT, link_all_suffixes
-from smoothgram.rows.insertion import add_ngrams
+from smoothgram.rows.insertion import Grown, add_ngrams
 from smoothgram.rows.keys import spell_out
 from smoothgram.runtime.arrays import Array
 
 
-class Completed(NamedTuple):
-    """A list has an entry for each order."""
+class Orphans(NamedTuple):
+    """Distinct n-grams of one order that have no key, since their prefix is not a row."""
+
+    words: Array  # uint32, (order, n-grams)
+    values: Array  # (fields, n-grams)
+
+
+class CompletedRows(NamedTuple):
+    """Each list has an array for each order."""
 
     keys: list[Array]
-    suffixes: list[Array]
-    old_rows: list[Array]  # where the rows that were there went
-    orphan_rows: list[list[Array]]  # the rows of each group of orphans of that order
-
-    def column(self, at: int, old: Array, of_orphans: Sequence[Array], filler: float) -> Array:
-        """The values of one order, counted from 0, with `filler` for the rows that were added."""
-        values = np.full(len(self.keys[at]), filler, old.dtype)
-        values[self.old_rows[at]] = old
-        for rows, own in zip(self.orphan_rows[at], of_orphans, strict=True):
-            values[rows] = own
-        return values
+    suffixes: list[Array]  # as `link_all_suffixes` gives them, with none ABSENT
+    values: list[Array]  # (fields, rows)
+    lacked_suffixes: bool
 
 
-def complete_rows(keys: Sequence[Array], orphans: Sequence[Array], threads: int) -> Completed:
-    """`orphans` are groups of n-grams, a column each, whose prefixes are not rows."""
-    first = add_ngrams(keys, orphans)
-    links, endings = link_all_suffixes(first.keys, threads), []
-    for below, suffixes in enumerate(links):
-        if len(lacking := first.keys[below][suffixes == ABSENT]):
-            words = spell_out(first.keys[:below], lacking)
-            endings += [words[start:] for start in range(1, below)]
-    second = add_ngrams(first.keys, endings)
-    orphan_rows: list[list[Array]] = [[] for _ in keys]
-    for group, rows in zip(orphans, first.added_rows, strict=True):
-        orphan_rows[len(group) - 1].append(second.old_rows[len(group) - 1][rows])
-    return Completed(
-        second.keys,
-        link_all_suffixes(second.keys, threads) if endings else links,
-        [later[earlier] for earlier, later in zip(first.old_rows, second.old_rows, strict=True)],
-        orphan_rows,
-    )
+def complete_rows(
+    keys: list[Array], values: list[Array], orphans: Sequence[Orphans], filler: Array, threads: int
+) -> CompletedRows:
+    """Insert the orphans, and then all missing prefixes and suffixes.
+
+    Field i of a row that was missing gets the value `filler[i]`.
+    """
+    if orphans:
+        grown = add_ngrams(keys, [group.words for group in orphans])
+        keys, values = grown.keys, _moved(values, grown, filler)
+        for group, rows in zip(orphans, grown.added_rows, strict=True):
+            values[len(group.words) - 1][:, rows] = group.values
+    suffixes = link_all_suffixes(keys, threads)
+    if missing := _missing_suffixes(keys, suffixes):
+        grown = add_ngrams(keys, missing)
+        keys, values = grown.keys, _moved(values, grown, filler)
+        suffixes = link_all_suffixes(keys, threads)
+    return CompletedRows(keys, suffixes, values, bool(missing))
+
+
+def _missing_suffixes(keys: list[Array], suffixes: list[Array]) -> list[Array]:
+    """Groups of word ids: `b c d` and `c d` for each `a b c d` whose suffix link is ABSENT."""
+    groups = []
+    for below, links in enumerate(suffixes):
+        if links.min(initial=0) == ABSENT:
+            words = spell_out(keys[:below], keys[below][links == ABSENT])
+            groups += [words[start:] for start in range(1, below)]
+    return groups
+
+
+def _moved(values: list[Array], grown: Grown, filler: Array) -> list[Array]:
+    moved = []
+    for old, old_rows, keys in zip(values, grown.old_rows, grown.keys, strict=True):
+        moved.append(np.repeat(filler[: len(old), None], len(keys), axis=1))
+        for new_field, old_field in zip(moved[-1], old, strict=True):
+            new_field[old_rows] = old_field
+    return moved

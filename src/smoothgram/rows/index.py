@@ -23,40 +23,44 @@ ABSENT = -1
 _BATCH = 128
 _WINDOW = 4  # slots that are compared at once
 _ODD = 0x2545F4914F6CDD1D
-_LONGEST_PROBE = 1 << 11  # so many spare slots follow each part, and probing never wraps
+_LONGEST_PROBE = 1 << 11  # this many spare slots follow each part, so probing never wraps
 
 
 class _Slots(NamedTuple):
-    """A slot is the low bits of a packed key, then its row plus one in `row_bits`; or zero.
+    """A table with linear probing, in which a key and its row share one int64 slot.
 
-    The key's other bits need no storing: they move its home further than any probe goes.
+    With `packed = prefix << word_bits | word`, a slot is `tag | row + 1`, where the tag is
+    `packed << row_bits`. An empty slot is 0. If that shift drops high bits of `packed`, they move
+    the home slot by more than the longest probe, so two keys with one tag are never confused.
     """
 
     slots: Array
-    scale: float  # from a hash of 53 bits to a home
-    part_bits: int  # of the homes in a part, which one thread fills
+    scale: float  # home slot = 53-bit hash * scale
+    part_bits: int  # each thread fills a part of 2^part_bits home slots
     word_bits: int
     row_bits: int
-    stride: int  # 2^64 over the number of values that those other bits take
+    stride: int  # 2^(64 - number of dropped bits); the hash gains stride * their value
 
 
 class RowIndex:
     """A hash table over one order's keys. It serves building and editing, and is not stored."""
 
     def __init__(self, keys: Array, words: int, threads: int, first_row: int = 0) -> None:
-        """Words that are looked for must be below `words`. `keys` may start at any row."""
+        """`words` is the vocabulary size. `keys` may be a slice that starts at `first_row`."""
         self._first_row = first_row
         self._contexts = int(keys[-1] >> 32) + 1 if len(keys) else 0
         word_bits, row_bits = words.bit_length(), len(keys).bit_length() + 1
-        unstored_bits = max(0, self._contexts.bit_length() + word_bits + row_bits - 64)
-        homes = max(2 * len(keys), _LONGEST_PROBE << unstored_bits)
+        dropped_bits = max(0, self._contexts.bit_length() + word_bits + row_bits - 64)
+        homes = max(2 * len(keys), _LONGEST_PROBE << dropped_bits)
         part_bits = (homes // threads if len(keys) > 1 << 18 else homes).bit_length()
         spare = ((homes >> part_bits) + 1) * _LONGEST_PROBE
         parts = slices(homes + spare, (1 << part_bits) + _LONGEST_PROBE)
-        stride = -(1 << 64 - unstored_bits) if unstored_bits else 0
+        stride = -(1 << 64 - dropped_bits) if dropped_bits else 0
         slots = np.zeros(parts[-1].stop, np.int64)
         self._table = _Slots(slots, homes / 2**53, part_bits, word_bits, row_bits, stride)
-        if any(run_all(lambda own: _fill(keys, self._table, own.start, own.stop), parts, threads)):
+        if any(
+            run_all(lambda part: _fill(keys, self._table, part.start, part.stop), parts, threads)
+        ):
             raise SmoothgramError("a thousand of these n-grams were made to share one hash")
 
     def find(self, prefixes: Array, words: Array) -> Array:
@@ -71,7 +75,7 @@ class RowIndex:
 def _link_suffixes(
     keys: Array, lower_suffixes: Array, lower_index: RowIndex | None, threads: int
 ) -> Array:
-    """The suffixes and the index are of the order below. Order 1 needs no index."""
+    """suffix(h w) is the row of (suffix(h), w) in the order below. A bigram's is just w."""
     if lower_index is None:
         return keys.astype(np.int32)
     suffixes = np.empty(len(keys), np.int32)
@@ -86,7 +90,7 @@ def _link_suffixes(
 def link_all_suffixes(keys_by_order: Sequence[Array], threads: int) -> list[Array]:
     """For each order, the int32 row of each row without its first word, or ABSENT.
 
-    Order 1 has the row 0 of an empty n-gram.
+    Unigrams link to 0, which stands for the empty n-gram.
     """
     links = [np.zeros(len(keys_by_order[0]), np.int32)]
     for below, keys in enumerate(keys_by_order[1:]):
@@ -97,32 +101,33 @@ def link_all_suffixes(keys_by_order: Sequence[Array], threads: int) -> list[Arra
 
 @inline
 def _locate(table: _Slots, prefix: int, word: int) -> tuple[int, int]:
-    """The key's home slot, and what a slot that holds it has above the row."""
+    """The key's home slot and its tag."""
     packed = prefix << table.word_bits | word
-    stored = packed << table.row_bits
-    mixed = multiply_low(stored ^ shift_right(stored, 32), _ODD)
+    tag = packed << table.row_bits
+    mixed = multiply_low(tag ^ shift_right(tag, 32), _ODD)
     mixed = multiply_low(mixed ^ shift_right(mixed, 32), _ODD)
-    moved = multiply_low(shift_right(packed, 64 - table.row_bits), table.stride)
-    home = signed(shift_right(signed(unsigned(mixed) + unsigned(moved)), 11) * table.scale)
-    return home + (home >> table.part_bits) * _LONGEST_PROBE, stored
+    dropped = multiply_low(shift_right(packed, 64 - table.row_bits), table.stride)
+    home = signed(shift_right(signed(unsigned(mixed) + unsigned(dropped)), 11) * table.scale)
+    spare_slots_before = (home >> table.part_bits) * _LONGEST_PROBE
+    return home + spare_slots_before, tag
 
 
 @kernel
 def _fill(keys: Array, table: _Slots, begin: int, end: int) -> bool:
-    """Enter the keys whose homes are in a range of slots. Returns whether a probe grew too long."""
+    """Insert the keys whose home slots are in `begin:end`. True if a probe grew too long."""
     entries, homes = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
     for first in range(0, len(keys), _BATCH):
-        own, count = keys[first : first + _BATCH], 0
-        for at in range(len(own)):
-            homes[at], stored = _locate(table, own[at] >> 32, own[at] & WORD_MASK)
-            entries[at] = stored | first + at + 1
-        for at in range(len(own)):
-            home, is_own = homes[at], unsigned(homes[at] - begin) < unsigned(end - begin)
+        batch, count = keys[first : first + _BATCH], 0
+        for at in range(len(batch)):
+            homes[at], tag = _locate(table, batch[at] >> 32, batch[at] & WORD_MASK)
+            entries[at] = tag | (first + at + 1)
+        for at in range(len(batch)):  # move this part's keys to the front, without a branch
+            home, in_part = homes[at], unsigned(homes[at] - begin) < unsigned(end - begin)
             homes[unsigned(count)], entries[unsigned(count)] = home, entries[at]
-            prefetch(table.slots, choose(is_own, home, begin))
-            count += is_own
+            prefetch(table.slots, choose(in_part, home, begin))
+            count += in_part
         for at in range(count):
-            slot = homes[at] + (table.slots[unsigned(homes[at])] != 0)
+            slot = homes[at] + (table.slots[unsigned(homes[at])] != 0)  # one step has no branch
             while table.slots[unsigned(slot)] != 0:
                 slot += 1
                 if slot - homes[at] >= _LONGEST_PROBE // 2:
@@ -135,32 +140,40 @@ def _fill(keys: Array, table: _Slots, begin: int, end: int) -> bool:
 def _find(
     table: _Slots, contexts: int, first_row: int, prefixes: Array, words: Array, rows: Array
 ) -> None:
-    wanted, homes = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
+    """`prefixes` is uint32, so ABSENT fails the test `prefix < contexts` like any unknown one."""
+    tags, homes = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
+    matches = stack_array(_BATCH, np.int64)
     for first in range(0, len(rows), _BATCH):
-        own_prefixes, own_words, found = prefixes[first:], words[first:], rows[first:]
-        count = min(_BATCH, len(found))
+        batch_prefixes, batch_words, batch_rows = prefixes[first:], words[first:], rows[first:]
+        count = min(_BATCH, len(batch_rows))
         for at in range(count):
-            homes[at], wanted[at] = _locate(table, signed(own_prefixes[at]), signed(own_words[at]))
+            homes[at], tags[at] = _locate(
+                table, signed(batch_prefixes[at]), signed(batch_words[at])
+            )
         for at in range(count):
             prefetch(table.slots, homes[at])
             prefetch(table.slots, homes[at] + _WINDOW - 1)
         for at in range(count):
-            wanted[at] = _row_from(table, homes[at], wanted[at])
+            matches[at] = _probe(table, homes[at], tags[at])
         for at in range(count):
-            is_found = (own_prefixes[at] < contexts) & (wanted[at] != ABSENT)
-            found[at] = choose(is_found, first_row + wanted[at], ABSENT)
+            is_found = (batch_prefixes[at] < contexts) & (matches[at] != ABSENT)
+            batch_rows[at] = choose(is_found, first_row + matches[at], ABSENT)
 
 
 @inline
-def _row_from(table: _Slots, slot: int, stored: int) -> int:
-    """Less `stored + 1`, the right slot leaves its row, and any other a larger number."""
-    beyond, offset = unsigned((1 << table.row_bits) - 1), unsigned(stored + 1)
+def _probe(table: _Slots, slot: int, tag: int) -> int:
+    """The row that is stored under `tag`, searching from `slot` on, or ABSENT.
+
+    The matching slot holds `tag + row + 1`, so subtracting `tag + 1` gives the row. For any other
+    slot the unsigned difference is at least `row_limit`. So a minimum tests a window at once.
+    """
+    row_limit, first_entry = unsigned((1 << table.row_bits) - 1), unsigned(tag + 1)
     while True:
-        least = beyond
+        row = row_limit
         for step in range(_WINDOW):
-            least = min(least, unsigned(table.slots[unsigned(slot + step)]) - offset)
-        if least < beyond:
-            return signed(least)
+            row = min(row, unsigned(table.slots[unsigned(slot + step)]) - first_entry)
+        if row < row_limit:
+            return signed(row)
         slot += _WINDOW
         if table.slots[unsigned(slot - 1)] == 0:
             return ABSENT

@@ -12,20 +12,20 @@ from smoothgram.runtime.arrays import Array, unsigned
 
 class Grown(NamedTuple):
     keys: list[Array]  # of each order
-    old_rows: list[Array]  # for each order, where its rows went
+    old_rows: list[Array]  # for each order, the new row of each old row
     added_rows: list[Array]  # for each group of n-grams, their rows
 
 
 def add_ngrams(keys_by_order: Sequence[Array], groups: Sequence[Array]) -> Grown:
-    """Each group holds word ids, an n-gram a column. Those already there are left as they are."""
+    """Each group is uint32 word ids, (order, n-grams). It may hold n-grams that have rows."""
     grown = Grown([keys_by_order[0]], [np.arange(len(keys_by_order[0]))], [g[0] for g in groups])
-    for place, keys in enumerate(keys_by_order[1:], 1):
-        if len(grown.keys[-1]) != len(keys_by_order[place - 1]):
+    for position, keys in enumerate(keys_by_order[1:], 1):
+        if len(grown.keys[-1]) != len(keys_by_order[position - 1]):  # the prefixes have moved
             keys = make_keys(grown.old_rows[-1][prefixes_of(keys)], words_of(keys))
         wanted = {
-            at: make_keys(grown.added_rows[at], group[place])
+            at: make_keys(grown.added_rows[at], group[position])
             for at, group in enumerate(groups)
-            if len(group) > place
+            if len(group) > position
         }
         merged, old_rows, _ = union(keys, np.unique(np.concatenate([keys[:0], *wanted.values()])))
         grown.keys.append(merged)
@@ -44,6 +44,11 @@ def union(left: Array, right: Array) -> tuple[Array, Array, Array]:
 
 @kernel
 def _merge(left: Array, right: Array, merged: Array, left_rows: Array, right_rows: Array) -> int:
+    """Returns the size of the union.
+
+    To avoid a branch, each step writes a row for both sides. The side that does not advance has
+    its row overwritten later.
+    """
     in_left = in_right = size = 0
     while in_left < len(left) and in_right < len(right):
         one, other = left[unsigned(in_left)], right[unsigned(in_right)]

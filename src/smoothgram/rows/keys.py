@@ -44,23 +44,26 @@ def first_successor(keys: Array, context: int) -> int:
 
 
 def context_runs(keys: Array, contexts: int, size: int = ROWS_A_RUN) -> list[tuple[slice, slice]]:
-    """Cut an order into runs of whole contexts: for each, its contexts and its rows."""
-    cuts = sorted({*range(0, contexts, 4 * size), *(keys[::size] >> 32).tolist(), contexts})
-    rows = keys.searchsorted(np.array(cuts, np.int64) << 32).tolist()
-    return [(slice(*a), slice(*b)) for a, b in zip(pairwise(cuts), pairwise(rows), strict=True)]
+    """Split an order into runs of about `size` rows, between contexts: (contexts, rows) each."""
+    splitters = sorted({*range(0, contexts, 4 * size), *(keys[::size] >> 32).tolist(), contexts})
+    rows = keys.searchsorted(np.array(splitters, np.int64) << 32).tolist()
+    return [
+        (slice(*a), slice(*b)) for a, b in zip(pairwise(splitters), pairwise(rows), strict=True)
+    ]
 
 
 def spell_out(keys_by_order: Sequence[Array], keys: Array) -> Array:
-    """The uint32 word ids of n-grams, a column each. `keys_by_order` are the orders below."""
+    """The uint32 word ids of `keys`, as (order, n-grams). `keys_by_order` are the orders below."""
     words = np.empty((len(keys_by_order) + 1, len(keys)), np.uint32)
     rows = np.arange(len(keys), dtype=np.uint32)
-    for place, level in reversed(list(enumerate([*keys_by_order, keys]))):
-        _step_to_prefix(level, rows, words[place])
+    for position, level in reversed(list(enumerate([*keys_by_order, keys]))):
+        _step_to_prefix(level, rows, words[position])
     return words
 
 
 @kernel
 def _step_to_prefix(keys: Array, rows: Array, words: Array) -> None:
+    """Write the last word of each of `rows` to `words`, and replace the row by its prefix."""
     for at in range(len(rows)):
         key = keys[rows[at]]
         rows[at], words[at] = key >> 32, key & WORD_MASK
@@ -80,7 +83,7 @@ def _count_successors(keys: Array, first_context: int, successors: Array) -> Non
 
 
 def new_positions(kept: Array) -> Array:
-    """Where each kept element lands when the others are dropped."""
+    """The new index of each element of a mask's selection: [1, 0, 1, 1] gives [0, _, 1, 2]."""
     positions = np.cumsum(kept, dtype=np.int32)
     positions -= 1
     return positions

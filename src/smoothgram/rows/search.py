@@ -15,8 +15,8 @@ def search(keys: Array, wanted: Array) -> Array:
     rows = np.full(len(wanted), ABSENT)
     if len(keys):
         order = np.argsort(wanted)  # ascending searches share their cache lines
-        places = np.minimum(keys.searchsorted(wanted[order]), len(keys) - 1)
-        rows[order] = np.where(keys[places] == wanted[order], places, ABSENT)
+        positions = np.minimum(keys.searchsorted(wanted[order]), len(keys) - 1)
+        rows[order] = np.where(keys[positions] == wanted[order], positions, ABSENT)
     return rows
 
 
@@ -31,13 +31,13 @@ def rows_ending_at(keys_by_order: Sequence[Array], tokens: Array) -> list[tuple[
 
 
 def history_lengths(tokens: Array) -> Array:
-    """How many tokens stand before each, back to the last that has no history."""
-    places = np.arange(len(tokens))
-    return places - np.maximum.accumulate(np.where(tokens >= CONTEXT_RESET, places, 0))
+    """The length of each token's context: its distance from the last CONTEXT_RESET token."""
+    positions = np.arange(len(tokens))
+    return positions - np.maximum.accumulate(np.where(tokens >= CONTEXT_RESET, positions, 0))
 
 
 def successor_rows(keys: Array, contexts: Array) -> tuple[Array, Array]:
-    """The rows that follow each of `contexts` in turn, and for each row, which of them that is."""
+    """The rows of all successors of `contexts`, and for each row its index into `contexts`."""
     contexts = contexts.astype(np.int64)
     starts = keys.searchsorted(contexts << 32)
     sizes = keys.searchsorted(contexts + 1 << 32) - starts

@@ -1,7 +1,8 @@
-"""See, with no search, that no suffix is missing among n-grams that are sorted from their ends.
+"""Check in one pass that no suffix is missing, among n-grams that are sorted by last word first.
 
-`lmplz` and KenLM's tries list them so. Their suffixes then come in the order in which the order
-below was listed, and one scan meets them all. N-grams are compared by a 64-bit hash.
+`lmplz` and KenLM's tries list n-grams that way. The suffixes of one order are then a subsequence of
+the order below, so a merge finds them all. N-grams are compared by a 64-bit hash. If the check
+fails, the n-grams may just be sorted another way, and the caller looks the suffixes up.
 """
 
 from collections import deque
@@ -17,75 +18,82 @@ from smoothgram.runtime.memory import Slabs
 _ODD = 0x2545F4914F6CDD1D
 
 
-class Hashes(NamedTuple):
-    ngrams: Array
-    suffixes: Array  # one for each run of equal ones
+class NgramHashes(NamedTuple):
+    ngrams: Array  # int64, one for each n-gram
+    suffixes: Array  # int64, of the n-grams without their first words; adjacent repeats are dropped
 
 
-def hash_ngrams(words: Array) -> Hashes:
-    """Of the columns of `words`."""
+def hash_ngrams(words: Array) -> NgramHashes:
+    """`words` is uint32, (order, n-grams)."""
     ngrams, suffixes = np.zeros((2, words.shape[1]), np.int64)
-    return Hashes(ngrams, suffixes[: _hash(words, ngrams, suffixes)])
+    return NgramHashes(ngrams, suffixes[: _hash(words, ngrams, suffixes)])
 
 
 class SuffixScan:
-    """Takes each order from the second on, piece by piece."""
+    """Takes the batches of each order from 2 up, in the order in which the file lists them."""
 
     def __init__(self) -> None:
-        self.met_all = True
+        self.found_all = True
         self._order, self._slabs = 2, Slabs()
-        self._lower: deque[Array] = deque()
-        self._own: deque[Array] = deque()
+        self._lower: deque[Array] = deque()  # hashes of the order below, from the last match on
+        self._current: deque[Array] = deque()
 
     def next_order(self) -> None:
-        self._order, self._lower, self._own = self._order + 1, self._own, deque()
+        self._order, self._lower, self._current = self._order + 1, self._current, deque()
         self._slabs = Slabs()
 
-    def add(self, hashes: Hashes, is_top: bool) -> None:
-        own, suffixes = hashes
-        while self._order > 2 and len(suffixes) and self._lower:
-            met_and_passed = _scan(suffixes, self._lower[0])
-            suffixes = suffixes[met_and_passed >> 32 :]
-            self._lower[0] = self._lower[0][met_and_passed & 0xFFFFFFFF :]
+    def add(self, hashes: NgramHashes, is_top: bool) -> None:
+        if self._order > 2 and not self._find(hashes.suffixes):  # every unigram has a row
+            self.found_all = False
+            self._current.clear()
+        if self.found_all and not is_top:
+            self._current.append(self._slabs.copy(hashes.ngrams))
+
+    def _find(self, suffixes: Array) -> bool:
+        while len(suffixes) and self._lower:
+            found, skipped = divmod(_match(suffixes, self._lower[0]), 1 << 32)
+            suffixes, self._lower[0] = suffixes[found:], self._lower[0][skipped:]
             if not len(self._lower[0]):
                 self._lower.popleft()
-        if self._order > 2 and len(suffixes):
-            self.met_all = False
-            self._own.clear()
-        if self.met_all and not is_top:
-            self._own.append(self._slabs.copy(own))
+        return not len(suffixes)
 
 
 @inline
-def _with_word(rest: int, word: int) -> int:
-    mixed = multiply_low(rest ^ signed(word) + 1, _ODD)
+def _prepend(suffix_hash: int, word: int) -> int:
+    mixed = multiply_low(suffix_hash ^ (signed(word) + 1), _ODD)
     return mixed ^ shift_right(mixed, 29)
 
 
 @kernel
-def _hash(words: Array, whole: Array, suffixes: Array) -> int:
-    for place in range(len(words) - 1, 0, -1):
-        own = words[place]
-        for column in range(len(suffixes)):
-            suffixes[column] = _with_word(suffixes[column], own[column])
-    for column in range(len(suffixes)):
-        whole[column] = _with_word(suffixes[column], words[0, column])
-    runs, before = 0, 0
-    for column in range(len(suffixes)):
-        suffix = suffixes[column]
-        suffixes[unsigned(runs)] = suffix
-        runs, before = runs + ((suffix != before) | (column == 0)), suffix
-    return runs
+def _hash(words: Array, ngrams: Array, suffixes: Array) -> int:
+    """Fill the arrays of `NgramHashes`, which start as zeros. Returns the number of suffixes."""
+    for position in range(len(words) - 1, 0, -1):
+        ids = words[position]
+        for at in range(len(suffixes)):
+            suffixes[at] = _prepend(suffixes[at], ids[at])
+    for at in range(len(suffixes)):
+        ngrams[at] = _prepend(suffixes[at], words[0, at])
+    count, previous = 0, 0
+    for at in range(len(suffixes)):
+        suffix = suffixes[at]
+        suffixes[unsigned(count)] = suffix
+        count += (suffix != previous) | (at == 0)
+        previous = suffix
+    return count
 
 
 @kernel
-def _scan(wanted: Array, listed: Array) -> int:
-    """Go on until either runs out. Returns `how many were met << 32 | how many were passed`."""
-    passed = 0
-    for met in range(len(wanted)):
-        passed += met > 0  # it differs from the one before
-        while passed < len(listed) and listed[unsigned(passed)] != wanted[met]:
-            passed += 1
-        if passed == len(listed):
-            return met << 32 | passed
-    return len(wanted) << 32 | passed
+def _match(wanted: Array, listed: Array) -> int:
+    """Find the hashes of `wanted` in turn along `listed`, until either array runs out.
+
+    Returns `number found << 32 | position in listed`. The position stays on the last match, since
+    the next batch may start with the same suffix.
+    """
+    position = 0
+    for found in range(len(wanted)):
+        position += found > 0  # neighbours in `wanted` differ, so step off the last match
+        while position < len(listed) and listed[unsigned(position)] != wanted[found]:
+            position += 1
+        if position == len(listed):
+            return found << 32 | position
+    return len(wanted) << 32 | position

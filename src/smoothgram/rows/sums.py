@@ -1,4 +1,4 @@
-"""Move float64 values along the links between orders."""
+"""Gather and scatter-add along arrays of row numbers, such as the links between orders."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def gather(values: Array, links: Array) -> Array:
 
 
 def sum_into(links: Array, values: Array, size: int) -> Array:
-    """For each of `size` targets, the sum of the values that link to it, added in order."""
+    """`size` float64 sums, where `sums[links[i]] += values[i]` for each i in turn."""
     sums = np.zeros(size)
     add_into(sums, links, values)
     return sums

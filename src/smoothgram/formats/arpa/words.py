@@ -1,6 +1,6 @@
-"""Pick out the words of n-gram lines, so that one which repeats the line above is looked up once.
+"""Find the words of n-gram lines, and skip the look-up of each that repeats the line above.
 
-A sorted file's lines start alike or end alike, and about half of their words are such repeats.
+In a sorted file neighbouring lines share a prefix or a suffix, so about half of the words repeat.
 """
 
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 
 from smoothgram.jit.intrinsics import leading_zeros, mask_unequal, trailing_zeros
 from smoothgram.jit.kernel import kernel
+from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.splitting import Spans
 
@@ -17,17 +18,15 @@ _COMPARED = 32  # bytes, at each end of an n-gram
 
 class NgramWords(NamedTuple):
     spans: Spans  # the first words of all lines, then the second, and so on, without the repeats
-    which: Array  # uint32: the span of each word, with an n-gram a column
+    which: Array  # uint32, (order, n-grams): each word's index in `spans`
 
     def spread(self, ids: Array) -> Array:
-        """From an id for each span to one for each word."""
-        words = np.empty_like(self.which)
-        _spread(ids, self.which.reshape(-1), words.reshape(-1))
-        return words
+        """The word ids as (order, n-grams), given the id of each span."""
+        return gather(ids, self.which.reshape(-1)).reshape(self.which.shape)
 
 
 def ngram_words(fields: Spans, firsts: Array, order: int) -> NgramWords:
-    """Each line's words follow its field in `firsts`."""
+    """Line i's log-probability is field `firsts[i]`, and its words are the next `order` fields."""
     which = np.empty((order, len(firsts)), np.uint32)
     starts, ends = np.empty((2, which.size), np.uint32)
     new_from, new_to = np.empty((2, len(firsts)), np.uint32)
@@ -40,7 +39,7 @@ def ngram_words(fields: Spans, firsts: Array, order: int) -> NgramWords:
 def _compare_lines(
     fields: Spans, firsts: Array, order: int, new_from: Array, new_to: Array
 ) -> None:
-    """The offsets outside which each n-gram's bytes are those of the one before."""
+    """Outside `text[new_from[i] : new_to[i]]`, n-gram i has the same bytes as n-gram i - 1."""
     text, start_before, end_before = fields.text, 0, 0
     for row in range(len(firsts)):
         start = signed(fields.starts[unsigned(firsts[row] + 1)])
@@ -64,23 +63,18 @@ def _copy_new(
     ends: Array,
     which: Array,
 ) -> int:
-    """A word repeats if it lies outside those offsets, with the blank that bounds it."""
+    """Fill `which`, and `starts` and `ends` for the words that are new. Returns how many are.
+
+    A word repeats if it and the blank beside it lie outside `new_from:new_to`. Its span is
+    written all the same, to avoid a branch, and the next word overwrites it.
+    """
     count = 0
-    for place in range(len(which)):
-        all_starts, all_ends, own = (
-            fields.starts[place + 1 :],
-            fields.ends[place + 1 :],
-            which[place],
-        )
+    for position in range(len(which)):
+        all_starts, all_ends = fields.starts[position + 1 :], fields.ends[position + 1 :]
+        span_of_row = which[position]
         for row in range(len(firsts)):
             start, end = all_starts[firsts[row]], all_ends[firsts[row]]
             starts[unsigned(count)], ends[unsigned(count)] = start, end
             count += (end >= new_from[row]) & (start <= new_to[row])
-            own[row] = count - 1
+            span_of_row[row] = count - 1
     return count
-
-
-@kernel
-def _spread(ids: Array, which: Array, words: Array) -> None:
-    for at in range(len(which)):
-        words[at] = ids[which[at]]
