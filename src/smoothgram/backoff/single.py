@@ -9,9 +9,9 @@ from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.layouts.trie import Trie
 from smoothgram.backoff.table import Table
 from smoothgram.backoff.walk import walk
+from smoothgram.jit.cpython import as_builtin, borrow, give_back, new_bool, new_float, utf8_of
 from smoothgram.jit.intrinsics import array_at, stack_array
-from smoothgram.jit.kernel import as_builtin, inline, kernel
-from smoothgram.jit.objects import borrow, give_back, new_bool, new_float, utf8_of
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.scorer import sentence_total
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, unsigned

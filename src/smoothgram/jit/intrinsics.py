@@ -1,4 +1,4 @@
-"""Machine operations that kernels can call. `codegen.py` emits their code.
+"""Machine operations that kernels can call. `codegen.py` and `compiler.py` emit their code.
 
 They treat an int64 as 64 bits, and wrap where plain arithmetic must not overflow.
 """
@@ -100,7 +100,7 @@ def stack_array(length: int, dtype: Any) -> Array:
 
 @intrinsic
 def array_at(address: int, length: int, dtype: Any) -> Array:
-    """An array over memory that something else owns."""
+    """An array over memory that something else keeps alive."""
 
 
 @intrinsic

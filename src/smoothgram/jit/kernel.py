@@ -5,49 +5,42 @@ is called from Python, where it releases the GIL, or from another kernel.
 
 - From Python it takes integers, floats, C-contiguous arrays, `bytes` (seen as a uint8 array)
   and NamedTuples of those, and returns an integer or nothing.
+- It does not compile if it writes to `bytes` or to a read-only array.
 - It allocates nothing. Pass it NumPy arrays, or use `stack_array` for a small one.
 - A NamedTuple's methods can be kernels, which lets one kernel serve several layouts.
-- It names other kernels and constants directly, not through a module, so that an edit to one
-  is seen and compiled.
+- It names other kernels and constants directly, not through a module of ours.
 - Indices are unchecked, unless NUMBA_BOUNDSCHECK=1 is set.
 """
 
 import ctypes
 import struct
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import update_wrapper
-from types import CodeType, MethodType
-from typing import Any, TypeVar, cast
+from types import MethodType
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from smoothgram.jit import machine_code
+from smoothgram.jit.declared import INTEGER, OUT_OF_BOUNDS, REAL, ArgumentTypes, Declared, Variant
+from smoothgram.jit.loader import at_risk, load
 from smoothgram.runtime.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The argument types that `_flatten` reports, besides (dtype, ndim) and (class, *field types).
-INTEGER, REAL = "integer", "real"
-FAILED = -(1 << 63)
 _REALS = (float, np.floating)
+_EntryPoint = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
 
-_Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
 
+class Compiled(Declared):
+    """A kernel as Python calls it."""
 
-class Compiled:
-    """A function that compiled code can call. Numba asks for its type when it meets it."""
-
-    def __init__(self, function: Callable[..., Any], how: str) -> None:
-        self.function = function
-        self.how = how
-        self._entries: dict[Hashable, Any] = {}
+    def __init__(
+        self, function: Callable[..., Any], role: Literal["kernel", "inline", "intrinsic"]
+    ) -> None:
+        super().__init__(function, role)
+        self._entry_points: dict[ArgumentTypes, tuple[Callable[..., int], tuple[int, ...]]] = {}
+        self._read_only_entry_points: dict[Variant, Callable[..., int]] = {}
         update_wrapper(self, function)
-
-    @property
-    def _numba_type_(self) -> Any:
-        from smoothgram.jit import compiler
-
-        return compiler.numba_type(self)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -56,24 +49,25 @@ class Compiled:
         return self.function.__qualname__
 
     def __call__(self, *arguments: Any) -> int:
-        slots: list[int] = []
-        made: list[Array] = []
-        types = _flatten(arguments, slots, made)
-        entry = self._entries.get(types)
-        if entry is None:
-            entry = self._entries[types] = _Entry(self.address(types, builtin=False))
-        result = entry(struct.pack(f"{len(slots)}q", *slots), 0, 0)
-        if result == FAILED:
+        words: list[int] = []
+        arrays: list[Array] = []
+        types = flatten(arguments, words, arrays)
+        known = self._entry_points.get(types)
+        if known is None:
+            code = load(self, Variant(types, builtin=False))
+            known = self._entry_points[types] = _EntryPoint(code.address), code.may_write
+        entry_point, may_write = known
+        if may_write and (read_only := at_risk(arrays, may_write)):
+            entry_point = self._read_only_entry_point(Variant(types, False, read_only))
+        result = entry_point(struct.pack(f"{len(words)}q", *words), 0, 0)
+        if result == OUT_OF_BOUNDS:
             raise IndexError(f"{self.function.__qualname__} went outside an array")
         return result
 
-    def address(self, types: tuple[Any, ...], builtin: bool) -> int:
-        def build(symbol: str) -> bytes:
-            from smoothgram.jit import compiler
-
-            return compiler.compile_entry(self, types, symbol, builtin)
-
-        return machine_code.load(repr([builtin, *_describe((self, types), set())]), build)
+    def _read_only_entry_point(self, variant: Variant) -> Callable[..., int]:
+        if variant not in self._read_only_entry_points:
+            self._read_only_entry_points[variant] = _EntryPoint(load(self, variant).address)
+        return self._read_only_entry_points[variant]
 
 
 def kernel(function: Function) -> Function:
@@ -86,99 +80,31 @@ def inline(function: Function) -> Function:
 
 
 def intrinsic(function: Function) -> Function:
-    """Declare an operation whose code `codegen.py` emits under the same name."""
+    """Declare a machine operation: see `intrinsics.py`."""
     return cast(Function, Compiled(function, "intrinsic"))
 
 
-class _MethodDef(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("code", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
+def flatten(values: tuple[Any, ...], words: list[int], arrays: list[Array]) -> ArgumentTypes:
+    """Append a 64-bit word for each value to `words`, and return the values' types.
 
-
-class _Bound(bytes):
-    """Flattened arguments, which keep alive the arrays that they point to."""
-
-    keep: object
-
-
-_METH_FASTCALL = 0x80
-_definitions: dict[Hashable, _MethodDef] = {}
-_new_builtin = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.c_void_p
-)(("PyCFunction_NewEx", ctypes.pythonapi))
-
-
-def as_builtin(function: Callable[..., int], *bound: Any) -> Callable[..., Any]:
-    """A kernel as a built-in function, for calls too short to bear the usual overhead.
-
-    The kernel gets `bound`, then an array of the addresses of the call's positional arguments.
-    It holds the GIL, and returns the address of a new object: see `objects.py`.
-    """
-    slots: list[int] = []
-    made: list[Array] = []
-    types = _flatten(bound, slots, made)
-    if (function, types) not in _definitions:
-        address = cast(Compiled, function).address(types, builtin=True)
-        definition = _MethodDef(function.__name__.encode(), address, _METH_FASTCALL, None)
-        _definitions.setdefault((function, types), definition)
-    flattened = _Bound(struct.pack(f"{len(slots)}q", *slots))
-    flattened.keep = bound, made
-    return _new_builtin(_definitions[function, types], flattened, None)
-
-
-def _flatten(values: tuple[Any, ...], slots: list[int], made: list[Array]) -> tuple[Any, ...]:
-    """Append a 64-bit word for each value to `slots`, and return the values' types.
-
-    An array's word is the address of its object. `made` keeps alive those that stand for bytes.
+    An array's word is the address of its object, which `arrays` gains and so keeps alive.
     """
     types: list[Hashable] = []
     for value in values:
         if isinstance(value, bytes):
             value = np.frombuffer(value, np.uint8)
-            made.append(value)
         if isinstance(value, np.ndarray):
             if not value.flags.c_contiguous:
                 raise TypeError("kernels take only contiguous arrays")
-            slots.append(id(value))
+            arrays.append(value)
+            words.append(id(value))
             types.append((value.dtype, value.ndim))
         elif isinstance(value, tuple):
-            types.append((type(value), *_flatten(value, slots, made)))
+            types.append((type(value), *flatten(value, words, arrays)))
         elif isinstance(value, _REALS):
-            slots += struct.unpack("q", struct.pack("d", value))
+            words += struct.unpack("q", struct.pack("d", value))
             types.append(REAL)
         else:
-            slots.append(int(value))
+            words.append(int(value))
             types.append(INTEGER)
     return tuple(types)
-
-
-def _describe(value: Any, seen: set[int]) -> Iterator[object]:
-    """All that decides the code for `value`, through every kernel and constant that it names."""
-    if isinstance(value, Compiled | type):
-        yield value.__module__, cast(Any, value).__qualname__
-        if id(value) in seen:
-            return
-        seen.add(id(value))
-        if isinstance(value, type):
-            yield getattr(value, "_fields", None)
-            parts = [member for member in vars(value).values() if isinstance(member, Compiled)]
-        else:
-            yield value.how
-            code, scope = value.function.__code__, value.function.__globals__
-            parts = [code, *(scope[name] for name in code.co_names if name in scope)]  # type: ignore[list-item]
-        yield from _describe(tuple(parts), seen)
-    elif isinstance(value, CodeType):
-        yield value.co_code, value.co_names
-        yield from _describe(value.co_consts, seen)
-    elif isinstance(value, tuple):
-        yield len(value)
-        for item in value:
-            yield from _describe(item, seen)
-    elif isinstance(value, np.ndarray):
-        yield value.dtype.str, value.tobytes()
-    elif isinstance(value, int | float | str | bytes | np.generic | np.dtype):
-        yield value

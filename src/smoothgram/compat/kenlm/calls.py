@@ -13,9 +13,7 @@ from smoothgram.backoff.layouts.trie import Trie
 from smoothgram.backoff.single import Room, find_words, room_at, room_bytes
 from smoothgram.backoff.walk import walk
 from smoothgram.formats.arpa.writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
-from smoothgram.jit.intrinsics import call_c, stack_array
-from smoothgram.jit.kernel import inline, kernel
-from smoothgram.jit.objects import (
+from smoothgram.jit.cpython import (
     borrow,
     bytes_of,
     content_of,
@@ -24,9 +22,13 @@ from smoothgram.jit.objects import (
     is_true,
     new_bool,
     new_float,
+    new_list,
     new_score,
     set_content,
+    set_item,
 )
+from smoothgram.jit.intrinsics import stack_array
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, signed, single, unsigned
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
@@ -89,13 +91,13 @@ def score_sentence(scoring: Scoring, by_token: bool, arguments: Array) -> int:
     end = is_true(arguments[2])
     count = _walk_sentence(scoring, text, first > 0, end, room)
     total = single(0)
-    result = call_c("PyList_New", (count - first,)) if by_token else 0
+    result = new_list(count - first) if by_token else 0
     for at in range(first, count):
         log10 = finite(room.log10s[at], room.tokens[at])
         total += log10
         if result:
             oov = (room.tokens[at] & WORD_BITS == UNKNOWN) & (at < count - end)
-            call_c("PyList_SetItem", (result, at - first, new_score(log10, room.lengths[at], oov)))
+            set_item(result, at - first, new_score(log10, room.lengths[at], oov))
     give_back(address)
     return result if by_token else new_float(total)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from smoothgram.compat.kenlm import calls
 from smoothgram.formats.model_files import file_fingerprint, read_model
 from smoothgram.formats.stored import StoredModel
-from smoothgram.jit.kernel import as_builtin
+from smoothgram.jit.cpython import as_builtin
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count

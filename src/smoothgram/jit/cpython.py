@@ -1,13 +1,62 @@
-"""Read and make Python objects, in kernels that run through `jit.as_builtin`.
+"""Every call to Python's C API: kernels as built-in functions, and the objects that they handle.
 
-An object is its address. Only the stable C API is used.
+In a kernel, an object is its address. Only the stable ABI is used.
 """
+
+import ctypes
+import struct
+from collections.abc import Callable
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
+from smoothgram.jit.declared import Declared, Variant
 from smoothgram.jit.intrinsics import address_of, array_at, call_c, stack_array
-from smoothgram.jit.kernel import inline
+from smoothgram.jit.kernel import flatten, inline
+from smoothgram.jit.loader import at_risk, load
 from smoothgram.runtime.arrays import Array, signed
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class _BoundArguments(bytes):
+    """Flattened arguments, which keep alive the objects that they point to."""
+
+    objects: object
+
+
+_METH_FASTCALL = 0x80
+_definitions: dict[int, _MethodDef] = {}  # by address; each must outlive its functions
+_load = cache(load)
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+def as_builtin(function: Callable[..., int], *bound: Any) -> Callable[..., Any]:
+    """A kernel as a built-in function, for calls too short to bear the usual overhead.
+
+    The kernel gets `bound`, then an int64 array of the call's positional arguments. It holds the
+    GIL, and returns a new object, or 0 with an exception set.
+    """
+    words: list[int] = []
+    arrays: list[Array] = []
+    kernel, types = cast(Declared, function), flatten(bound, words, arrays)
+    code = _load(kernel, Variant(types, builtin=True))
+    if read_only := at_risk(arrays, code.may_write):
+        code = _load(kernel, Variant(types, True, read_only))
+    definition = _MethodDef(function.__name__.encode(), code.address, _METH_FASTCALL, None)
+    flattened = _BoundArguments(struct.pack(f"{len(words)}q", *words))
+    flattened.objects = bound, arrays
+    return _new_builtin(_definitions.setdefault(code.address, definition), flattened, None)
 
 
 @inline
@@ -59,7 +108,7 @@ def is_true(value: int) -> bool:
 
 @inline
 def content_of(buffer: int) -> tuple[int, Array]:
-    """A `bytearray` as uint32, after their number: Numba lets a kernel return no bare new array."""
+    """(length, uint32 view) of a `bytearray`. Numba would refuse to return the view alone."""
     count = call_c("PyByteArray_Size", (buffer,)) >> 2
     return count, array_at(call_c("PyByteArray_AsString", (buffer,)), count, np.uint32)
 
@@ -83,6 +132,18 @@ def new_score(log10: float, length: int, oov: bool) -> int:
     for at in range(3 if result else 0):
         call_c("PyTuple_SetItem", (result, at, parts[at]))
     return result
+
+
+@inline
+def new_list(length: int) -> int:
+    """A list whose items must all be set with `set_item`; or 0."""
+    return call_c("PyList_New", (signed(length),))
+
+
+@inline
+def set_item(items: int, index: int, value: int) -> None:
+    """Put a new object in a list, which takes over the reference to it."""
+    call_c("PyList_SetItem", (items, signed(index), value))
 
 
 @inline
