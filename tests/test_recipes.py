@@ -13,7 +13,7 @@ from smoothgram import SmoothgramError
 from smoothgram.text import normal_forms
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block
-from smoothgram.text.subwords import _unwrapped
+from smoothgram.text.subword_engines import _unwrapped
 
 LINES = ["he didn't go", 'she said "go"', "the woods are dark .", "he hunted in the woods ."]
 

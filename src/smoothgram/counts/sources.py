@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text.word_index import END
 
 
 class CountedNgrams(NamedTuple):
     """Some n-grams of one order, unsorted. One may come several times."""
 
-    words: Array  # uint32 ids of the merger's collector, an n-gram a column
+    words: Array  # uint32 ids of the merger's collector, (order, n-grams)
     counts: Array  # int64, above 0
 
     @property
@@ -43,7 +43,7 @@ class CountSource:
         self.has_markers = self.has_markers or bool((batch.words[-1] == END).any())
 
     def respell(self, special_ids: dict[int, int]) -> None:
-        """Put the special id that each of some words stands for in its place."""
+        """Replace each word id that is a key of `special_ids` by its value."""
         batches, self.batches = self.batches, []
         for batch in batches:
             for word, special_id in special_ids.items():
@@ -62,14 +62,14 @@ def refuse_mismatches(sources: Sequence[CountSource], order: int) -> None:
         if top < order and any((batch.words[-1] != END).any() for batch in source.of_order(top)):
             raise SmoothgramError(
                 f"{source.name} stops at {top}-grams, but the order is {order}; "
-                f"pass --order {top}, or count its text again"
+                f"pass {option('order', top)}, or count its text again"
             )
         if has_markers and not source.has_markers:
             raise SmoothgramError(f"{source.name} has no sentence markers, unlike the other counts")
 
 
 def _joined_by_text(sources: Sequence[CountSource]) -> Sequence[CountSource]:
-    """Files that hold one order each, and several between them, are parts of one whole."""
+    """Treat files of one order each, such as `1gms` and `2gms`, as the counts of one text."""
     parts = [source for source in sources if len(source.orders) == 1]
     whole = [batch for part in parts for batch in part.batches]
     if len({batch.order for batch in whole}) < 2:
@@ -85,9 +85,9 @@ def _joined_by_text(sources: Sequence[CountSource]) -> Sequence[CountSource]:
 def cut_orders(sources: Sequence[CountSource]) -> set[int]:
     """The orders from which rare n-grams were left out.
 
-    Such an order's total falls short of its contexts' total. So does that of complete counts, by
-    one for each stream's end and each word outside a closed vocabulary. But those counts have
-    singletons, and their shortfall never grows from one order to the next.
+    An order's shortfall is the total count of its contexts minus its own total. A cut-off makes it
+    positive. So does each end of a stream, and each word outside a closed vocabulary; but such
+    counts have singletons, and their shortfall never grows from one order to the next.
     """
     shortfalls: Counter[int] = Counter()
     for batch in (batch for source in sources for batch in source.batches):

@@ -11,7 +11,7 @@ from smoothgram.formats.building import ListingBuilder, Placed
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import spell_out
 from smoothgram.runtime.arrays import Array, frozen
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, spelling
 from smoothgram.text.word_index import BEGIN, WordIndex
@@ -75,8 +75,8 @@ def _refuse_upper_case_hashes(vocabulary: Vocabulary, name: str) -> None:
     known_in_upper_case = np.count_nonzero(vocabulary.ids(map(str.upper, short)))
     if known_in_upper_case > np.count_nonzero(vocabulary.ids(short)):
         raise SmoothgramError(
-            f"{name} holds only hashes of its upper-case words (build_binary -v), so --lowercase "
-            "cannot change them; use the ARPA file that it came from"
+            f"{name} holds only hashes of its upper-case words (build_binary -v), so "
+            f"{option('lowercase', True)} cannot change them; use the ARPA file that it came from"
         )
 
 
@@ -87,8 +87,8 @@ def _refuse_merging(old: Vocabulary, new_ids: Array, name: str) -> None:
             quoted(spelling(old.spans, word)) for word in np.flatnonzero(new_ids == shared[-1])[:2]
         )
         raise SmoothgramError(
-            f"{name} tells {first} from {second}, and --lowercase would merge them; drop the "
-            "option, or train again with it"
+            f"{name} tells {first} from {second}, and {option('lowercase', True)} would merge "
+            "them; drop the option, or train again with it"
         )
 
 

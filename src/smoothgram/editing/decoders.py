@@ -1,7 +1,7 @@
 """Which decoders would refuse a model, and why.
 
 A model read from ARPA is judged as that file, and any other as the ARPA that we would write.
-The tests hold each row to the real program, but for NeMo's, which follows its reader's source.
+The tests check each decoder's entry against the real program. NeMo's follows its source code.
 """
 
 import numpy as np

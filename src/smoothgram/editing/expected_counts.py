@@ -11,43 +11,43 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.text.word_index import BEGIN, END
 
 
-def as_history(frequencies: Array, order: int) -> Array:
-    """How often each row ends a history: `<s>` does as often as `</s>` is predicted."""
+def as_history(marginals: Array, order: int) -> Array:
+    """From how often each row is predicted to how often it is a context: `<s>` follows `</s>`."""
     if order > 1:
-        return frequencies
-    histories = frequencies.copy()
-    histories[BEGIN], histories[END] = frequencies[END], 0
+        return marginals
+    histories = marginals.copy()
+    histories[BEGIN], histories[END] = marginals[END], 0
     return histories
 
 
 def chain_rule(orders: Sequence[Order]) -> list[Array]:
     """Each row's share of all tokens, taking the lower orders for true marginals."""
-    frequencies = [orders[0].probabilities]
+    marginals = [orders[0].probabilities]
     for below, order in enumerate(orders[1:], 1):
-        frequencies.append(
-            gather(as_history(frequencies[-1], below), order.prefixes) * order.probabilities
+        marginals.append(
+            gather(as_history(marginals[-1], below), order.prefixes) * order.probabilities
         )
-    return frequencies
+    return marginals
 
 
 class ExpectedCounts(NamedTuple):
-    """By order, for each row: how often a history ends in it, and how often it then comes next."""
+    """Float64, with an array for each order and a value for each row."""
 
-    histories: list[Array]
-    ngrams: list[Array]
+    histories: list[Array]  # how often the context ends in the row's n-gram; none for the top order
+    ngrams: list[Array]  # how often the n-gram occurs
 
     def select(self, keep: Sequence[Array]) -> "ExpectedCounts":
         return ExpectedCounts(
-            *([own[mask] for own, mask in zip(side, keep, strict=False)] for side in self)
+            *([counts[mask] for counts, mask in zip(side, keep, strict=False)] for side in self)
         )
 
 
 def run_model(
     orders: Sequence[Order], backoffs: Sequence[Array], counts: Sequence[Array], tokens: int
 ) -> ExpectedCounts:
-    """The traffic after the model has written some `tokens` on from every place in a counted text.
+    """Power iteration: start from `counts`, and let the model generate `tokens` more tokens.
 
-    Kneser-Ney's lower orders are no marginals, so the chain rule would misjudge it.
+    This is needed where lower orders are not marginals, as in Kneser-Ney, so `chain_rule` is wrong.
     """
     surpluses = [
         order.probabilities
@@ -56,7 +56,7 @@ def run_model(
     ]
     ngrams = list(counts)
     for _ in range(tokens):
-        histories = [as_history(own, at + 1) for at, own in enumerate(ngrams[:-1])]
+        histories = [as_history(values, at + 1) for at, values in enumerate(ngrams[:-1])]
         ngrams = _one_token_on(orders, backoffs, surpluses, histories)
     return ExpectedCounts(histories, ngrams)
 
@@ -67,16 +67,20 @@ def _one_token_on(
     surpluses: list[Array],
     histories: list[Array],
 ) -> list[Array]:
-    """Going down the orders, `held` is what a history's longer forms did not pass down to it, and
-    `extra` is what a row's longer forms were given beyond backing off."""
+    """The expected count of each n-gram at the next token, from the top order down.
+
+    A row's surplus is p(w|h) - backoff(h) p(w|h'). For each context, `held` is the part of its
+    count that longer contexts did not pass down by backing off. For each row, `extra` is the count
+    that longer n-grams with that suffix got from their surpluses.
+    """
     held: Array | float = 0.0
     extra: Array | float = 0.0
     ngrams = []
     for at in range(len(orders) - 1, 0, -1):
         order, arriving = orders[at], np.maximum(histories[at - 1] - held, 0)
-        each = gather(arriving, order.prefixes)
-        ngrams.append(np.maximum(each * order.probabilities + extra, 0))
-        extra = order.by_suffix(each * surpluses[at - 1] + extra)
+        per_row = gather(arriving, order.prefixes)
+        ngrams.append(np.maximum(per_row * order.probabilities + extra, 0))
+        extra = order.by_suffix(per_row * surpluses[at - 1] + extra)
         held = orders[at - 1].by_suffix(histories[at - 1] - arriving * backoffs[at - 1])
     arriving = np.maximum(histories[0].sum() - held, 0)
     return [np.maximum(arriving * orders[0].probabilities + extra, 0), *reversed(ngrams)]

@@ -15,12 +15,12 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.word_index import BEGIN, UNKNOWN
 
-NO_ROOM = 1e-12  # the least share that a context counts as leaving, where n-grams are ranked
+MIN_MASS = 1e-12  # a floor on back-off mass, for ranking n-grams
 TINY = 1e-300  # keeps a divisor, or the argument of a logarithm, above 0
 
 
 class Order(NamedTuple):
-    """Below order 1 stands a single empty context."""
+    """One order's rows, sorted by key. Order 1 has a single context, the empty one."""
 
     words: Array  # uint32
     prefixes: Array  # uint32 rows of the order below
@@ -52,11 +52,12 @@ class Order(NamedTuple):
     def by_suffix(self, values: Array) -> Array:
         return sum_into(self.suffixes, values, self.contexts)
 
-    def room(self, lower: "Order") -> Array:
-        """For each context, what the shorter context gives to words that are not its successors.
+    def lower_mass(self, lower: "Order") -> Array:
+        """For each context h, the sum of p(w|h') over the words w that are not successors of h.
 
-        That is the shorter one's back-off mass, plus its successors that the longer one lacks. The
-        two sums add in the same order, so they cancel exactly where it lacks none.
+        h' is h without its first word, and backoff(h) = backoff_mass(h) / lower_mass(h). The sum is
+        the back-off mass of h', plus its successors that h lacks. `listed` and `shared` add in the
+        same order, so they cancel exactly where h lacks none.
         """
         listed = gather(lower.by_context(lower.probabilities), lower.suffixes)
         shared = self.by_context(gather(lower.probabilities, self.suffixes))
@@ -76,7 +77,7 @@ class Order(NamedTuple):
 def link(
     listing: Listing, padding: int, threads: int, suffixes: Sequence[Array] | None = None
 ) -> list[Order]:
-    """Here `<unk>` stands for the `padding` too; `Listing.with_padding` undoes that."""
+    """`<unk>` takes the mass of the `padding` words too, until `Listing.with_padding`."""
     links = suffixes or link_all_suffixes(listing.keys, threads)
 
     def order(at: int) -> Order:
@@ -92,7 +93,7 @@ def with_backoff_mass(orders: Sequence[Order], backoffs: Sequence[Array]) -> lis
     """The mass that these back-off weights give. They are float64, for each order but the top."""
     done = [orders[0]]
     for order, weights in zip(orders[1:], backoffs, strict=True):
-        done.append(order._replace(backoff_mass=weights * order.room(done[-1])))
+        done.append(order._replace(backoff_mass=weights * order.lower_mass(done[-1])))
     return done
 
 
@@ -109,18 +110,18 @@ def backoff_weights(listing: Listing) -> list[Array]:
 
 
 def select(orders: Sequence[Order], keep: Sequence[Array]) -> list[Order]:
-    """The rows of a mask for each order, with every unigram. The rest join the back-off mass."""
-    selected, moves = [orders[0]], None
+    """Keep all unigrams, and the rows in each order's mask. The rest become back-off mass."""
+    selected, new_rows = [orders[0]], None
     for order, mask, contexts in zip(orders[1:], keep[1:], keep, strict=False):
         rows = np.flatnonzero(mask)
         prefixes, suffixes = order.prefixes[rows], order.suffixes[rows]
-        if moves is not None:
-            prefixes, suffixes = gather(moves, prefixes), gather(moves, suffixes)
+        if new_rows is not None:
+            prefixes, suffixes = gather(new_rows, prefixes), gather(new_rows, suffixes)
         mass = (order.backoff_mass + order.by_context(order.probabilities * ~mask))[contexts]
         selected.append(
             Order(order.words[rows], prefixes, suffixes, order.probabilities[rows], mass)
         )
-        moves = new_positions(mask).view(np.uint32)
+        new_rows = new_positions(mask).view(np.uint32)
     return selected
 
 
@@ -132,11 +133,13 @@ def normalised_listing(orders: Sequence[Order], threads: int) -> Listing:
     orders[0] = orders[0].normalised()
     backoffs: list[Array | None] = []
     for at in range(1, len(orders)):
-        room = orders[at].room(orders[at - 1])
-        has_room = room > 0  # or else no word can take the back-off mass, and any weight serves
-        mass = orders[at].backoff_mass * has_room
+        lower_mass = orders[at].lower_mass(orders[at - 1])
+        can_back_off = lower_mass > 0  # otherwise every word is a successor, and any weight serves
+        mass = orders[at].backoff_mass * can_back_off
         orders[at] = orders[at]._replace(backoff_mass=mass).normalised()
-        weights = np.divide(orders[at].backoff_mass, room, out=np.ones(len(room)), where=has_room)
+        weights = np.divide(
+            orders[at].backoff_mass, lower_mass, out=np.ones(len(lower_mass)), where=can_back_off
+        )
         backoffs.append(store_log10(weights))
 
     def level(at: int) -> Level:

@@ -26,13 +26,13 @@ from smoothgram.rows.insertion import union
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange
 from smoothgram.text.word_index import SPECIAL_WORDS, UNKNOWN
 
-_MOST_STEPS = 500
-_SETTLED = 1e-7  # no weight moves further in the last step
+_MAX_STEPS = 500
+_TOLERANCE = 1e-7  # no weight moves further in the last step
 
 
 def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) -> Table:
@@ -40,7 +40,7 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
     vocabulary, ids = joint_vocabulary([table.vocabulary for table in tables])
     keys, rows = _joint_rows(listings, ids, vocabulary.size)
     links = link_all_suffixes(keys, threads)
-    orders = [Order.of(keys, links, at, np.zeros(len(own))) for at, own in enumerate(keys)]
+    orders = [Order.of(keys, links, at, np.zeros(len(keys[at]))) for at in range(len(keys))]
     unigrams = [listing.levels[0].log10s for listing in listings]
     shares = unknown_shares([table.vocabulary for table in tables], unigrams, vocabulary, ids)
     for listing, its_rows, its_shares, weight in zip(listings, rows, shares, weights, strict=True):
@@ -52,22 +52,23 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
 
 
 def joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Array]]:
-    """Also each vocabulary's ids in it, which ascend, since all order their words alike."""
-    unknown = next((own.unknown for own in vocabularies if own.is_open), DEFAULT_UNKNOWN)
-    collector = WordCollector(unknown, [own.unknown for own in vocabularies])
-    arrivals = [collector.ids(own.spans) for own in vocabularies]
+    """The union, and a map to its ids from each vocabulary's. Maps ascend, as all sort by hash."""
+    unknown = next((source.unknown for source in vocabularies if source.is_open), DEFAULT_UNKNOWN)
+    collector = WordCollector(unknown, [source.unknown for source in vocabularies])
+    arrivals = [collector.ids(vocabulary.spans) for vocabulary in vocabularies]
     joint, ids = arrange(collector.words())
-    each = [ids[own] for own in arrivals]
-    if any((np.diff(own.astype(np.int64)) <= 0).any() for own in each):
+    id_maps = [ids[collected] for collected in arrivals]
+    if any((np.diff(id_map.astype(np.int64)) <= 0).any() for id_map in id_maps):
         raise SmoothgramError(
-            "one model's unknown word is an ordinary word of another; load them with the same --unk"
+            "one model's unknown word is an ordinary word of another; load them with the same "
+            + option("unk")
         )
-    listed = tuple(any(own.listed[at] for own in vocabularies) for at in range(SPECIAL_WORDS))
+    listed = tuple(any(source.listed[at] for source in vocabularies) for at in range(SPECIAL_WORDS))
     joint = replace(joint, listed=listed)  # type: ignore[arg-type]
-    sizes = {own.padded_size for own in vocabularies}
+    sizes = {source.padded_size for source in vocabularies}
     if len(sizes) == 1 and min(sizes) >= joint.predictable:
         joint = replace(joint, padded_size=min(sizes))
-    return joint, each
+    return joint, id_maps
 
 
 def unknown_shares(
@@ -106,19 +107,19 @@ def unknown_shares(
 def _joint_rows(
     listings: Sequence[Listing], ids: Sequence[Array], words: int
 ) -> tuple[list[Array], list[list[Array]]]:
-    """The keys of every model's n-grams, and for each model and order, where its rows are."""
-    keys, rows = [np.arange(words)], [[own] for own in ids]
+    """The union of the models' keys, and `rows[model][order - 1]`: the joint row of each row."""
+    keys, rows = [np.arange(words)], [[id_map] for id_map in ids]
     for at in range(1, max(len(listing.levels) for listing in listings)):
         joint, placed = np.zeros(0, np.int64), list[list[Array]]()
-        for listing, own_ids, own_rows in zip(listings, ids, rows, strict=True):
+        for listing, id_map, row_maps in zip(listings, ids, rows, strict=True):
             if at < len(listing.levels):
-                own = listing.levels[at].keys
-                moved = make_keys(own_rows[-1].take(prefixes_of(own)), own_ids.take(words_of(own)))
+                old = listing.levels[at].keys
+                moved = make_keys(row_maps[-1].take(prefixes_of(old)), id_map.take(words_of(old)))
                 joint, earlier, added = union(joint, moved)
                 for other in placed:  # the union moved the rows of the models before
                     other[-1] = earlier.take(other[-1])
-                own_rows.append(added)
-                placed.append(own_rows)
+                row_maps.append(added)
+                placed.append(row_maps)
         keys.append(joint)
     return keys, rows
 
@@ -149,13 +150,13 @@ def best_weights(probabilities: Array) -> list[float]:
     """By expectation-maximisation. `probabilities` has a model a row, and a token a column."""
     probabilities = probabilities.compress(probabilities.any(axis=0), axis=1)
     if not probabilities.size:
-        raise SmoothgramError("every token of the --valid text has probability zero")
+        raise SmoothgramError(f"every token of the {option('valid')} text has probability zero")
     weights = np.full(len(probabilities), 1 / len(probabilities))
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         mixed = np.einsum("m,mt->t", weights, probabilities)
         shares = weights * np.einsum("mt,t->m", probabilities, 1 / mixed)
         before, weights = weights, shares / shares.sum()
-        if abs(weights - before).max() < _SETTLED:
+        if abs(weights - before).max() < _TOLERANCE:
             break
     # A model with no weight would make the words that only it knows impossible.
     return np.maximum(weights.round(6), 1e-6).tolist()

@@ -16,7 +16,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.editing.distilling import distil
 from smoothgram.editing.expected_counts import ExpectedCounts, as_history, chain_rule, run_model
 from smoothgram.editing.linked import (
-    NO_ROOM,
+    MIN_MASS,
     TINY,
     Order,
     backoff_weights,
@@ -29,15 +29,16 @@ from smoothgram.formats.stored import StoredModel
 from smoothgram.lm.logarithm import natural_logs
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 
-# Nats between the words that a model writes and its unigrams. Kneser-Ney has from 0.06 on a few
-# pages to 0.3 on a million words. Katz, Witten-Bell and absolute discounting have less.
+# The KL divergence, in nats, of a model's unigrams from the word frequencies of text that it
+# generates. Kneser-Ney has from 0.06 on a few pages to 0.3 on a million words. Katz, Witten-Bell
+# and absolute discounting have less.
 _MOST_DIVERGENCE = 0.05
-_TOKENS_TO_JUDGE = 4  # that a model writes before that divergence is taken
-_TOKENS_TO_SETTLE = 4  # further ones, besides one for each order
+_TOKENS_TO_JUDGE = 4  # steps of `run_model` before that divergence is measured
+_TOKENS_TO_SETTLE = 4  # further steps before refitting, plus one for each order
 
 
 def prune(
@@ -48,10 +49,12 @@ def prune(
     refit: bool | None = None,
 ) -> StoredModel:
     if (size is None) == (threshold is None):
-        raise SmoothgramError("pass either --size or --threshold")
+        raise SmoothgramError(f"pass either {option('size')} or {option('threshold')}")
     if threshold is not None:
         if not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
-            raise SmoothgramError("--threshold is a small number from 0 up, such as 1e-7")
+            raise SmoothgramError(
+                f"{option('threshold')} is a small number from 0 up, such as 1e-7"
+            )
         threshold = float(threshold)
     table, vocabulary = model.table, model.table.vocabulary
     room = None if size is None else room_above_unigrams(size, vocabulary)
@@ -62,15 +65,15 @@ def prune(
         keep = keep_above(orders, _all_losses(orders, threads), math.log1p(threshold or 0))
         room = sum(int(mask.sum()) for mask in keep[1:])
     if room < sum(listing.sizes[1:]):
-        if traffic := _traffic_to_refit(orders, backoff_weights(listing), refit):
-            small = distil(orders, traffic, room)
+        if expected := _counts_to_refit(orders, backoff_weights(listing), refit):
+            small = distil(orders, expected, room)
         else:
             small = select(orders, keep or keep_best(orders, _all_losses(orders, threads), room))
         listing = normalised_listing(small, threads).with_padding(vocabulary.padding)
         table = Table(vocabulary, listing)
-    history = {name: value for name, value in model.metadata.items() if name == "smoothing"}
-    history["pruned"] = {"size": size} if threshold is None else {"threshold": threshold}
-    return StoredModel(table, model.recipe, history)
+    metadata = {name: value for name, value in model.metadata.items() if name == "smoothing"}
+    metadata["pruned"] = {"size": size} if threshold is None else {"threshold": threshold}
+    return StoredModel(table, model.recipe, metadata)
 
 
 def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
@@ -78,22 +81,22 @@ def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
     words = vocabulary.size - (not vocabulary.is_open)
     if size < words:
         raise SmoothgramError(
-            f"--size {size:,} cannot hold the {words:,} unigrams; raise it, or train with "
-            "--max-vocab or --min-count"
+            f"{option('size', size)} cannot hold the {words:,} unigrams; raise it, or train with "
+            f"{option('max_vocab')} or {option('min_count')}"
         )
     return size - words
 
 
-def _traffic_to_refit(
+def _counts_to_refit(
     orders: Sequence[Order], backoffs: Sequence[Array], refit: bool | None
 ) -> ExpectedCounts | None:
     """The expected counts in the model's text, or None if its probabilities are to stay."""
     if refit is not None and not refit:
         return None
-    traffic = run_model(orders, backoffs, chain_rule(orders), _TOKENS_TO_JUDGE)
-    if not refit and not _is_too_flat(orders[0].probabilities, traffic.ngrams[0]):
+    expected = run_model(orders, backoffs, chain_rule(orders), _TOKENS_TO_JUDGE)
+    if not refit and not _is_too_flat(orders[0].probabilities, expected.ngrams[0]):
         return None
-    return run_model(orders, backoffs, traffic.ngrams, len(orders) + _TOKENS_TO_SETTLE)
+    return run_model(orders, backoffs, expected.ngrams, len(orders) + _TOKENS_TO_SETTLE)
 
 
 def _is_too_flat(unigrams: Array, word_counts: Array) -> bool:
@@ -106,25 +109,29 @@ def _is_too_flat(unigrams: Array, word_counts: Array) -> bool:
 
 
 def _all_losses(orders: Sequence[Order], threads: int) -> list[Array]:
-    frequencies = chain_rule(orders[:-1] or orders)
+    marginals = chain_rule(orders[:-1] or orders)
     return [
-        _losses(orders[at], orders[at - 1], as_history(frequencies[at - 1], at), threads)
+        _losses(orders[at], orders[at - 1], as_history(marginals[at - 1], at), threads)
         for at in range(1, len(orders))
     ]
 
 
 def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array:
-    """For each row, the nats a token that removing it alone would cost."""
-    left, room = (np.maximum(side, NO_ROOM) for side in (order.backoff_mass, order.room(lower)))
+    """For each row, the relative entropy, in nats per token, that removing it alone would add."""
+    backoff_masses, lower_masses = (
+        np.maximum(side, MIN_MASS) for side in (order.backoff_mass, order.lower_mass(lower))
+    )
     losses = np.empty(len(order.words))
 
     def judge(rows: slice) -> None:
-        own, contexts = order.probabilities[rows], order.prefixes[rows]
-        below = gather(lower.probabilities, order.suffixes[rows])
-        rest, own_room = gather(left, contexts), gather(room, contexts)
-        new_backoff = (rest + own) / (own_room + below)
-        change = own * natural_logs((own + TINY) / (below * new_backoff + TINY))
-        change += rest * natural_logs(rest / (own_room * new_backoff))
+        probability, contexts = order.probabilities[rows], order.prefixes[rows]
+        lower_probability = gather(lower.probabilities, order.suffixes[rows])
+        backoff_mass, lower_mass = gather(backoff_masses, contexts), gather(lower_masses, contexts)
+        new_backoff = (backoff_mass + probability) / (lower_mass + lower_probability)
+        change = probability * natural_logs(
+            (probability + TINY) / (lower_probability * new_backoff + TINY)
+        )
+        change += backoff_mass * natural_logs(backoff_mass / (lower_mass * new_backoff))
         losses[rows] = np.maximum(gather(histories, contexts) * change, 0)
 
     run_all(judge, slices(len(losses), 1 << 15), threads)

@@ -94,7 +94,7 @@ def _has_other_columns(lines: list[bytes]) -> bool:
 
 
 def _summed_over_years(block: Block) -> Block:
-    """Each n-gram's total, on its first line. One with parts of speech repeats a plain one."""
+    """Put each n-gram's total on its first line. Drop tagged n-grams, which repeat plain ones."""
     lines = block.data.split(b"\n")
     first_lines: dict[bytes, int] = {}
     totals: dict[bytes, int] = {}

@@ -31,7 +31,10 @@ _SCALE = 10.0**DECIMALS
 
 @inline
 def _eight_digits(value: int) -> int:
-    """The digits of a number below 10^8, one a byte, the first lowest."""
+    """The eight digits of a number below 10^8, one in each byte, with the first in the lowest.
+
+    Each step splits every lane in two: by 10^4, 100 and 10. A multiply and a shift do the division.
+    """
     high = value * 109951163 >> 40
     fours = high | value - 10000 * high << 32
     high = fours * 10486 >> 20 & 0x7F0000007F
@@ -53,7 +56,7 @@ def write_integer(value: int, out: Array, at: int) -> int:
 
 @inline
 def write_decimal(value: float, out: Array, at: int) -> int:
-    """Write up to seven decimals, and return where the number ends. It may scribble past that."""
+    """Write up to seven decimals, and return where the number ends. Bytes past it may change."""
     scaled = signed(np.fmin(abs(np.float64(value)), 1e9) * _SCALE + 0.5)
     out[unsigned(at)] = _MINUS
     at += (value < 0) & (scaled > 0)
@@ -90,35 +93,39 @@ def read_decimals(fields: Spans, which: Array, numbers: Array) -> None:
     lows, highs = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
     lengths, text = stack_array(_BATCH, np.int64), fields.text
     for first in range(0, len(which), _BATCH):
-        own, found = which[first : first + _BATCH], numbers[first:]
-        for at in range(len(own)):
-            start, lengths[at] = signed(fields.starts[own[at]]), 0
+        batch, found = which[first : first + _BATCH], numbers[first:]
+        for at in range(len(batch)):
+            start, lengths[at] = signed(fields.starts[batch[at]]), 0
             if start + 16 <= len(text):
                 lows[at], highs[at] = load64(text, start), load64(text, start + 8)
-                lengths[at] = signed(fields.ends[own[at]]) - start
+                lengths[at] = signed(fields.ends[batch[at]]) - start
         unusual = 0
-        for at in range(len(own)):
+        for at in range(len(batch)):
             found[at] = _usual_decimal(lows[at], highs[at], lengths[at])
             unusual += np.isnan(found[at])
-        for at in range(len(own) if unusual else 0):
+        for at in range(len(batch) if unusual else 0):
             if np.isnan(found[at]):
-                found[at] = read_decimal(text[fields.starts[own[at]] : fields.ends[own[at]]])
+                found[at] = read_decimal(text[fields.starts[batch[at]] : fields.ends[batch[at]]])
 
 
 @inline
 def _usual_decimal(low: int, high: int, length: int) -> float:
-    """Of up to 16 bytes: perhaps a minus, one digit, then perhaps a point and decimals. Or NaN."""
+    """Parse a number like `-1.2345`, with one digit before any point. NaN for any other shape.
+
+    `low` and `high` hold its first 16 bytes. XOR with `0.00000000000000` leaves 0 to 9 in the byte
+    of each digit and 0 in the point's, so any other bit shows a wrong character.
+    """
     is_negative = low & 0xFF == _MINUS
     low = choose(is_negative, shift_right(low, 8) | high << 56, low) ^ _ZERO_POINT_ZEROS
     high = choose(is_negative, shift_right(high, 8), high) ^ _ZEROS
     size = length - is_negative
     low, high = _first_bytes(low, size), _first_bytes(high, size - 8)
     carries = (low & _NIBBLES) + _PAST_NINE | (high & _NIBBLES) + _PAST_NINE
-    others = (low | high | carries) & ~_NIBBLES | low & 0xFF00
-    whole = low & 0xFF  # it moves to where the point was
+    wrong_bits = (low | high | carries) & ~_NIBBLES | low & 0xFF00
+    whole = low & 0xFF  # the first digit moves into the point's byte
     digits = _value_of(low ^ whole | whole << 8) * 100_000_000 + _value_of(high)
     value = digits / choose(is_negative, -1e14, 1e14)
-    return choose((others == 0) & (size > 0) & (length <= 16), value, np.nan)
+    return choose((wrong_bits == 0) & (size > 0) & (length <= 16), value, np.nan)
 
 
 @inline
@@ -150,7 +157,7 @@ def read_decimal(number: Array) -> float:
 
 @kernel
 def _read_ending(ending: Array, value: float, has_digits: bool, is_whole: bool) -> float:
-    """Apply an exponent, or read "inf"."""
+    """Apply the exponent in `ending`. With `is_whole`, only a sign precedes it: read `inf`."""
     if is_whole and (len(ending) == 3 or len(ending) == 8):
         for at in range(len(ending)):
             if ending[at] | _LOWER_CASE != _INFINITY[at]:

@@ -71,7 +71,10 @@ def write(
 
 
 def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
-    content, index = table.content, {"word_index": Tensor.of(table.vocabulary.index.slots)}
+    content, index = (
+        table.content,
+        {"word_index": Tensor.of(table.vocabulary.require_words().slots)},
+    )
     if isinstance(content, Trie):
         return index | {
             name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")

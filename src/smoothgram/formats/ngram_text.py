@@ -13,12 +13,12 @@ from smoothgram.text.vocabulary import Vocabulary
 _CELL = 16
 _LONG = 255
 _SPACE = ord(" ")
-_ROWS_A_PIECE = 1 << 14
-_BYTES_A_PIECE = 1 << 24
+_ROWS_PER_PIECE = 1 << 14
+_BYTES_PER_PIECE = 1 << 24
 
 
 class Speller(NamedTuple):
-    """`cells` has 16 bytes a word: its spelling, and last its length, or 255 if it does not fit."""
+    """`cells` is uint8, 16 for each word: up to 15 of spelling, then the length, or _LONG."""
 
     cells: Array
     words: Spans
@@ -58,15 +58,15 @@ class NgramSpeller:
         self._longest = int(self._lengths.max())
 
     def pieces(self, order: int, rows: int) -> list[slice]:
-        size = max(1, _ROWS_A_PIECE * 4 // max(order, 4))
+        size = max(1, _ROWS_PER_PIECE * 4 // max(order, 4))
         return [slice(start, start + size) for start in range(0, rows, size)]
 
-    def buffer(self, words: Array, more_a_row: int) -> Array:
-        """Room for the n-grams of `words`, and `more_a_row` bytes beside each."""
+    def buffer(self, words: Array, extra_per_row: int) -> Array:
+        """Room for the n-grams of `words`, and `extra_per_row` bytes beside each."""
         size = words.size * self._longest
-        if size > _BYTES_A_PIECE:
+        if size > _BYTES_PER_PIECE:
             size = int(self._lengths.take(words).sum())
-        return np.empty(size + words.shape[1] * more_a_row + _CELL, np.uint8)
+        return np.empty(size + words.shape[1] * extra_per_row + _CELL, np.uint8)
 
 
 @kernel

@@ -1,9 +1,9 @@
 """Ways in which an ARPA file can be readable here, yet not by every decoder."""
 
+import codecs
 import re
 from enum import Enum
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _SAMPLE = 1 << 16  # bytes; a writer lays out all its lines alike
 
 
@@ -11,7 +11,7 @@ class Quirk(Enum):
     BYTE_ORDER_MARK = "it starts with a byte-order mark"
     MARKED_DATA = "the byte-order mark is on the \\data\\ line"
     PREAMBLE = "text other than # lines stands before \\data\\"
-    LATE_START = "\\data\\ is not on line 1; --format bare-arpa writes it there"
+    LATE_START = "\\data\\ is not on line 1; the format bare-arpa writes it there"
     PADDED_DATA = "there are blanks around \\data\\"
     CRLF = "its lines end in CRLF"
     ODD_HEADER = "its counts are not one run of lines with a blank line after them"
@@ -39,11 +39,11 @@ class Quirk(Enum):
 
 def layout_quirks(start: bytes) -> set[Quirk]:
     """Those that show in the start of a file."""
-    text = _whole_lines(start).removeprefix(_BYTE_ORDER_MARK)
+    text = _whole_lines(start).removeprefix(codecs.BOM_UTF8)
     data = re.search(rb"(?m)^([ \t]*)\\data\\([ \t]*)\n", text)
     preamble, body = (text[: data.start()], text[data.end() :]) if data else (text, b"")
     header = body.partition(b"\\")[0]
-    is_marked = start.startswith(_BYTE_ORDER_MARK)
+    is_marked = start.startswith(codecs.BOM_UTF8)
     return _shown(
         {
             Quirk.BYTE_ORDER_MARK: is_marked,
@@ -73,7 +73,7 @@ def section_quirks(start: bytes, order: int, top: int) -> set[Quirk]:
             or (order == 1 and re.search(rb"(?m)^\S+ ", lines)),
             Quirk.TRAILING_BLANKS: re.search(rb"(?m)\S[ \t]+$", lines),
             Quirk.INFINITE: re.search(rb"(?mi)^-inf", lines),
-            Quirk.INFINITE_BACKOFF: any(own.lower().startswith(b"-inf") for own in backoffs),
+            Quirk.INFINITE_BACKOFF: any(field.lower().startswith(b"-inf") for field in backoffs),
             Quirk.END_BACKOFF: re.search(rb"\s</s>[ \t]+-?[0.]*[1-9]", lines),
             Quirk.TOP_FIELD: order == top and backoffs,
         }

@@ -106,7 +106,10 @@ def _index_for(room: int) -> WordIndex:
 def _add_missing(
     index: WordIndex, room: int, spellings: Array, used: Array, spans: Spans, ids: Array, done: int
 ) -> int:
-    """Give an id to each MISSING span from `done` on. Returns where it ran out of room."""
+    """Give an id to each MISSING span from `done` on. Returns where it ran out of room.
+
+    `used` holds the number of words so far, and the number of bytes that they fill in `spellings`.
+    """
     for at in range(done, len(ids)):
         if ids[unsigned(at)] != MISSING:
             continue

@@ -9,7 +9,7 @@ from operator import length_hint
 from pathlib import Path
 from typing import Any
 
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import plain_size, plain_suffix
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
@@ -37,14 +37,14 @@ def read_blocks(
     """The corpus in one pass. A `str` is a file or a folder, but within an iterable a document."""
     items = _items(corpus, field)
     with progress(doing, _size(items)) as advance:
-        for block in _Reader(encoding, field, threads, skip_broken).blocks(items):
+        for block in _CorpusReader(encoding, field, threads, skip_broken).blocks(items):
             yield block
             advance(len(block.data))
 
 
 def item_blocks(items: Iterable[Any]) -> Iterator[Block]:
     """The blocks of strings and of token lists that do not change, with no progress shown."""
-    return _Reader().blocks(items)
+    return _CorpusReader().blocks(items)
 
 
 def document_block(document: Any) -> Block:
@@ -56,7 +56,7 @@ def document_block(document: Any) -> Block:
             f"this takes one string or token list, not a {type(document).__name__}; "
             "score_batch, score_tokens_batch and evaluate take a corpus"
         )
-    (item,) = _as_yielded([document], None)
+    (item,) = _plain_items([document], None)
     if isinstance(item, str):
         return strings_block([item])
     return strings_block([join_tokens(item)], tokenized=True)
@@ -75,15 +75,15 @@ def _items(corpus: Any, field: str | None) -> Iterable[Any]:
             raise SmoothgramError(f"an open file is read as plain text; pass {quoted(name)} itself")
         return (line.removesuffix("\n") for line in corpus)
     if isinstance(corpus, list | tuple) and not any(map(tables.is_table, corpus[:1])):
-        _refuse_names(corpus[:_SAMPLE_ITEMS])
+        _refuse_file_names(corpus[:_SAMPLE_ITEMS])
         return corpus
-    items = _as_yielded(tables.values_of(corpus), field)
+    items = _plain_items(tables.values_of(corpus), field)
     first = list(islice(items, _SAMPLE_ITEMS))
-    _refuse_names(first)
+    _refuse_file_names(first)
     return chain(first, items)
 
 
-def _refuse_names(first: Any) -> None:
+def _refuse_file_names(first: Any) -> None:
     # os.path, unlike Path, accepts sentences that are too long for a name.
     exist = all(isinstance(item, str) and os.path.exists(item) for item in first)  # noqa: PTH110
     if exist and any(map(os.path.isfile, first)):
@@ -107,8 +107,8 @@ def _size(items: Iterable[Any]) -> int | None:
     return total
 
 
-def _as_yielded(items: Iterable[Any], field: str | None) -> Iterator[Any]:
-    """Strings, paths and tuples of tokens, which a generator cannot change after it yields them."""
+def _plain_items(items: Iterable[Any], field: str | None) -> Iterator[Any]:
+    """Each item as a string, a path or a tuple. Lists are copied, as a generator may reuse one."""
     for item in items:
         kind = type(item)
         if kind is str or kind is tuple:
@@ -127,20 +127,20 @@ def _other_item(item: Any, field: str | None) -> Iterable[Any]:
     if tables.is_null(item):
         return [""]
     if hasattr(item, "as_py"):  # a PyArrow scalar
-        return _as_yielded([item.as_py()], field)
+        return _plain_items([item.as_py()], field)
     if hasattr(item, "_asdict"):  # a named tuple
         item = item._asdict()
     if isinstance(item, Mapping):
-        return _as_yielded([tables.text_of(item, field)], field)
+        return _plain_items([tables.text_of(item, field)], field)
     if tables.is_table(item):
-        return _as_yielded(tables.column_of(item, field), field)
+        return _plain_items(tables.column_of(item, field), field)
     if isinstance(item, Iterable) and not isinstance(item, bytes):
         return [tuple(item)]
     raise TypeError(f"a sentence is a str or a list of str, not {quoted(repr(item))}")
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _CorpusReader:
     encoding: str = "utf-8"
     field: str | None = None
     threads: int = 1
@@ -163,13 +163,13 @@ class _Reader:
         records = records_in(path, self.field, self.encoding)
         if isinstance(records, PlainText):  # its blocks are checked by the threads that use them
             return records.chunks()
-        return map(self._sound, ordered_map(records.parse, records.chunks(), self.threads))
+        return map(self._valid_block, ordered_map(records.parse, records.chunks(), self.threads))
 
-    def _sound(self, parsed: Parsed) -> Block:
+    def _valid_block(self, parsed: Parsed) -> Block:
         if parsed.broken and not self.skip_broken:
             raise SmoothgramError(
-                f"{parsed.broken[0].report}; check the record and --field, or in training pass "
-                "--bad-lines skip"
+                f"{parsed.broken[0].report}; check the record and {option('field')}, or in "
+                f"training pass {option('bad_lines', 'skip')}"
             )
         return replace(parsed.block, left_out=len(parsed.broken))
 
@@ -178,7 +178,7 @@ class _Reader:
         items = iter(items)
         first = list(islice(items, _SAMPLE_ITEMS))
         items = chain(first, items)
-        size = _next_batch(len(first), _BYTES_A_UNIT * sum(map(length_hint, first)))
+        size = _next_batch_size(len(first), _BYTES_A_UNIT * sum(map(length_hint, first)))
         while batch := list(islice(items, size)):
             size = 0
             for part in self._runs(batch):
@@ -187,14 +187,14 @@ class _Reader:
                     yield from part.cut_evenly()
                 else:
                     yield part
-            size = _next_batch(len(batch), size)
+            size = _next_batch_size(len(batch), size)
 
     def _runs(self, batch: list[Any]) -> Iterable[Block | Path]:
         try:
             return [strings_block(batch)]  # joining is the quickest test that all are strings
         except TypeError:
             runs: list[Block | Path] = []
-        for kind, run in groupby(_as_yielded(batch, self.field), type):
+        for kind, run in groupby(_plain_items(batch, self.field), type):
             if kind is str:
                 runs.append(strings_block(list(run)))
             elif kind is tuple:
@@ -204,5 +204,5 @@ class _Reader:
         return runs
 
 
-def _next_batch(items: int, their_bytes: int) -> int:
+def _next_batch_size(items: int, their_bytes: int) -> int:
     return max(1, min(_MOST_ITEMS_A_BLOCK, items * sources.BLOCK_BYTES // 2 // (their_bytes + 1)))

@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from smoothgram.runtime.errors import quoted
+from smoothgram.runtime.errors import option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import slices
 from smoothgram.text.normal_forms import in_normal_form
 from smoothgram.text.vocabulary import Vocabulary, as_lines
 from smoothgram.text.word_index import SPECIAL_WORDS
 
-_ENOUGH = 1 << 22
+_SAMPLE_CHARACTERS = 1 << 22
 _NO_BREAK = "\u00a0\u202f"
 _NO_BREAK_IN_WORD = re.compile(f"[^\n][{_NO_BREAK}]|[{_NO_BREAK}][^\n]")
 _FROM_FIRST_TO_LAST_LETTER = re.compile(r"\w(?:.*\w)?")
@@ -25,7 +25,7 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
         return
     spans, words = vocabulary.spans, ""
     for run in slices(len(spans.text), 1 << 22):  # a sample is enough, of a huge vocabulary
-        if len(words) < _ENOUGH:
+        if len(words) < _SAMPLE_CHARACTERS:
             leads = run.start + np.flatnonzero(spans.text[run] >= 0xC0)
             which = spans.ends.searchsorted(leads.astype(np.uint32))
             which = which[np.diff(which, prepend=-1) > 0]
@@ -34,14 +34,14 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
         word = words.split("\n")[words.count("\n", 0, found.start())]
         notice(
             f"some words hold a no-break space, such as {quoted(word)}; "
-            "--tokenizer words splits there"
+            f"{option('tokenizer', 'words')} splits there"
         )
     if not unicodedata.is_normalized("NFC", words):
         unusual = [word for word in words.split("\n") if not unicodedata.is_normalized("NFC", word)]
-        if twins := _known_after(partial(in_normal_form, "NFC"), unusual, vocabulary):
+        if variants := _known_after(partial(in_normal_form, "NFC"), unusual, vocabulary):
             notice(
-                f"some words differ only in Unicode normal form, such as {twins[0][:60]!a}; "
-                "normalise the text to NFC, as --tokenizer words does"
+                f"some words differ only in Unicode normal form, such as {variants[0][:60]!a}; "
+                f"normalise the text to NFC, as {option('tokenizer', 'words')} does"
             )
 
 
@@ -54,13 +54,13 @@ def about_oovs(oovs: Sequence[str], vocabulary: Vocabulary) -> None:
     if 4 * sum(map(set(bare).__contains__, oovs)) >= len(oovs) > 0:
         notice(
             f"many unknown words are known without their punctuation, such as {quoted(bare[0])}; "
-            "tokenize the text as the model's was, or train with --tokenizer words"
+            f"tokenize the text as the model's was, or train with {option('tokenizer', 'words')}"
         )
     lower = _known_after(str.lower, oovs, vocabulary)
     if 2 * len(lower) >= len(oovs) > 0:
         notice(
             f"many unknown words are known in lower case, such as {quoted(lower[0])}; "
-            "lower-case the text, or train with --lowercase"
+            f"lower-case the text, or train with {option('lowercase', True)}"
         )
     for form in ("NFC", "NFD"):
         if known := _known_after(partial(in_normal_form, form), oovs, vocabulary):
@@ -85,7 +85,7 @@ def _is_of_symbols(vocabulary: Vocabulary) -> bool:
 
 
 def _without_punctuation(word: str, case: Callable[[str], str] = str) -> str:
-    """Less the signs at its ends, and in `case` if it had any."""
+    """Strip punctuation from both ends. `case` is applied only if there was some."""
     found = _FROM_FIRST_TO_LAST_LETTER.search(word)
     return case(found[0]) if found and found[0] != word else word
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.text import tokenizers
 from smoothgram.text.normal_forms import in_normal_form
 from smoothgram.text.sources import Block
@@ -51,7 +51,7 @@ class Recipe:
             object.__setattr__(self, flag, bool(getattr(self, flag)))
         if self.tokenizer not in (KINDS if self.subwords else TOKENIZERS):
             raise SmoothgramError(
-                f"--tokenizer {quoted(str(self.tokenizer))} is not one of {', '.join(TOKENIZERS)}"
+                f"the tokenizer {quoted(str(self.tokenizer))} is not one of {', '.join(TOKENIZERS)}"
             )
         if self.revision not in range(1, REVISION + 1):
             raise SmoothgramError(
@@ -104,7 +104,8 @@ class Recipe:
             carried = replace(self, subwords=wanted.subwords)  # a KenLM binary tells only the kind
         if wanted != carried and (self.changes_text or wanted.boundaries > self.boundaries):
             raise SmoothgramError(
-                f"{model} carries its own recipe ({self}), which the options contradict; drop them"
+                f"{model} carries its own recipe ({self.as_options()}), which the options "
+                "contradict; drop them"
             )
         return wanted
 
@@ -144,7 +145,7 @@ class Recipe:
         return tokenizers.tokenize(self.rules(unknown), data)
 
     def apply_for(self, block: Block, vocabulary: Vocabulary) -> bytes:
-        """`apply` for scoring. A model that never met a line-end piece is not charged for any."""
+        """`apply` for scoring. If the model has no piece for a line end, lines are split apart."""
         if self.subwords and block.document_starts is not None and not block.tokenized:
             line_ends = self.subwords.engine(self.tokenizer).line_end_pieces
             if not line_ends or not vocabulary.ids(line_ends).any():
@@ -152,7 +153,7 @@ class Recipe:
         return self.apply(block, vocabulary.unknown)
 
     def _documents(self, block: Block) -> list[str]:
-        """The texts to split into subwords, each as a whole. The last follows the final LF."""
+        """The texts that the subword tokenizer sees whole. An empty one follows the last LF."""
         assert self.subwords
         lines = block.data.decode().split("\n")
         if block.document_starts is None or self.revision == 1:
@@ -185,12 +186,21 @@ class Recipe:
             line = " ".join([*line.split(), *tokens])
         return earlier + line_end + line
 
+    def as_options(self) -> str:
+        """For a message: as flags on the command line, and as arguments in Python."""
+        switches = [option("lowercase", True)] * self.lowercase
+        switches += [option("boundaries", False)] * (not self.boundaries)
+        return " ".join([option("tokenizer", self._tokenizer_argument), *switches])
+
     def __str__(self) -> str:
-        """As command-line options."""
+        """As command-line flags, which is how reports and signatures show a recipe."""
         flags = ["--lowercase"] * self.lowercase + ["--no-boundaries"] * (not self.boundaries)
-        name = self.subwords.option(self.tokenizer) if self.subwords else self.tokenizer
-        name += _FIRST_REVISION * (self._has_revisions and self.revision == 1)
-        return " ".join([f"--tokenizer {name}", *flags])
+        return " ".join([f"--tokenizer {self._tokenizer_argument}", *flags])
+
+    @property
+    def _tokenizer_argument(self) -> str:
+        name = self.subwords.argument(self.tokenizer) if self.subwords else self.tokenizer
+        return name + _FIRST_REVISION * (self._has_revisions and self.revision == 1)
 
 
 class TokenSplitter:
@@ -208,7 +218,7 @@ class TokenSplitter:
         tokens = self._tokens(word)
         if len(tokens) != 1:
             raise SmoothgramError(
-                f"{quoted(word)} is not one token: under {self._recipe} it is "
+                f"{quoted(word)} is not one token: under {self._recipe.as_options()} it is "
                 f"{quoted(' '.join(tokens))}; ask for each token in turn, or use score_tokens"
             )
         return [*self.context(context), *tokens]

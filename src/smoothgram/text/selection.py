@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.numbers import whole_number
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import join_tokens
 from smoothgram.text.splitting import Spans, split
-from smoothgram.text.vocab_files import read_words
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange, spelling
 from smoothgram.text.word_index import SPECIAL_WORDS
 
@@ -37,13 +36,21 @@ class VocabularyOptions:
             if (value := getattr(self, name)) is not None or name == "min_count":
                 object.__setattr__(self, name, whole_number(value, name))
         if self.min_count < 1 or (self.max_vocab is not None and self.max_vocab < 1):
-            raise SmoothgramError("--min-count and --max-vocab must be at least 1")
+            raise SmoothgramError(
+                f"{option('min_count')} and {option('max_vocab')} must be at least 1"
+            )
         if self.vocab_size is not None and not 1 <= self.vocab_size <= MAX_PADDED_SIZE:
-            raise SmoothgramError("--vocab-size must be from 1 to 10^15")
+            raise SmoothgramError(f"{option('vocab_size')} must be from 1 to 10^15")
         if self.vocab_size and self.closed_vocab:
-            raise SmoothgramError("--vocab-size pads with <unk>, which --closed-vocab removes")
+            raise SmoothgramError(
+                f"{option('vocab_size')} pads with <unk>, which {option('closed_vocab', True)} "
+                "removes"
+            )
         if self.vocab is not None and (self.min_count > 1 or self.max_vocab):
-            raise SmoothgramError("--vocab fixes the words; drop --min-count and --max-vocab")
+            raise SmoothgramError(
+                f"{option('vocab')} fixes the words; drop {option('min_count')} and "
+                + option("max_vocab")
+            )
         check_unknown(self.unk)
 
     @property
@@ -59,9 +66,11 @@ class VocabularyOptions:
             return None
         words = self.vocab
         if isinstance(words, str | os.PathLike):
+            from smoothgram.text.vocab_files import read_words  # it loads csv and json
+
             words = read_words(words, encoding)
         if not (line := join_tokens(list(words))):
-            raise SmoothgramError("--vocab lists no words")
+            raise SmoothgramError(f"{option('vocab')} lists no words")
         return collector.ids(split(recipe.normalise(line).encode(errors="replace")))
 
     def choose(
@@ -84,11 +93,13 @@ class VocabularyOptions:
 
 def check_unknown(word: str) -> None:
     if not isinstance(word, str):
-        raise SmoothgramError(f"--unk must be a string, not {quoted(repr(word))}")
+        raise SmoothgramError(f"{option('unk')} must be a string, not {quoted(repr(word))}")
     if word.split() != [word] or not word.isprintable() or len(word) > 100:
-        raise SmoothgramError(f"--unk {quoted(word)} must be one word of at most 100 characters")
+        raise SmoothgramError(
+            f"{option('unk')} must be one word of at most 100 characters, not {quoted(word)}"
+        )
     if word.lower() in ("<s>", "</s>"):
-        raise SmoothgramError(f"--unk cannot be the marker {word}")
+        raise SmoothgramError(f"{option('unk')} cannot be the marker {word}")
 
 
 def _most_frequent(words: Spans, counts: Array, how_many: int) -> Array:

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import FileName, display_name, open_input
 from smoothgram.text.splitting import count_lines, line_spans
 
@@ -42,7 +42,7 @@ class Block:
     # The first line of each document, ascending from 0. None where each line is a document.
     document_starts: Array | None = None
     unit: str = "line"  # what `first_line` counts in the source: one for each document
-    record_numbers: Array | None = None  # of each document, unless they run on from `first_line`
+    record_numbers: Array | None = None  # of each document, unless they count up from `first_line`
     left_out: int = 0  # broken records
 
     @property
@@ -68,7 +68,7 @@ class Block:
         return [self.data[start : end - 1].decode() for start, end in pairwise(self._offsets())]
 
     def a_line_a_document(self) -> "Block":
-        """With CR for each line end within a document."""
+        """One line for each document: the line ends inside a document become CR."""
         if self.document_starts is None:
             return self
         text = np.frombuffer(self.data.replace(b"\n", b"\r"), np.uint8).copy()
@@ -76,7 +76,7 @@ class Block:
         return replace(self, data=text.tobytes(), document_starts=None)
 
     def cut_evenly(self) -> Iterator["Block"]:
-        """Whole documents, in blocks so small that no thread holds up the others."""
+        """Split a large block between documents, so that threads get even shares of work."""
         if len(self.data) <= BLOCK_BYTES:
             yield self
             return
@@ -110,7 +110,7 @@ def refuse_model(start: bytes, name: str) -> None:
     if _BINARY_MODEL.match(start) or _ARPA_MODEL.search(start[: 1 << 13]):
         raise SmoothgramError(
             f"{name} is a model, where text is expected; check the order of the "
-            "arguments, or combine models with `smoothgram mix`"
+            "arguments, or combine models with `mix`"
         )
 
 
@@ -147,7 +147,9 @@ def _utf8_runs(stream: IO[bytes], encoding: str, head: bytes) -> Iterator[bytes]
         is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         "a".encode(encoding)  # fails for codecs that are not text encodings
     except (LookupError, UnicodeError):
-        raise SmoothgramError(f"--encoding {quoted(encoding)} is not a known encoding") from None
+        raise SmoothgramError(
+            f"{quoted(encoding)} is not a known encoding; check {option('encoding')}"
+        ) from None
     if is_utf8:
         while data := head + stream.read(BLOCK_BYTES):
             head = b""
@@ -167,7 +169,9 @@ def _utf8_runs(stream: IO[bytes], encoding: str, head: bytes) -> Iterator[bytes]
         if any(unfinished):
             yield b"".join(unfinished)
     except UnicodeError as error:
-        raise SmoothgramError(f"cannot read as {encoding}: {error}; check --encoding") from None
+        raise SmoothgramError(
+            f"cannot read as {encoding}: {error}; check {option('encoding')}"
+        ) from None
 
 
 def _check_start(data: bytes, name: str) -> None:
@@ -185,7 +189,8 @@ def _check_start(data: bytes, name: str) -> None:
     ):
         raise SmoothgramError(
             f"{name}, line 1: this looks like UTF-16, not UTF-8; save it as UTF-8, or for text "
-            "pass --encoding utf-16 (utf-16-le or utf-16-be if it has no byte-order mark)"
+            f"pass {option('encoding', 'utf-16')} (utf-16-le or utf-16-be if it has no "
+            "byte-order mark)"
         )
     if b"\n" not in data and b"\r" in data.rstrip():
         raise SmoothgramError(
@@ -214,7 +219,7 @@ def check_size(size: int) -> None:
 
 
 def without_marks(data: bytes) -> bytes:
-    """No byte-order mark at the start of any line, where concatenated files have them."""
+    """Drop byte-order marks from the start of every line, since concatenated files have them."""
     if codecs.BOM_UTF8[:1] in data and codecs.BOM_UTF8 in data:  # one byte is found faster
         return re.sub(b"(?m)^(?:%s)+" % codecs.BOM_UTF8, b"", data)
     return data
@@ -236,8 +241,8 @@ def _is_utf8(data: bytes) -> bool:
 
 def encoding_fault(encoding: str) -> str:
     return (
-        f"not valid {encoding}; name the file's encoding, such as --encoding cp1252 for Western "
-        "text from Excel or Windows"
+        f"not valid {encoding}; name the file's encoding, such as {option('encoding', 'cp1252')} "
+        "for Western text from Excel or Windows"
     )
 
 
@@ -267,7 +272,7 @@ def checked(block: Block, skip_bad_lines: bool = False) -> tuple[Block, int]:
         if not skip_bad_lines:
             raise SmoothgramError(
                 f"{block.place(min(bad))}: {encoding_fault(block.encoding)}, or in training pass "
-                "--bad-lines skip"
+                + option("bad_lines", "skip")
             )
         data = b"\n".join(b"" if at in bad else line for at, line in enumerate(data.split(b"\n")))
     return replace(block, data=without_marks(data), is_checked=True), len(bad)

@@ -8,14 +8,14 @@ from smoothgram.jit.intrinsics import count_ones, mask_between, stack_array, sto
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, unsigned
 
-SPAN_SLACK = 8  # entries past the last span that `find_spans` may scribble on
+SPAN_SLACK = 8  # entries past the last span that `find_spans` may overwrite
 
-# Words are split at ASCII white space and NUL, except for one range of bytes.
+# Words are split at ASCII white space and NUL, except for the bytes in a range `first << 8 | last`.
 SPLIT_AT_ALL = 0xFFFF
 KEEP_VT_AND_FF = 0x0B0C
 KEEP_NUL = 0x0000
 
-# For each value of a byte, the places of its set bits, one a byte.
+# For each value of a byte, the positions of its set bits, packed one to a byte in an int64.
 _BIT_OFFSETS = (
     np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable")
     .astype(np.uint8)
@@ -83,6 +83,7 @@ def _count_spans(text: Array, separators: int) -> int:
 
 @inline
 def _append_bit_offsets(mask: int, base: int, offsets: Array, count: int) -> int:
+    """Write `base + i` for each set bit i of `mask` to `offsets[count:]`. Returns the end."""
     for bit in range(0, 64, 8):
         byte = mask >> bit & 0xFF
         store_widened(offsets, count, _BIT_OFFSETS[unsigned(byte)], base + bit)
@@ -99,7 +100,10 @@ def _find_line_ends(text: Array, ends: Array) -> None:
 
 @kernel
 def find_spans(text: Array, separators: int, starts: Array, ends: Array) -> int:
-    """Fill `starts` and `ends`, which have room for every span and SPAN_SLACK more."""
+    """Fill `starts` and `ends`, which have room for every span and SPAN_SLACK more.
+
+    Bit i of each mask is about byte `at + i`. The `_before` bits carry over from the last 64 bytes.
+    """
     started = ended = word_before = newline_before = 0
     for at in range(0, len(text) + 1, 64):
         word, newline = _classify(text, at, separators)

@@ -28,8 +28,9 @@ def tokenizer_file(tokenizer: Any, built_in: Sequence[str]) -> tuple[str, bytes]
         return name, _downloaded(name).read_bytes()
     if not path.is_file() or not 0 < path.stat().st_size <= _MOST_BYTES:
         raise SmoothgramError(
-            f"--tokenizer {quoted(name)} is not one of {', '.join(built_in)}, nor a tokenizer.json "
-            "or SentencePiece file, nor cc_net:FILE, nor a Hugging Face model's owner/name"
+            f"the tokenizer {quoted(name)} is not one of {', '.join(built_in)}, nor a "
+            "tokenizer.json or SentencePiece file, nor cc_net:FILE, nor a Hugging Face model's "
+            "owner/name"
         )
     return path.name, path.read_bytes()
 
@@ -72,14 +73,14 @@ def _downloaded(model: str) -> Path:
             if is_offline or not isinstance(error, errors.EntryNotFoundError):
                 cause = printable(str(error).strip().partition("\n")[0][:200])
                 raise SmoothgramError(
-                    f"--tokenizer {quoted(model)} is no file or folder, and cannot be fetched as a "
-                    f"Hugging Face model: {cause}"
+                    f"the tokenizer {quoted(model)} is no file or folder, and cannot be fetched as "
+                    f"a Hugging Face model: {cause}"
                 ) from None
     raise _holds_no_tokenizer(model)
 
 
 def _holds_no_tokenizer(place: str) -> SmoothgramError:
     return SmoothgramError(
-        f"--tokenizer {quoted(place)} holds none of {', '.join(_USUAL_NAMES)}; "
+        f"the tokenizer {quoted(place)} holds none of {', '.join(_USUAL_NAMES)}; "
         "name the tokenizer's file"
     )

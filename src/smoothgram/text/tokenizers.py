@@ -156,7 +156,11 @@ def _is_boundary(text: Array, start: int, end: int, is_wrapped: bool) -> tuple[b
 
 @kernel
 def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
-    """Write the tokens to `spaced`, and return its length; -1 if a class is still wanted."""
+    """Write the tokens to `spaced`, and return its length.
+
+    A token starts where the class of character changes. A character with no class yet is marked
+    _WANTED, and the result is then -1: the caller classifies those and calls again.
+    """
     at = size = 0
     is_wrapped = False
     before, line_has_tokens, wanted = _SPACE, False, False

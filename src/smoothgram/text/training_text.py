@@ -9,7 +9,7 @@ import numpy as np
 
 from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import ordered_map, run_all
 from smoothgram.text import hints
@@ -39,15 +39,15 @@ MAX_TOKENS_IN_MEMORY = (1 << 31) - 2
 class TrainingText:
     """`tokens` is uint32: `<s> words </s>` for each sentence, or bare words without boundaries.
 
-    The id `vocabulary.size` is a gap, which no n-gram crosses. One stands before each file or
-    iterable, and in place of each word that a closed vocabulary lacks.
+    The id `vocabulary.size` is a gap: a separator that no n-gram crosses. One stands before each
+    file or iterable, and in place of each word that a closed vocabulary lacks.
     """
 
     tokens: Array
     vocabulary: Vocabulary
 
 
-class Piece(NamedTuple):
+class _EncodedBlock(NamedTuple):
     """One block's tokens, under the collector's ids."""
 
     tokens: Array
@@ -68,7 +68,7 @@ class TextReader:
         field: str | None = None,
     ) -> None:
         if bad_lines not in ("error", "skip"):
-            raise SmoothgramError("--bad-lines is either error or skip")
+            raise SmoothgramError(f"{option('bad_lines')} is either error or skip")
         self.recipe, self.options, self.encoding = recipe, options, encoding
         self.field = field
         self.skip_bad_lines = bad_lines == "skip"
@@ -97,7 +97,7 @@ class TextReader:
             yield piece.tokens
 
     def finish(self) -> tuple[Vocabulary, Array]:
-        """The vocabulary, and the array that `renumber` takes."""
+        """The vocabulary, and the map from the collector's ids to its ids, for `renumber`."""
         if self.skipped_lines:
             notice(f"bad lines left out: {self.skipped_lines:,}")
         if not self.words:
@@ -115,7 +115,7 @@ class TextReader:
             hints.about_vocabulary(vocabulary)
         return vocabulary, np.append(ids, np.uint32(vocabulary.size))
 
-    def _encode(self, block: Block) -> Piece:
+    def _encode(self, block: Block) -> _EncodedBlock:
         block, skipped = checked(block, self.skip_bad_lines)
         block, skipped = as_sentences(block, self.recipe), skipped + block.left_out
         tokens, lines = self.padded(block)
@@ -124,13 +124,15 @@ class TextReader:
             if not self.skip_bad_lines:
                 raise SmoothgramError(
                     f"{block.place(int(bad.argmax()))}: <s> or </s> stands in mid-line; "
-                    "put each sentence on a line of its own, or pass --bad-lines skip"
+                    f"put each sentence on a line of its own, or pass {option('bad_lines', 'skip')}"
                 )
             tokens = tokens[np.repeat(~bad, np.diff(lines[:, TOKENS_END], prepend=0))]
         if block.starts_source:
             tokens = np.concatenate([np.array([WORD_BITS], np.uint32), tokens])
         words = lines[~bad, WORDS]
-        return Piece(tokens, int((words > 0).sum()), int(words.sum()), skipped + int(bad.sum()))
+        return _EncodedBlock(
+            tokens, int((words > 0).sum()), int(words.sum()), skipped + int(bad.sum())
+        )
 
     def padded(self, block: Block) -> Padded:
         spans = split(self.recipe.apply(block, self.options.unk))
@@ -166,7 +168,7 @@ def join_pieces(pieces: list[Array], reader: TextReader, threads: int) -> Traini
 
 @kernel
 def renumber(piece: Array, ids: Array, tokens: Array) -> None:
-    """The last of `ids` is the gap's, and a piece marks a gap with an id past them all."""
+    """`tokens[i] = ids[piece[i]]`. A gap, which is WORD_BITS in `piece`, gets the last id."""
     for at in range(len(piece)):
         tokens[at] = ids[unsigned(min(piece[at] & WORD_BITS, len(ids) - 1))]
 

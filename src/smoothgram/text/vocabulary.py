@@ -9,17 +9,24 @@ find (see `backoff/layouts/trie.py`).
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 
-from smoothgram.jit.intrinsics import prefetch
-from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text import word_index
+from smoothgram.text.joining import join_lines
 from smoothgram.text.splitting import Spans, line_spans
-from smoothgram.text.word_index import BEGIN, END, LINE_END, SPECIAL_WORDS, UNKNOWN, WordIndex
+from smoothgram.text.word_index import (
+    BEGIN,
+    END,
+    LINE_END,
+    SPECIAL_WORDS,
+    UNKNOWN,
+    WordIndex,
+    WordLookup,
+)
 
 DEFAULT_UNKNOWN = "<unk>"
 
@@ -29,7 +36,7 @@ class Vocabulary:
     """The three special ids always exist, and `listed` tells which of them the model has."""
 
     spellings: Array  # uint8: each word in order of id, and an LF after it
-    index: Any  # a `WordIndex`, or something with its `look_up` method
+    index: WordLookup
     size: int
     listed: tuple[bool, bool, bool] = (True, True, True)
     padded_size: int = 0  # if more than `predictable`, the rest are each as likely as <unk>
@@ -46,12 +53,13 @@ class Vocabulary:
         self._check_size(len(words))
         return words
 
-    def require_words(self) -> None:
+    def require_words(self) -> WordIndex:
         if not isinstance(self.index, WordIndex):
             raise SmoothgramError(
                 "this KenLM binary was built without its words (build_binary -v), so it can only "
                 "score; use the ARPA file that it came from"
             )
+        return self.index
 
     def _check_size(self, found: int) -> None:
         self.require_words()
@@ -123,7 +131,7 @@ class Words(Sequence[str]):
     def __getitem__(self, at: int) -> str: ...
     @overload
     def __getitem__(self, at: slice) -> list[str]: ...
-    def __getitem__(self, at: Any) -> str | list[str]:
+    def __getitem__(self, at: int | slice) -> str | list[str]:
         return self._words[at]
 
     def __iter__(self) -> Iterator[str]:
@@ -176,10 +184,7 @@ def spelling(words: Spans, word: int) -> bytes:
 
 
 def as_lines(words: Spans, which: Array) -> Array:
-    chosen = Spans(words.text, words.starts[which], words.ends[which])
-    lines = np.empty(int((chosen.ends - chosen.starts).sum()) + len(which), np.uint8)
-    _copy_as_lines(chosen, lines)
-    return lines
+    return join_lines(Spans(words.text, words.starts[which], words.ends[which]))
 
 
 def _from_ordered(words: Spans, order: Array) -> Vocabulary:
@@ -193,15 +198,3 @@ def index_of(words: Spans) -> WordIndex:
     word_index.add_words(index, word_spans(["\n"]), np.array([LINE_END], np.uint32))
     word_index.add_words(index, words, np.arange(count, dtype=np.uint32))
     return WordIndex(frozen(index.slots))
-
-
-@kernel
-def _copy_as_lines(words: Spans, lines: Array) -> None:
-    size = 0
-    for word in range(len(words.starts)):
-        prefetch(words.text, words.starts[min(word + 8, len(words.starts) - 1)])
-        for at in range(words.starts[word], words.ends[word]):
-            lines[size] = words.text[at]
-            size += 1
-        lines[size] = 10
-        size += 1

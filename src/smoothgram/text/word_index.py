@@ -4,7 +4,7 @@ A word is known by a 96-bit key: its bytes and length up to 11 bytes, and a hash
 Two of a billion long words share a key with a chance below 1e-10.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,11 +26,18 @@ SPECIAL_WORDS = 3
 MISSING, LINE_END = 0x7FFFFFFE, 0x7FFFFFFF  # what a word not in the index, and LF, look up as
 
 _INLINE_BYTES = 11
-_MAX_PROBES = 4096  # far above any honest run; it bounds the search in a damaged table
+_MAX_PROBES = 4096  # far above any real run of full slots; it guards against damage
 _BATCH = 64
 _LOW_MASKS = np.array([(1 << 8 * min(n, 8)) - 1 for n in range(12)], np.uint64).view(np.int64)
 _HIGH_MASKS = np.array([(1 << 8 * max(n - 8, 0)) - 1 for n in range(12)], np.int64)
 _ODD_A, _ODD_B, _ODD_C = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D, 0x369DEA0F31A53F85
+
+
+class WordLookup(Protocol):
+    """A `WordIndex`, or the word hashes of a KenLM binary: a NamedTuple that kernels can take."""
+
+    def look_up(self, spans: Spans, ids: Array) -> None:
+        """Fill `ids` with each span's uint32 id, or MISSING or LINE_END."""
 
 
 class WordIndex(NamedTuple):
@@ -40,8 +47,9 @@ class WordIndex(NamedTuple):
     """
 
     slots: Array
-    # Odd. With 1, words lie in order of id, which makes a vocabulary quick to index. A table that
-    # grows needs another: model files list their words in that order, and they would all pile up.
+    # An odd multiplier of the hash. With 1, slots follow the order of ids, so indexing a vocabulary
+    # writes them in sequence. A growing table needs another, or words that arrive in that order,
+    # as from a model file, would all crowd into its first slots.
     scramble: int = 1
 
     @inline
@@ -65,7 +73,7 @@ def empty_index(words: int, grows: bool = False) -> WordIndex:
     return WordIndex(np.zeros(4 * words, np.int64), _ODD_C if grows else 1)
 
 
-def look_up(index: WordIndex, spans: Spans, ids: Array | None = None) -> Array:
+def look_up(index: WordLookup, spans: Spans, ids: Array | None = None) -> Array:
     """The uint32 id of each span, or MISSING or LINE_END."""
     ids = np.empty(len(spans.starts), np.uint32) if ids is None else ids
     _look_up(index, spans, ids)
@@ -73,7 +81,7 @@ def look_up(index: WordIndex, spans: Spans, ids: Array | None = None) -> Array:
 
 
 @kernel
-def _look_up(index: WordIndex, spans: Spans, ids: Array) -> None:
+def _look_up(index: WordLookup, spans: Spans, ids: Array) -> None:
     index.look_up(spans, ids)
 
 
@@ -105,6 +113,7 @@ def _load_near_end(text: Array, at: int) -> int:
 
 @inline
 def word_key(text: Array, start: int, end: int) -> tuple[int, int]:
+    """The low 64 and the high 32 bits of the key of `text[start:end]`."""
     first, length = signed(start), signed(end) - signed(start)
     if length > _INLINE_BYTES:
         return _long_key(text, first, first + length)

@@ -48,7 +48,7 @@ def resolve_aliases(aliases: Mapping[str, int], words: Spans, ids: Array) -> Non
 
 
 def places_among(few: Sequence[str], words: Spans) -> Array:
-    """Where among `few` each word stands, or MISSING."""
+    """Each word's index in the short list `few`, or MISSING."""
     index = word_index.empty_index(len(few) * 64)
     word_index.add_words(index, word_spans(few), np.arange(len(few), dtype=np.uint32))
     return word_index.look_up(index, words)

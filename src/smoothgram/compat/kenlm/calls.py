@@ -33,7 +33,7 @@ from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, signed, single, unsigned
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.splitting import KEEP_NUL, Spans
-from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN, WordIndex
+from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN, WordLookup
 
 _MOST_BYTES = 1 << 30
 
@@ -41,7 +41,7 @@ _MOST_BYTES = 1 << 30
 class Scoring(NamedTuple):
     layout: Trie
     fallback: Fallback
-    words: WordIndex
+    words: WordLookup
     state_type: int  # the address of the class State
     lacking: int  # a bit for each marker that the model lacks, by id
 

@@ -19,7 +19,7 @@ _IRSTLM = re.compile(rb"\s*(iARPA|qARPA|Q?blmt)\b")
 
 
 @dataclass(frozen=True)
-class Header:
+class ArpaHeader:
     sizes: list[int]
     recipe: Recipe
     unknown: str | None = None
@@ -47,7 +47,7 @@ def _unknown_needs_naming(vocabulary: Vocabulary) -> bool:
     return vocabulary.unknown not in USUAL_UNKNOWNS or bool(vocabulary.ids(USUAL_UNKNOWNS).any())
 
 
-def parse_header(block: Block) -> tuple[Header, Block]:
+def parse_header(block: Block) -> tuple[ArpaHeader, Block]:
     """The header, which must lie in the first block, and the rest of that block."""
     if dialect := _IRSTLM.match(block.data):
         raise SmoothgramError(
@@ -75,7 +75,7 @@ def parse_header(block: Block) -> tuple[Header, Block]:
     return _with_settings(sizes, settings, block.source), rest
 
 
-def _with_settings(sizes: list[int], settings: dict[str, str], source: str) -> Header:
+def _with_settings(sizes: list[int], settings: dict[str, str], source: str) -> ArpaHeader:
     recipe = Recipe.from_stored(
         settings.pop("tokenizer", "whitespace"),
         settings.pop("lowercase", "no") == "yes",
@@ -83,7 +83,7 @@ def _with_settings(sizes: list[int], settings: dict[str, str], source: str) -> H
         Subwords.named(settings.pop("tokenizer-file")) if "tokenizer-file" in settings else None,
     )
     padded = settings.pop("vocab-size") if _is_size(settings.get("vocab-size", "")) else "0"
-    header = Header(sizes, recipe, settings.pop("unk", None), int(padded))
+    header = ArpaHeader(sizes, recipe, settings.pop("unk", None), int(padded))
     if settings:
         name, value = settings.popitem()
         raise SmoothgramError(

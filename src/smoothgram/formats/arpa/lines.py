@@ -23,7 +23,7 @@ _ROWS, _STOP = range(2)
 class Lines(NamedTuple):
     block: Block
     words: NgramWords
-    values: Array  # float32: a column of log-probability and back-off for each n-gram
+    values: Array  # float32: log10s and log10 back-offs, (2, n-grams)
     section_end: int | None  # the offset of the line that ends the section
     clamped: int  # how many log-probabilities were slightly above 0
 
@@ -79,7 +79,7 @@ def _find_lines(fields: Spans, order: int, firsts: Array, lasts: Array, found: A
 
     `found` gets how many there are, and the offset of that other line, or -1.
     """
-    lines = 0
+    lines = 0  # first, `lasts` collects the field of each LF
     for field in range(len(fields.starts)):
         lasts[unsigned(lines)] = field
         lines += fields.text[fields.starts[field]] == _LF
@@ -108,7 +108,10 @@ def _read_values(
     numbers: Array,
     values: Array,
 ) -> bool:
-    """Whether all are as they should be. `numbers` is scratch, and `lasts` is used up."""
+    """Fill `values` from each line's first and last field. False if any is out of range or NaN.
+
+    `numbers` is scratch. Where a line has no back-off, `lasts` is overwritten with `firsts`.
+    """
     log10s, backoffs, faults, with_backoffs = values[0], values[1], 0, 0
     read_decimals(fields, firsts, numbers)
     for row in range(len(firsts)):

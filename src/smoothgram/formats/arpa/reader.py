@@ -120,7 +120,7 @@ def _overflows_kenlm(completed: list[int], listed: list[int]) -> bool:
 
 
 class _Sections:
-    """Hands out the blocks of each section in turn, and holds them to the header."""
+    """Parses each section in turn, and checks its number of n-grams against the header."""
 
     def __init__(
         self, first: Block, blocks: Iterator[Block], sizes: list[int], options: ArpaOptions

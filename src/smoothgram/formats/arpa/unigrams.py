@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.formats.arpa.header import USUAL_UNKNOWNS, Header
+from smoothgram.formats.arpa.header import USUAL_UNKNOWNS, ArpaHeader
 from smoothgram.formats.arpa.lines import Lines
 from smoothgram.formats.arpa.writer import LOG10_ZERO
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.text.markers import MARKER_SPELLINGS, announce_markers, markers_among
 from smoothgram.text.selection import check_unknown
@@ -19,7 +19,7 @@ from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNO
 from smoothgram.text.word_list import number_words, places_among
 
 _HTK_UNKNOWN = "!!UNK"
-_NOTABLE = tuple({*USUAL_UNKNOWNS, _HTK_UNKNOWN}.union(*MARKER_SPELLINGS))
+_SPECIAL_SPELLINGS = tuple({*USUAL_UNKNOWNS, _HTK_UNKNOWN}.union(*MARKER_SPELLINGS))
 
 
 class Unigrams(NamedTuple):
@@ -30,34 +30,38 @@ class Unigrams(NamedTuple):
 
 
 def read_unigrams(
-    pieces: list[Lines], header: Header, unknown: str | None, as_kenlm: bool
+    pieces: list[Lines], header: ArpaHeader, unknown: str | None, as_kenlm: bool
 ) -> Unigrams:
     name = pieces[0].block.source
     text = np.concatenate([as_lines(lines.words.spans, lines.words.which[0]) for lines in pieces])
-    places = places_among(_NOTABLE, line_spans(text))
-    notable = {_NOTABLE[place] for place in np.unique(places[places != MISSING])}
+    places = places_among(_SPECIAL_SPELLINGS, line_spans(text))
+    specials = {_SPECIAL_SPELLINGS[place] for place in np.unique(places[places != MISSING])}
     usual = USUAL_UNKNOWNS if as_kenlm else (*USUAL_UNKNOWNS, _HTK_UNKNOWN)
-    unknown = unknown or header.unknown or next(filter(notable.__contains__, usual), usual[0])
+    unknown = unknown or header.unknown or next(filter(specials.__contains__, usual), usual[0])
     check_unknown(unknown)
-    aliases = _aliases(name, notable, header, unknown, as_kenlm)
+    aliases = _aliases(name, specials, header, unknown, as_kenlm)
     vocabulary, ids = number_words([text], unknown, aliases)
-    times = np.bincount(ids, minlength=vocabulary.size)
-    listed = times[:SPECIAL_WORDS] > 0
-    values = _values_by_id(np.hstack([lines.values for lines in pieces]), ids, times)
+    occurrences = np.bincount(ids, minlength=vocabulary.size)
+    listed = occurrences[:SPECIAL_WORDS] > 0
+    values = _values_by_id(np.hstack([lines.values for lines in pieces]), ids, occurrences)
     if UNKNOWN in aliases.values():
-        times[UNKNOWN] -= 1
-    repeated = quoted(spelling(vocabulary.spans, int(times.argmax()))) if times.max() > 1 else None
+        occurrences[UNKNOWN] -= 1
+    repeated = (
+        quoted(spelling(vocabulary.spans, int(occurrences.argmax())))
+        if occurrences.max() > 1
+        else None
+    )
     if not header.recipe.boundaries and (values[0, [BEGIN, END]] <= LOG10_ZERO).all():
         listed[[BEGIN, END]] = False
     if not listed[UNKNOWN] and unknown != USUAL_UNKNOWNS[0] and unknown != header.unknown:
-        raise SmoothgramError(f"{name} does not list {quoted(unknown)}; check --unk")
+        raise SmoothgramError(f"{name} does not list {quoted(unknown)}; check {option('unk')}")
     vocabulary = replace(vocabulary, listed=tuple(listed.tolist()), padded_size=header.padded_size)
     _give_hints(name, vocabulary)
     return Unigrams(vocabulary, values, aliases, repeated)
 
 
 def _aliases(
-    name: str, words: set[str], header: Header, unknown: str, as_kenlm: bool
+    name: str, words: set[str], header: ArpaHeader, unknown: str, as_kenlm: bool
 ) -> dict[str, int]:
     aliases = {}
     if header.recipe.boundaries and (markers := markers_among(words)) != MARKER_SPELLINGS[0]:
@@ -68,10 +72,10 @@ def _aliases(
     return aliases
 
 
-def _values_by_id(by_line: Array, ids: Array, times: Array) -> Array:
+def _values_by_id(by_line: Array, ids: Array, occurrences: Array) -> Array:
     """As in KenLM, a repeated word has its first line's values, and the unknown word its last's."""
-    values = np.tile(np.array([[-np.inf], [0]], np.float32), len(times))
-    if times.max() > 1:
+    values = np.tile(np.array([[-np.inf], [0]], np.float32), len(occurrences))
+    if occurrences.max() > 1:
         distinct, lines = np.unique(ids, return_index=True)
         lines[distinct == UNKNOWN] = np.flatnonzero(ids == UNKNOWN)[-1:]
         ids, by_line = distinct, by_line[:, lines]
@@ -82,11 +86,14 @@ def _values_by_id(by_line: Array, ids: Array, times: Array) -> Array:
 
 def _give_hints(name: str, vocabulary: Vocabulary) -> None:
     if vocabulary.listed[BEGIN] and not vocabulary.listed[END]:
-        notice(f"{name} has no </s>, so no sentence can end; pass --no-boundaries to score with it")
+        notice(
+            f"{name} has no </s>, so no sentence can end; pass {option('boundaries', False)} "
+            "to score with it"
+        )
     try:
         vocabulary.spellings.tobytes().decode()
     except UnicodeDecodeError:
         notice(
             f"{name} has words that are not UTF-8, which no text will match; if the file is in "
-            "another encoding, run `smoothgram convert --encoding`"
+            f"another encoding, convert it with {option('encoding')}"
         )

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from smoothgram.runtime.errors import SmoothgramError, printable, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, printable, quoted
 from smoothgram.runtime.files import display_name, open_input
 from smoothgram.text.sources import Block, stream_blocks
 
@@ -18,7 +18,7 @@ DELIMITERS = ",;\t|"  # of cells, the likeliest first
 _HEAD_BYTES = 1 << 16
 
 
-class Source:
+class InputFile:
     """A file whose first bytes have been seen. A pipe stays open, and can be read only once."""
 
     def __init__(self, path: Path, encoding: str, takes_cr: bool) -> None:
@@ -67,7 +67,7 @@ class Broken(NamedTuple):
 
 @dataclass(frozen=True)
 class Parsed:
-    block: Block  # the sound records' documents, checked
+    block: Block  # the valid records' documents, checked
     records: Any  # those records whole, in a form that depends on the format
     broken: list[Broken]
 
@@ -79,7 +79,7 @@ class Parsed:
 class Records(ABC):
     """The documents of one file. Its chunks are read in order, and parsed on any thread."""
 
-    def __init__(self, source: Source, field: str | None) -> None:
+    def __init__(self, source: InputFile, field: str | None) -> None:
         self.source, self.field = source, field
 
     def chunks(self, whole: bool = False) -> Iterator[Any]:
@@ -109,7 +109,7 @@ def unclear_field(names: Sequence[Any], field: str | None, table: str) -> Smooth
     how_many = "more than one" if matching_fields(names, field) else "no"
     return SmoothgramError(
         f"{table} has {how_many} column named {quoted(str(field or DEFAULT_FIELD))}; "
-        f"--field can be one of {listed(names)}"
+        f"{option('field')} can be one of {listed(names)}"
     )
 
 

@@ -4,22 +4,24 @@ import codecs
 import csv
 import io
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.threads import slices
 from smoothgram.text import sources
 from smoothgram.text.records.base import (
     DELIMITERS,
     Broken,
+    InputFile,
     Parsed,
     Records,
-    Source,
     matching_fields,
     unclear_field,
 )
@@ -29,31 +31,27 @@ _SAMPLED_ROWS, _LONG_CELL = 40, 1 << 13
 _NO_DELIMITER = "\x1f"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)  # Excel's hint, on line 1
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]++|"")*+)(?:"(?![^\t\r\n])|\Z)')
-_UNDECODABLE = re.compile("[\udc80-\udcff]")
+_BYTES_PER_CELL = 32  # the overhead of a cell, which limits the rows of a chunk
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     delimiter: str
     header: list[str]  # the first row, whether or not it holds names
-    lines_above: int  # the first record
+    lines_above: int  # how many lines precede the first record
     is_regular: bool  # whether most of the rows below are as long as the header
 
 
-class Row(NamedTuple):
-    line: int  # where it starts, counted from 1
-    cells: list[str]
-    fault: str = ""
-
-
-class Rows(NamedTuple):
-    rows: list[Row]
-    first_line: int
+class CsvChunk(NamedTuple):
+    rows: list[list[str]]
+    lines: list[int]  # on which each row starts, counted from 1
+    faults: dict[int, str]  # by line: why a row's quotes could not be read
+    first_line: int = 0  # 1 in a file's first chunk, as a `Block` needs
 
 
 class Delimited(Records):
     """A chunk's `records` are lists of cells. Empty rows and repeated headers are no records."""
 
-    def __init__(self, source: Source, field: str | None, delimiters: str = DELIMITERS) -> None:
+    def __init__(self, source: InputFile, field: str | None, delimiters: str = DELIMITERS) -> None:
         super().__init__(source, field)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         self.has_header, self.has_mark = True, source.head.startswith(codecs.BOM_UTF8)
@@ -71,25 +69,22 @@ class Delimited(Records):
                 "the file has no header"
             )
         self.layout, self._column = layout, found[0] if found else 0
+        self._width = len(layout.header) or 1
         if layout.delimiter != "\t":
             self.is_quoted = True
 
-    def chunks(self, whole: bool = False) -> Iterator[Rows]:
-        rows: list[Row] = []
-        first_line, size = 1, 0
-        for row in self._rows():
-            if row.line > self.layout.lines_above:
-                rows.append(row)
-                size += 32 * len(row.cells) + sum(map(len, row.cells)) + 1
-            if size >= sources.BLOCK_BYTES:
-                yield Rows(rows, first_line)
-                rows, first_line, size = [], row.line + 1, 0
-        if rows:
-            yield Rows(rows, first_line)
+    def chunks(self, whole: bool = False) -> Iterator[CsvChunk]:
+        is_first = True
+        for rows, lines, faults, _ in self._chunks_from_the_top():
+            above = bisect_right(lines, self.layout.lines_above)
+            if above < len(rows):
+                yield CsvChunk(rows[above:], lines[above:], faults, 1 if is_first else lines[0])
+                is_first = False
 
-    def _rows(self) -> Iterator[Row]:
+    def _chunks_from_the_top(self) -> Iterator[CsvChunk]:
         # With one column, nothing says which delimiter its writer would have put in quotes.
-        delimiter = self.layout.delimiter if len(self.layout.header) > 1 else _NO_DELIMITER
+        delimiter = self.layout.delimiter if self._width > 1 else _NO_DELIMITER
+        max_lines = sources.BLOCK_BYTES // (_BYTES_PER_CELL * self._width) + 1
         blocks = self.source.blocks()
         for block in blocks:
             text = _decoded(block)
@@ -97,10 +92,13 @@ class Delimited(Records):
                 self.is_quoted = self._has_quoted_cells(text, block.first_line)
             if self.is_quoted:
                 texts = chain([text], map(_decoded, blocks))
-                yield from _quoted_rows(texts, delimiter, block.first_line)
+                yield from _quoted_chunks(texts, delimiter, block.first_line, max_lines)
                 return
-            for number, line in enumerate(text.split("\n")[:-1], block.first_line):
-                yield Row(number, line.removesuffix("\r").split(delimiter))
+            lines = text.split("\n")[:-1]
+            for run in slices(len(lines), max_lines):
+                rows = [line.removesuffix("\r").split(delimiter) for line in lines[run]]
+                first = block.first_line + run.start
+                yield CsvChunk(rows, list(range(first, first + len(rows))), {})
 
     def _has_quoted_cells(self, text: str, first_line: int) -> bool:
         """Whether a TSV file's quotes wrap cells, as a spreadsheet's do, or belong to the text."""
@@ -115,27 +113,29 @@ class Delimited(Records):
         names = self.layout.header if self.has_header else []
         return any(cell in names or not cell or re.search('[",\n\r]', cell) for cell in cells)
 
-    def parse(self, chunk: Rows) -> Parsed:
-        header, width = self.layout.header, len(self.layout.header)
+    def parse(self, chunk: CsvChunk) -> Parsed:
+        header, width, column = self.layout.header, self._width, self._column
+        names = ("", *header[column : column + 1])
+        has_faults = bool(chunk.faults) or not _is_decoded(chain.from_iterable(chunk.rows))
         records, numbers, broken = [], [], []
-        for line, cells, fault in chunk.rows:
-            together = "".join(cells)
-            is_header = self.has_header and cells == header
-            if not fault and width > 1 and (is_header or not together.strip()):
-                continue
-            if not together.isascii() and _UNDECODABLE.search(together):
-                fault = encoding_fault(self.source.encoding)
-            elif len(cells) != width and not fault:
-                if any(cells[width:]) or 0 < len(cells) <= self._column:
-                    fault = f"the row has {len(cells)} cells, where the first has {width}"
-                else:
-                    cells = [*cells, *[""] * width][:width]
-            if fault:
-                record = self.layout.delimiter.join(cells).encode(errors="surrogateescape")
-                broken.append(Broken(f"{self.source.name}, line {line}", fault, record))
-            else:
-                records.append(cells)
-                numbers.append(line)
+        for line, cells in zip(chunk.lines, chunk.rows, strict=True):
+            if (
+                has_faults
+                or len(cells) != width
+                or cells[column] in names
+                or cells[column].isspace()
+            ):
+                fault = chunk.faults.get(line, "")
+                is_header = self.has_header and cells == header
+                if not fault and width > 1 and (is_header or not "".join(cells).strip()):
+                    continue
+                if fault := self._fault_of(cells, fault):
+                    record = self.layout.delimiter.join(cells).encode(errors="surrogateescape")
+                    broken.append(Broken(f"{self.source.name}, line {line}", fault, record))
+                    continue
+                cells = [*cells, *[""] * width][:width]
+            records.append(cells)
+            numbers.append(line)
         block = replace(
             strings_block([cells[self._column] for cells in records]),
             source=self.source.name,
@@ -144,19 +144,27 @@ class Delimited(Records):
         )
         return Parsed(block, records, broken)
 
+    def _fault_of(self, cells: list[str], quoting_fault: str) -> str:
+        """Why a row is broken, or "". It may lack cells after the text, or have empty extras."""
+        if not _is_decoded(cells):
+            return encoding_fault(self.source.encoding)
+        if not quoting_fault and (any(cells[self._width :]) or 0 < len(cells) <= self._column):
+            return f"the row has {len(cells)} cells, where the first has {self._width}"
+        return quoting_fault
 
-def named_layout(sample: str, field: str | None, delimiters: str) -> Layout | None:
+
+def named_layout(sample: str, field: str | None, delimiters: str) -> CsvLayout | None:
     """The likeliest layout whose header has the text's field."""
     named = [one for one in _layouts(sample, delimiters) if matching_fields(one.header, field)]
     return max(named, key=_likelihood, default=None)
 
 
-def likeliest_layout(sample: str, delimiters: str) -> Layout:
-    nothing = Layout(delimiters[0], [], 0, is_regular=False)
+def likeliest_layout(sample: str, delimiters: str) -> CsvLayout:
+    nothing = CsvLayout(delimiters[0], [], 0, is_regular=False)
     return max(_layouts(sample, delimiters), key=_likelihood, default=nothing)
 
 
-def _likelihood(layout: Layout) -> tuple[bool, bool, int]:
+def _likelihood(layout: CsvLayout) -> tuple[bool, bool, int]:
     return layout.is_regular, len(layout.header) > 1, _filled(layout.header)
 
 
@@ -164,7 +172,7 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _layouts(sample: str, delimiters: str) -> Iterator[Layout]:
+def _layouts(sample: str, delimiters: str) -> Iterator[CsvLayout]:
     """Each row that could be the header: it fills more cells than any title above it."""
     declared = _DECLARED.match(sample)
     for delimiter in declared[1] if declared else delimiters:
@@ -177,7 +185,7 @@ def _layouts(sample: str, delimiters: str) -> Iterator[Layout]:
         for at, (cells, end) in enumerate(rows):
             if _filled(cells) > widest_title or _filled(cells) == widest_title == 1:
                 below = [_fits(other, cells) for other, _ in rows[at + 1 :] if other]
-                yield Layout(delimiter, cells, end, 2 * sum(below) >= len(below) > 0)
+                yield CsvLayout(delimiter, cells, end, 2 * sum(below) >= len(below) > 0)
                 widest_title = _filled(cells)
 
 
@@ -190,23 +198,37 @@ def _decoded(block: Block) -> str:
     return sources.without_marks(block.data).decode(errors="surrogateescape")
 
 
-def _quoted_rows(texts: Iterable[str], delimiter: str, first_line: int) -> Iterator[Row]:
-    taken: list[str] = []  # the lines of the row in hand
+def _is_decoded(cells: Iterable[str]) -> bool:
+    """Whether `_decoded` met no invalid byte in them, for which it leaves a lone surrogate."""
+    try:
+        "".join(filterfalse(str.isascii, cells)).encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
-    def lines() -> Iterator[str]:
-        for text in texts:
-            for line in io.StringIO(text, "\n"):
-                taken.append(line)
-                yield line
 
-    reader = csv.reader(lines(), delimiter=delimiter, strict=True)
-    while True:
-        line = first_line + reader.line_num
-        taken.clear()
-        try:
-            yield Row(line, next(reader))
-        except StopIteration:
-            return
-        except csv.Error as error:
-            fault = f"the row's quotes are not as CSV has them ({error})"
-            yield Row(line, ["".join(taken).rstrip("\n")], fault)
+def _quoted_chunks(
+    texts: Iterable[str], delimiter: str, first_line: int, max_lines: int
+) -> Iterator[CsvChunk]:
+    """A chunk has the rows that start on its lines. The last may go on into later texts."""
+    batches = (io.StringIO(text, "\n").readlines() for text in texts)
+    unread: list[str] = []
+
+    def later_lines() -> Iterator[str]:
+        for batch in batches:
+            unread.extend(batch)
+            yield from batch
+
+    while unread or (unread := next(batches, [])):
+        reader = csv.reader(chain(unread.copy(), later_lines()), delimiter=delimiter, strict=True)
+        rows, lines, faults, end = [], [], {}, min(len(unread), max_lines)
+        while (start := reader.line_num) < end:
+            lines.append(first_line + start)
+            try:
+                rows.append(next(reader))
+            except csv.Error as error:
+                rows.append(["".join(unread[start : reader.line_num]).rstrip("\n")])
+                faults[lines[-1]] = f"the row's quotes are not as CSV has them ({error})"
+        yield CsvChunk(rows, lines, faults)
+        del unread[:start]
+        first_line += start

@@ -10,16 +10,16 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.text.joining import document_starts
 from smoothgram.text.records.base import (
     DEFAULT_FIELD,
     Broken,
+    InputFile,
     Parsed,
     Records,
-    Source,
     listed,
     text_field,
 )
-from smoothgram.text.records.joining import document_starts
 from smoothgram.text.records.json_scan import field_texts
 from smoothgram.text.sources import Block, encoding_fault, undecodable_lines, without_marks
 
@@ -27,9 +27,9 @@ _SAMPLED_RECORDS = 20
 
 
 class JsonLines(Records):
-    """A chunk's `records` are the bytes of its sound lines. A blank line is no record."""
+    """A chunk's `records` are the bytes of its valid lines. A blank line is no record."""
 
-    def __init__(self, source: Source, field: str | None) -> None:
+    def __init__(self, source: InputFile, field: str | None) -> None:
         super().__init__(source, field)
         if source.sample.lstrip().startswith("["):
             raise SmoothgramError(
@@ -57,10 +57,10 @@ class JsonLines(Records):
                 broken.append(Broken(chunk.place(at), str(error), lines[at]))
             pieces += [data[done : starts[at]], text]
             lines[at], sizes[at], done = line, len(text), ends[at]
-        sound = np.flatnonzero(sizes)
-        block = _block(chunk, b"".join([*pieces, data[done:]]), np.cumsum(sizes[sound]))
-        records = b"\n".join([*(lines[at] for at in sound.tolist()), b""])
-        return Parsed(replace(block, record_numbers=chunk.first_line + sound), records, broken)
+        valid = np.flatnonzero(sizes)
+        block = _block(chunk, b"".join([*pieces, data[done:]]), np.cumsum(sizes[valid]))
+        records = b"\n".join([*(lines[at] for at in valid.tolist()), b""])
+        return Parsed(replace(block, record_numbers=chunk.first_line + valid), records, broken)
 
     def _text_of(self, line: bytes) -> bytes:
         """Python's parser takes NaN and lone surrogates, which web data has."""

@@ -10,7 +10,7 @@ import numpy as np
 from smoothgram.jit.intrinsics import mask_between, trailing_zeros
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.text.records.joining import COPY_SLACK, copy_bytes
+from smoothgram.text.joining import COPY_SLACK, copy_bytes
 from smoothgram.text.splitting import line_spans
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _U = b'"\\,:u'

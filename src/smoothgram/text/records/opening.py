@@ -6,7 +6,13 @@ from pathlib import Path
 
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import plain_suffix
-from smoothgram.text.records.base import DEFAULT_FIELD, DELIMITERS, Records, Source, matching_fields
+from smoothgram.text.records.base import (
+    DEFAULT_FIELD,
+    DELIMITERS,
+    InputFile,
+    Records,
+    matching_fields,
+)
 from smoothgram.text.records.plain import PlainText
 from smoothgram.text.sources import refuse_model
 
@@ -38,7 +44,7 @@ def records_in(path: Path, field: str | None = None, encoding: str = "utf-8") ->
     """The documents of a file, or of standard input if `path` is `-`."""
     # Each format is imported on first use, so that plain text does not wait for the others.
     suffix = plain_suffix(path)
-    source = Source(path, encoding, takes_cr=suffix in _DELIMITERS)
+    source = InputFile(path, encoding, takes_cr=suffix in _DELIMITERS)
     if suffix in _PARQUET_SUFFIXES or source.head.startswith(_PARQUET_START):
         from smoothgram.text.records.parquet import Parquet
 
@@ -57,7 +63,7 @@ def records_in(path: Path, field: str | None = None, encoding: str = "utf-8") ->
     return PlainText(source, field)
 
 
-def _is_json(source: Source, field: str | None, suffix: str) -> bool:
+def _is_json(source: InputFile, field: str | None, suffix: str) -> bool:
     if not re.match(_JSON_START, source.sample):
         return False
     from smoothgram.text.records.json_lines import first_keys
@@ -88,7 +94,7 @@ def _are_names(cells: list[str]) -> bool:
     return len(cells) > 1 and not any(cell.startswith(" ") for cell in cells)
 
 
-def _refuse_binary(source: Source, suffix: str) -> None:
+def _refuse_binary(source: InputFile, suffix: str) -> None:
     head = source.head[: 1 << 12]
     for start, kind in _OTHER_KINDS.items():
         if re.match(start, head, re.DOTALL):

@@ -10,17 +10,18 @@ from weakref import finalize
 
 import numpy as np
 
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.extras import require
 from smoothgram.text import sources
-from smoothgram.text.records.base import Parsed, Records, Source, listed, text_field
-from smoothgram.text.records.joining import document_starts, joined
+from smoothgram.text.joining import document_starts, join_lines
+from smoothgram.text.records.base import InputFile, Parsed, Records, listed, text_field
 from smoothgram.text.sources import Block, check_size, undecodable_lines, without_marks
+from smoothgram.text.splitting import Spans
 
 _MOST_ROWS = 1 << 14
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     rows: Any  # an Arrow record batch
     first_row: int  # counted from 1
 
@@ -28,7 +29,7 @@ class Batch(NamedTuple):
 class Parquet(Records):
     """A chunk's `records` are an Arrow record batch. A null text is an empty document."""
 
-    def __init__(self, source: Source, field: str | None) -> None:
+    def __init__(self, source: InputFile, field: str | None) -> None:
         super().__init__(source, field)
         self._library = require("pyarrow.parquet", "parquet", "reading Parquet")
         self._file = source.path if _is_uncompressed_file(source) else self._seekable_copy()
@@ -39,7 +40,7 @@ class Parquet(Records):
         if not _holds_text(kind):
             raise SmoothgramError(
                 f"{source.name}: the column {quoted(self._column)} holds {quoted(str(kind))}, not "
-                f"plain strings; --field can be one of {listed(schema.names)}"
+                f"plain strings; {option('field')} can be one of {listed(schema.names)}"
             )
 
     def _seekable_copy(self) -> IO[bytes]:
@@ -96,7 +97,7 @@ class Parquet(Records):
         with self._opened(self._int96_unit) as file:
             return file.schema_arrow
 
-    def chunks(self, whole: bool = False) -> Iterator[Batch]:
+    def chunks(self, whole: bool = False) -> Iterator[RowBatch]:
         columns, first_row = None if whole else [self._column], 1
         with self._opened(self._int96_unit if whole else "ns") as file:
             for rows in file.iter_batches(self._rows_a_batch(), columns=columns, use_threads=False):
@@ -104,7 +105,7 @@ class Parquet(Records):
                 pieces = max(1, rows.get_total_buffer_size() // sources.BLOCK_BYTES)
                 step = len(rows) // pieces + 1
                 for start in range(0, len(rows), step):
-                    yield Batch(rows.slice(start, step), first_row + start)
+                    yield RowBatch(rows.slice(start, step), first_row + start)
                 first_row += len(rows)
 
     def _rows_a_batch(self) -> int:
@@ -112,7 +113,7 @@ class Parquet(Records):
         size = sum(group.total_byte_size for group in groups)
         return max(1, min(_MOST_ROWS, sources.BLOCK_BYTES * self.metadata.num_rows // (size + 1)))
 
-    def parse(self, chunk: Batch) -> Parsed:
+    def parse(self, chunk: RowBatch) -> Parsed:
         column = chunk.rows.column(self._column)
         if column.type != "string":
             column = column.cast("large_string")
@@ -120,7 +121,8 @@ class Parquet(Records):
         offsets = np.frombuffer(offsets, np.int32 if column.type == "string" else np.int64)
         offsets = offsets[column.offset :][: len(column) + 1].astype(np.int64)
         check_size(offsets[-1] - offsets[0])
-        data, ends = joined(np.frombuffer(text or b"", np.uint8), offsets)
+        spans = Spans(np.frombuffer(text or b"", np.uint8), offsets[:-1], offsets[1:])
+        data, ends = join_lines(spans).tobytes(), np.cumsum(np.diff(offsets) + 1)
         if undecodable_lines(data):
             raise SmoothgramError(
                 f"{self.source.name} is damaged: the column {quoted(self._column)} is not valid "
@@ -137,7 +139,7 @@ class Parquet(Records):
         return Parsed(block, chunk.rows, [])
 
 
-def _is_uncompressed_file(source: Source) -> bool:
+def _is_uncompressed_file(source: InputFile) -> bool:
     if not source.is_file:
         return False
     with source.path.open("rb") as file:

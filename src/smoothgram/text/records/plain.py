@@ -7,14 +7,14 @@ from smoothgram.text.sources import Block, checked, encoding_fault, undecodable_
 
 
 class PlainText(Records):
-    """A chunk's `records` are the bytes of its sound lines."""
+    """A chunk's `records` are the bytes of its valid lines."""
 
     def parse(self, chunk: Block) -> Parsed:
         broken = []
         if bad := undecodable_lines(chunk.data):
             lines, cause = chunk.data.split(b"\n"), encoding_fault(chunk.encoding)
             broken = [Broken(chunk.place(at), cause, lines[at]) for at in sorted(bad)]
-            sound = [line for at, line in enumerate(lines) if at not in bad]
-            chunk = replace(chunk, data=b"\n".join(sound))
+            valid = [line for at, line in enumerate(lines) if at not in bad]
+            chunk = replace(chunk, data=b"\n".join(valid))
         block = replace(checked(chunk)[0], is_checked=True)
         return Parsed(block, block.data, broken)

@@ -57,5 +57,5 @@ def spill(
     else:
         vocabulary, ids = reader.finish()
     spellings = spooled(vocabulary.spellings, folder)
-    index = WordIndex(spooled(vocabulary.index.slots, folder))
+    index = WordIndex(spooled(vocabulary.require_words().slots, folder))
     return TokenFile(spool, ids, replace(vocabulary, spellings=spellings, index=index))

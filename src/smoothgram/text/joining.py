@@ -1,11 +1,11 @@
-"""Lay documents that are held as bytes end to end, as a block has them."""
+"""Join words or documents into lines: the inverse of `splitting.line_spans`."""
 
 import numpy as np
 
-from smoothgram.jit.intrinsics import load64, store64
+from smoothgram.jit.intrinsics import load64, prefetch, store64
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.text.splitting import count_lines, line_spans
+from smoothgram.text.splitting import Spans, count_lines, line_spans
 
 COPY_SLACK = 8  # bytes past its end that `copy_bytes` may write
 
@@ -18,20 +18,21 @@ def document_starts(data: bytes, ends: Array) -> Array | None:
     return line_starts.searchsorted(np.append(0, ends[:-1]))
 
 
-def joined(text: Array, offsets: Array) -> tuple[bytes, Array]:
-    """Each `text[offsets[i]:offsets[i + 1]]` and an LF, and where each of those ends."""
-    ends = offsets[1:] - offsets[0] + np.arange(1, len(offsets))
-    out = np.empty(ends[-1] + COPY_SLACK, np.uint8)
-    _join(text, offsets, out)
-    return out[: ends[-1]].tobytes(), ends
+def join_lines(spans: Spans) -> Array:
+    """The uint8 text of each span, with an LF after it."""
+    size = int((spans.ends - spans.starts).sum()) + len(spans.starts)
+    lines = np.empty(size + COPY_SLACK, np.uint8)
+    _join(spans, lines)
+    return lines[:size]
 
 
 @kernel
-def _join(text: Array, offsets: Array, out: Array) -> None:
-    at = 0
-    for row in range(len(offsets) - 1):
-        at = copy_bytes(text, signed(offsets[row]), signed(offsets[row + 1]), out, at)
-        out[unsigned(at)] = 10
+def _join(spans: Spans, lines: Array) -> None:
+    at, count = 0, len(spans.starts)
+    for span in range(count):
+        prefetch(spans.text, spans.starts[min(span + 8, count - 1)])
+        at = copy_bytes(spans.text, signed(spans.starts[span]), signed(spans.ends[span]), lines, at)
+        lines[unsigned(at)] = 10
         at += 1
 
 
