@@ -160,7 +160,7 @@ def test_counts_that_do_not_belong_together_are_refused(halves):
     smoothgram.count(LINES, 4, boundaries=False).save("stream")
     recipes = [smoothgram.count(LINES, 2, lowercase=lower) for lower in (False, True)]
     for options, message in [
-        ({"counts": halves, "order": 5}, "pass --order 4"),
+        ({"counts": halves, "order": 5}, "pass order=4"),
         ({"counts": [*halves, "short"]}, "short stops at 2-grams"),
         ({"counts": [*halves, "stream"]}, "stream has no sentence markers"),
         ({"counts": recipes}, "different recipes"),

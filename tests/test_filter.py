@@ -108,7 +108,7 @@ def test_parquet(model, folder, kind):
     smoothgram.filter(model, "out/a.parquet", "again", field="body", keep="0:0.5")
     again = parquet.read_table("again/a.parquet")
     assert (again.column_names, len(again)) == (found.column_names, 550)
-    with pytest.raises(SmoothgramError, match="--field can be one of 'body, tags'"):
+    with pytest.raises(SmoothgramError, match="field= can be one of 'body, tags'"):
         smoothgram.filter(model, "a.parquet", "out")
     Path("a.parquet").write_bytes(Path("a.parquet").read_bytes()[:-20])
     with pytest.raises(SmoothgramError, match="damaged"):

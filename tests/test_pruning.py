@@ -190,8 +190,8 @@ def test_the_command_keeps_the_recipe(run, write):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "either --size or --threshold"),
-        ({"size": 99, "threshold": 0.1}, "either --size or --threshold"),
+        ({}, "either size= or threshold="),
+        ({"size": 99, "threshold": 0.1}, "either size= or threshold="),
         ({"threshold": -1}, "from 0 up"),
         ({"threshold": math.nan}, "threshold .* number"),
         ({"size": 32}, "cannot hold the 33 unigrams"),

@@ -125,7 +125,7 @@ def test_training_can_skip_broken_records(write, caplog):
 @pytest.mark.parametrize("name", ["a.txt", "a.csv"])
 def test_the_advice_on_encodings_gives_the_right_text(write, name):
     path = write(name, "text\ndidn\u2019t\n".encode("cp1252"))
-    with pytest.raises(SmoothgramError, match=r"line 2: .*--encoding cp1252"):
+    with pytest.raises(SmoothgramError, match=r"line 2: .*encoding=.cp1252"):
         smoothgram.train(path)
     assert texts_in(path, encoding="cp1252")[-1] == "didn\u2019t"
 

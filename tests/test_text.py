@@ -87,7 +87,7 @@ def test_other_encodings(trained, write, monkeypatch, encoding):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"red fox\n" * 100_000 + b"caf\xe9\n", "t.txt, line 100001: .*--encoding"),
+        (b"red fox\n" * 100_000 + b"caf\xe9\n", "t.txt, line 100001: .*encoding="),
         ("red fox\n".encode("utf-16"), "UTF-16"),
         ("red fox\n".encode("utf-16-le"), "UTF-16"),
         ("red fox".encode("utf-16-be"), "UTF-16"),

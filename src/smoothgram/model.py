@@ -27,8 +27,9 @@ from smoothgram.runtime.numbers import optional_whole_number, real_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.corpus import document_block, read_blocks
 from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START
-from smoothgram.text.recipe import Recipe, Tokenizer, TokenSplitter
+from smoothgram.text.recipe import Recipe, Tokenizer
 from smoothgram.text.sources import Corpus, Sentence, join_tokens
+from smoothgram.text.token_splitter import TokenSplitter
 from smoothgram.text.vocabulary import Words
 from smoothgram.text.word_index import BEGIN
 

@@ -25,7 +25,7 @@ from smoothgram.text.padding import (
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.splitting import SPLIT_AT_ALL, Spans, find_spans
 from smoothgram.text.tokenizers import GROWTH, Rules, insert_spaces
-from smoothgram.text.word_index import BEGIN, MISSING, UNKNOWN, WordIndex
+from smoothgram.text.word_index import BEGIN, MISSING, UNKNOWN, WordLookup
 
 _MOST_BYTES = 1 << 18
 _MARK_START = 0xEF
@@ -50,7 +50,7 @@ def ngram_scorer(table: Table) -> Callable[..., float | bool]:
 
 
 @kernel
-def _score_last(layout: Trie, fallback: Fallback, index: WordIndex, arguments: Array) -> int:
+def _score_last(layout: Trie, fallback: Fallback, index: WordLookup, arguments: Array) -> int:
     tokens, span = stack_array(MAX_ORDER, np.uint32), stack_array(2, np.uint32)
     log10s, lengths = stack_array(MAX_ORDER, np.float32), stack_array(MAX_ORDER, np.uint8)
     for at in range(len(arguments)):
@@ -98,7 +98,7 @@ def room_at(address: int, text: Array) -> Room:
 
 
 @inline
-def find_words(index: WordIndex, text: Array, separators: int, room: Room) -> Spans:
+def find_words(index: WordLookup, text: Array, separators: int, room: Room) -> Spans:
     """Split one sentence, in which LF is white space like any other, and fill `room.ids`."""
     count = 0
     for at in range(find_spans(text, separators, room.starts, room.ends)):
@@ -113,7 +113,7 @@ def find_words(index: WordIndex, text: Array, separators: int, room: Room) -> Sp
 def _score_text(
     layout: Trie,
     fallback: Fallback,
-    index: WordIndex,
+    index: WordLookup,
     sentence_padding: SentencePadding,
     text: Array,
 ) -> int:
@@ -149,7 +149,7 @@ def _is_plain(is_text: bool, text: Array) -> bool:
 def _score_spaced(
     layout: Trie,
     fallback: Fallback,
-    index: WordIndex,
+    index: WordLookup,
     sentence_padding: SentencePadding,
     arguments: Array,
 ) -> int:
@@ -163,7 +163,7 @@ def _score_spaced(
 def _score_raw(
     layout: Trie,
     fallback: Fallback,
-    index: WordIndex,
+    index: WordLookup,
     sentence_padding: SentencePadding,
     rules: Rules,
     arguments: Array,

@@ -155,7 +155,8 @@ def query(parser: _Parser, arguments: Sequence[str]) -> None:
     from smoothgram.compat.kenlm import query as queries
     from smoothgram.compat.kenlm.module import read_as_kenlm
     from smoothgram.runtime.threads import thread_count
-    from smoothgram.text.sources import Block, file_blocks
+    from smoothgram.text.file_reading import file_blocks
+    from smoothgram.text.sources import Block
 
     asked: list[str] = []
     for level in given.v or levels:  # names add up; 0 is the summary alone, and 2 is everything

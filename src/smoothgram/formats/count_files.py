@@ -21,8 +21,9 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
+from smoothgram.text.file_reading import file_blocks
 from smoothgram.text.markers import MARKER_SPELLINGS
-from smoothgram.text.sources import Block, checked, file_blocks
+from smoothgram.text.sources import Block, checked
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN
 from smoothgram.text.word_index import BEGIN, END

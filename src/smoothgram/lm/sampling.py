@@ -15,8 +15,8 @@ from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.numbers import optional_whole_number, real_number, whole_number
 from smoothgram.text.corpus import item_blocks
 from smoothgram.text.padding import WORD_BITS, SentencePadding
-from smoothgram.text.recipe import TokenSplitter
 from smoothgram.text.sources import Sentence
+from smoothgram.text.token_splitter import TokenSplitter
 from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 

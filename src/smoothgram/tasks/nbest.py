@@ -14,7 +14,8 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName, display_name
 from smoothgram.runtime.messages import notice
-from smoothgram.text.sources import checked, file_blocks
+from smoothgram.text.file_reading import file_blocks
+from smoothgram.text.sources import checked
 
 NBestSource = FileName | Iterable[Mapping[str, Any]]
 

@@ -1,9 +1,8 @@
 """How text becomes tokens. A model keeps its recipe, and applies it when it scores."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -201,46 +200,3 @@ class Recipe:
     def _tokenizer_argument(self) -> str:
         name = self.subwords.argument(self.tokenizer) if self.subwords else self.tokenizer
         return name + _FIRST_REVISION * (self._has_revisions and self.revision == 1)
-
-
-class TokenSplitter:
-    """Reads what a caller gives as single tokens, which may be raw text such as ` dog`."""
-
-    def __init__(self, recipe: Recipe, vocabulary: Vocabulary) -> None:
-        self._recipe, self._vocabulary = recipe, vocabulary
-        self._tokens = lru_cache(maxsize=1 << 16)(self._split)
-
-    def context(self, items: Sequence[str]) -> list[str]:
-        return [token for item in items for token in self._tokens(item)]
-
-    def ngram(self, word: str, context: Sequence[str]) -> list[str]:
-        """The context's tokens, and then `word`, which must be one token."""
-        tokens = self._tokens(word)
-        if len(tokens) != 1:
-            raise SmoothgramError(
-                f"{quoted(word)} is not one token: under {self._recipe.as_options()} it is "
-                f"{quoted(' '.join(tokens))}; ask for each token in turn, or use score_tokens"
-            )
-        return [*self.context(context), *tokens]
-
-    def _split(self, item: str) -> list[str]:
-        if not isinstance(item, str):
-            raise TypeError("a word and its context must be valid strings")
-        recipe, token = self._recipe, self._recipe.normalise(item)
-        if self._is_token(token):
-            return [token]
-        if recipe.tokenizer == "chars" and item.isspace():
-            return [tokenizers.WORD_GAP]
-        spaced = recipe.sentence_spacer(self._vocabulary.unknown)(item)
-        return [*map(bytes.decode, spaced.encode().split())]
-
-    def _is_token(self, token: str) -> bool:
-        if token in (*tokenizers.MARKERS, "<unk>", self._vocabulary.unknown):
-            return True
-        if self._vocabulary.ids([token])[0]:
-            return True
-        if not (subwords := self._recipe.subwords):
-            return False
-        if not subwords.data:  # only a model's own pieces can be told from text
-            return " " not in token
-        return token in subwords.engine(self._recipe.tokenizer).ids

@@ -10,8 +10,9 @@ from typing import Any
 
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import FileName, display_name
+from smoothgram.text.file_reading import text_blocks
 from smoothgram.text.markers import markers_among
-from smoothgram.text.sources import checked, text_blocks
+from smoothgram.text.sources import checked
 
 _SAMPLE_ROWS = 2000
 _FIRST_CJK = "\u2e80"

@@ -16,8 +16,9 @@ from smoothgram.runtime.files import FileName, display_name, open_output
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
 from smoothgram.smoothing.needs import MEGABYTE, Needs
+from smoothgram.text.file_reading import text_blocks
 from smoothgram.text.padding import Padded, SentencePadding, pad_sentences
-from smoothgram.text.sources import Block, Corpus, text_blocks
+from smoothgram.text.sources import Block, Corpus
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.training_text import TextReader
 from smoothgram.text.word_index import SPECIAL_WORDS

@@ -23,7 +23,8 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text import word_index
-from smoothgram.text.sources import Block, stream_blocks
+from smoothgram.text.file_reading import stream_blocks
+from smoothgram.text.sources import Block
 from smoothgram.text.vocabulary import Vocabulary, spelling
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 from smoothgram.text.word_list import resolve_aliases

@@ -16,7 +16,7 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import open_output
 from smoothgram.tasks.filtering import json_records
 from smoothgram.text.records import delimited, json_lines, parquet, plain
-from smoothgram.text.records.base import Broken as Broken
+from smoothgram.text.records.base import BrokenRecord as BrokenRecord
 from smoothgram.text.records.base import Parsed as Parsed
 from smoothgram.text.records.base import Records
 from smoothgram.text.records.opening import records_in

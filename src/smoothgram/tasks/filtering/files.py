@@ -18,7 +18,7 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import naming_errors, open_output
 from smoothgram.runtime.threads import ordered_map
-from smoothgram.tasks.filtering.documents import Broken, Documents, documents_in
+from smoothgram.tasks.filtering.documents import BrokenRecord, Documents, documents_in
 from smoothgram.tasks.filtering.inputs import Pair
 from smoothgram.tasks.filtering.scoring import PERPLEXITY, Judge, ranked
 from smoothgram.tasks.filtering.summary import Tally
@@ -161,12 +161,12 @@ class Run:
 
     def _filtered(
         self, band: Band, pair: Pair, documents: Documents, chunks: Iterable[Any]
-    ) -> Generator[tuple[Any, list[Broken], Tally], None, None]:
+    ) -> Generator[tuple[Any, list[BrokenRecord], Tally], None, None]:
         """Each chunk as it will be written, with its broken records and its tally."""
         stored = self.stored_scores(pair) if band.ranked else repeat(None)
         none_left = np.zeros((len(self.added), 0))
 
-        def work(task: tuple[Any, Array | None]) -> tuple[Any, list[Broken], Tally]:
+        def work(task: tuple[Any, Array | None]) -> tuple[Any, list[BrokenRecord], Tally]:
             chunk, scores = task
             parsed = documents.parse(chunk)
             if scores is None:

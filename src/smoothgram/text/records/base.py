@@ -11,7 +11,8 @@ from typing import IO, Any, NamedTuple
 
 from smoothgram.runtime.errors import SmoothgramError, option, printable, quoted
 from smoothgram.runtime.files import display_name, open_input
-from smoothgram.text.sources import Block, stream_blocks
+from smoothgram.text.file_reading import stream_blocks
+from smoothgram.text.sources import Block
 
 DEFAULT_FIELD = "text"
 DELIMITERS = ",;\t|"  # of cells, the likeliest first
@@ -53,7 +54,7 @@ class InputFile:
         return b"".join(block.data for block in blocks).decode("utf-8-sig", "replace")
 
 
-class Broken(NamedTuple):
+class BrokenRecord(NamedTuple):
     """A record that cannot be read."""
 
     place: str
@@ -69,7 +70,7 @@ class Broken(NamedTuple):
 class Parsed:
     block: Block  # the valid records' documents, checked
     records: Any  # those records whole, in a form that depends on the format
-    broken: list[Broken]
+    broken: list[BrokenRecord]
 
     @property
     def count(self) -> int:

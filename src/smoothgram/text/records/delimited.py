@@ -18,7 +18,7 @@ from smoothgram.runtime.threads import slices
 from smoothgram.text import sources
 from smoothgram.text.records.base import (
     DELIMITERS,
-    Broken,
+    BrokenRecord,
     InputFile,
     Parsed,
     Records,
@@ -131,7 +131,7 @@ class Delimited(Records):
                     continue
                 if fault := self._fault_of(cells, fault):
                     record = self.layout.delimiter.join(cells).encode(errors="surrogateescape")
-                    broken.append(Broken(f"{self.source.name}, line {line}", fault, record))
+                    broken.append(BrokenRecord(f"{self.source.name}, line {line}", fault, record))
                     continue
                 cells = [*cells, *[""] * width][:width]
             records.append(cells)

@@ -13,7 +13,7 @@ from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text.joining import document_starts
 from smoothgram.text.records.base import (
     DEFAULT_FIELD,
-    Broken,
+    BrokenRecord,
     InputFile,
     Parsed,
     Records,
@@ -54,7 +54,7 @@ class JsonLines(Records):
                 if line.strip():
                     text = self._text_of(line) + b"\n"
             except SmoothgramError as error:
-                broken.append(Broken(chunk.place(at), str(error), lines[at]))
+                broken.append(BrokenRecord(chunk.place(at), str(error), lines[at]))
             pieces += [data[done : starts[at]], text]
             lines[at], sizes[at], done = line, len(text), ends[at]
         valid = np.flatnonzero(sizes)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import plain_suffix
+from smoothgram.text.file_reading import refuse_model
 from smoothgram.text.records.base import (
     DEFAULT_FIELD,
     DELIMITERS,
@@ -14,7 +15,6 @@ from smoothgram.text.records.base import (
     matching_fields,
 )
 from smoothgram.text.records.plain import PlainText
-from smoothgram.text.sources import refuse_model
 
 _JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 _PARQUET_SUFFIXES = (".parquet", ".pq")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from smoothgram.text.records.base import Broken, Parsed, Records
+from smoothgram.text.records.base import BrokenRecord, Parsed, Records
 from smoothgram.text.sources import Block, checked, encoding_fault, undecodable_lines
 
 
@@ -13,7 +13,7 @@ class PlainText(Records):
         broken = []
         if bad := undecodable_lines(chunk.data):
             lines, cause = chunk.data.split(b"\n"), encoding_fault(chunk.encoding)
-            broken = [Broken(chunk.place(at), cause, lines[at]) for at in sorted(bad)]
+            broken = [BrokenRecord(chunk.place(at), cause, lines[at]) for at in sorted(bad)]
             valid = [line for at, line in enumerate(lines) if at not in bad]
             chunk = replace(chunk, data=b"\n".join(valid))
         block = replace(checked(chunk)[0], is_checked=True)
