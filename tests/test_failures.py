@@ -62,10 +62,11 @@ def test_empty_text(refuses, write, tiny_arpa, empty):
 
 
 def test_missing_files(refuses, text, tiny_arpa):
-    refuses("absent: no such file", "train", text, "absent", "-o", "old.sgram")
-    refuses("absent: no such file", "train", text, "--vocab", "absent", "-o", "old.sgram")
-    refuses("absent: no such file", "convert", "absent", "-o", "old.sgram")
-    refuses("absent: no such file", "score", tiny_arpa, text, "absent")
+    missing = "absent: " if sys.platform == "win32" else "absent: no such file"
+    refuses(missing, "train", text, "absent", "-o", "old.sgram")
+    refuses(missing, "train", text, "--vocab", "absent", "-o", "old.sgram")
+    refuses(missing, "convert", "absent", "-o", "old.sgram")
+    refuses(missing, "score", tiny_arpa, text, "absent")
     refuses("there is no folder", "train", text, "-o", "absent/m.sgram")
 
 
