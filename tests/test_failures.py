@@ -16,6 +16,7 @@ from xopen import xopen
 
 import smoothgram
 from smoothgram import SmoothgramError
+from smoothgram.cli.main import commands
 from smoothgram.formats import native, tensor_file
 from smoothgram.formats.arpa import reader as arpa_reader
 from smoothgram.text import collector, sources, training_text
@@ -277,6 +278,12 @@ def test_limits_in_reading_arpa(refuses, write, monkeypatch, tiny_arpa):
 
 def test_a_mistaken_option(refuses, text):
     refuses("train --help", "train", text, "-o", "old.sgram", "--order", "three")
+
+
+def test_help_lists_each_command_under_its_job(run):
+    text = run("--help").out
+    assert "\nTrain:\n  train " in text
+    assert all(text.count(f"\n  {name} ") == 1 for name in commands.commands)
 
 
 def test_help_imports_nothing_heavy():

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NoReturn
 
 import click
@@ -26,11 +27,24 @@ from smoothgram.version import __version__
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 _ENDINGS = {"SIGTERM": "terminated", "SIGHUP": "hung up"}
+_COMMANDS_BY_JOB = {
+    "Start here": tutorial.COMMANDS,
+    "Train": training.COMMANDS,
+    "Evaluate and compare": scoring.COMMANDS + comparing.COMMANDS,
+    "Filter and generate text": filtering.COMMANDS + sampling.COMMANDS,
+    "Inspect and change models": editing.COMMANDS,
+    "Stand in for KenLM": kenlm_commands.COMMANDS,
+}
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, members in _COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in members]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         # Click would print a blank line for Ctrl-C, and exit with 1 on a closed pipe.
@@ -59,18 +73,8 @@ def commands() -> None:
     """
 
 
-for _module in (
-    tutorial,
-    training,
-    scoring,
-    comparing,
-    filtering,
-    sampling,
-    editing,
-    kenlm_commands,
-):
-    for _command in _module.COMMANDS:
-        commands.add_command(_command)
+for _command in chain.from_iterable(_COMMANDS_BY_JOB.values()):
+    commands.add_command(_command)
 
 
 @on_command_line()
