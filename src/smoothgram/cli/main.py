@@ -27,11 +27,11 @@ from smoothgram.version import __version__
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 _ENDINGS = {"SIGTERM": "terminated", "SIGHUP": "hung up"}
-_COMMANDS_BY_JOB = {
+_COMMANDS_BY_JOB: dict[str, Sequence[click.Command]] = {
     "Start here": tutorial.COMMANDS,
     "Train": training.COMMANDS,
-    "Evaluate and compare": scoring.COMMANDS + comparing.COMMANDS,
-    "Filter and generate text": filtering.COMMANDS + sampling.COMMANDS,
+    "Evaluate and compare": [*scoring.COMMANDS, *comparing.COMMANDS],
+    "Filter and generate text": [*filtering.COMMANDS, *sampling.COMMANDS],
     "Inspect and change models": editing.COMMANDS,
     "Stand in for KenLM": kenlm_commands.COMMANDS,
 }
