@@ -112,8 +112,8 @@ class Evaluation(Report):
         spelling = "OOVs pay for their spelling" if self.is_spelled else "OOVs count as <unk>"
         rows = [
             ("perplexity", figure(self.perplexity), "OOVs count as <unk>"),
-            ("perplexity, known", figure(self.perplexity_known), "excluding OOVs"),
-            ("perplexity, spelled", figure(self.perplexity_spelled), spelling),
+            ("perplexity, excluding OOVs", figure(self.perplexity_known), ""),
+            ("perplexity, spelled OOVs", figure(self.perplexity_spelled), spelling),
             ("entropy", figure(self.entropy, 4), "bits per token"),
             ("bits per byte", figure(self.bits_per_byte, 4), spelling),
             ("bits", figure(self.bits, 4), "in all"),

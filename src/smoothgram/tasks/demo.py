@@ -88,7 +88,7 @@ class Demo(Report):
             self._bits_sheet(),
             *zero,
             Sheet(counts, ("Good-Turing", "unseen mass", "c* for c = 1 to 4"), "<><"),
-            "Trigram models of nine tenths of the text, tested on the known words of the rest. "
+            "Trigram models of nine tenths of the text, tested on the rest, excluding OOVs. "
             "Lower is better. The first two treat all unseen trigrams alike; the others consult "
             "shorter n-grams.",
             Sheet(perplexities, ("", *self.held_out)),

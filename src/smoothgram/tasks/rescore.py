@@ -219,7 +219,7 @@ class _Lists:
 def _judge(before: Choice, choices: list[Choice]) -> list[str]:
     """Set the p-values, and say which differences could be chance."""
     best = min(choices, key=lambda choice: choice.errors or 0)
-    notes = ["p is the chance of so large a change from the first hypothesis if it were luck."]
+    notes = ["p is from a paired permutation test against the first hypotheses."]
     if any(choice.perplexity is not None for choice in choices):
         notes[0] += " Perplexity is of the test references."
 

@@ -146,10 +146,9 @@ def _interval(log10s: Array, tokens: Array) -> tuple[float, float] | None:
 
 def _notes(entries: list[Entry], alike: bool, groups: list[list[Entry]]) -> list[str]:
     notes = [
-        'Lower is better. "spelled" is the perplexity when OOVs pay for their spelling, and not '
-        "a method's guess for <unk>. p is the chance of so large a gap from the best model if the "
-        "two were equally good. Hits are the tokens whose longest match was a 1-gram, a 2-gram, "
-        "and so on."
+        'Lower is better. "spelled" is the perplexity when each OOV is charged for its spelling. '
+        "p is from a paired permutation test against the best model. Hits are the tokens whose "
+        "longest match was a 1-gram, a 2-gram, and so on."
     ]
     if not alike:
         notes.append("The vocabularies or recipes differ, so ranks and p are by bits per byte.")
