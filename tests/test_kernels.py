@@ -11,7 +11,7 @@ from conftest import COMMAND
 
 from smoothgram import SmoothgramError
 from smoothgram.jit import cache, fingerprint, layouts, linker, loader, processors
-from smoothgram.jit.cpython import as_builtin, new_float
+from smoothgram.jit.cpython import as_builtin, new_bool, new_float
 from smoothgram.jit.intrinsics import address_of, store64
 from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import frozen
@@ -241,6 +241,18 @@ def test_a_kernel_that_writes_to_read_only_memory_does_not_compile(writer):
         with pytest.raises(TypingError):
             as_builtin(set_first, read_only)
         assert not any(read_only)
+
+
+@kernel
+def first_or_false(values, scale, arguments):
+    return new_float(values[0] * scale) if len(arguments) == 1 else new_bool(False)
+
+
+def test_a_builtin_passes_on_the_calls_that_its_kernel_cannot_take():
+    function = as_builtin(first_or_false, b"a", 2, otherwise=lambda *given, **named: (given, named))
+    assert function("x") == 2 * ord("a")
+    assert function("x", "y") == (("x", "y"), {})
+    assert function("x", y=1) == (("x",), {"y": 1})
 
 
 def test_read_only_input_needs_no_second_variant():

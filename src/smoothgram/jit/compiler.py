@@ -3,8 +3,8 @@
 This is the only module that imports Numba. It relies on Numba's internals, which is why
 pyproject.toml bounds the version.
 
-The entry point is `int64 entry(words, arguments, count)`. It rebuilds the kernel's arguments from
-`words`, which `kernel.flatten` filled. The other two are those of a built-in function's call.
+The entry point is `int64 entry(words, arguments, count, keywords)`. It rebuilds the kernel's
+arguments from `words`, which `kernel.flatten` filled. The rest are those of a built-in's call.
 """
 
 import inspect
@@ -43,11 +43,11 @@ def compile_kernel(
         read_only = (number in variant.read_only for number in count())
         signature = tuple(_argument_type(described, read_only) for described in variant.types)
         if variant.builtin:
-            signature += (types.Array(types.int64, 1, "C"),)
+            signature += (types.Array(types.int64, 1, "C"), types.int64)[: 1 + variant.keywords]
         dispatcher = _dispatcher(kernel)
         dispatcher.compile(signature)
         result = dispatcher.overloads[signature]
-        module = binding.parse_assembly(_entry_point(result, symbol, variant.builtin))
+        module = binding.parse_assembly(_entry_point(result, symbol, variant))
         module.link_in(binding.parse_assembly(dispatcher.inspect_llvm(signature)))
     written = _written_arrays(module.get_function(result.fndesc.mangled_name))
     for value in [*module.functions, *module.global_variables]:
@@ -152,19 +152,21 @@ def _argument_type(described: Any, read_only: Iterator[bool]) -> Type:
     return types.BaseTuple.from_types([_argument_type(field, read_only) for field in rest], head)
 
 
-def _entry_point(result: Any, symbol: str, builtin: bool) -> str:
+def _entry_point(result: Any, symbol: str, variant: Variant) -> str:
     """LLVM source of the function `symbol`, which calls what Numba compiled."""
     context, signature = result.target_context, result.signature.args
+    builtin, bound = variant.builtin, len(variant.types)
     module = context.create_module(symbol)
-    entry = ir.Function(module, ir.FunctionType(INT64, [INT64] * 3), symbol)
+    entry = ir.Function(module, ir.FunctionType(INT64, [INT64] * 4), symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
-    first, arguments, argument_count = entry.args
+    first, arguments, argument_count, keywords = entry.args
     start = layouts.BYTES_CONTENT if builtin else 0  # a built-in gets the object that holds them
     words = (_word_at(builder, first, offset) for offset in count(start, 8))
-    flattened = signature[:-1] if builtin else signature
-    values = [_unflatten(context, builder, kind, words) for kind in flattened]
+    values = [_unflatten(context, builder, kind, words) for kind in signature[:bound]]
     if builtin:
-        values.append(_array_over(context, builder, signature[-1], arguments, [argument_count]))
+        values.append(_array_over(context, builder, signature[bound], arguments, [argument_count]))
+    if variant.keywords:
+        values.append(keywords)
     returns = result.signature.return_type
     callee = context.declare_function(module, result.fndesc)
     status, value = context.call_conv.call_function(builder, callee, returns, signature, values)

@@ -1,6 +1,6 @@
 """Every call to Python's C API: kernels as built-in functions, and the objects that they handle.
 
-In a kernel, an object is its address. Only the stable ABI is used.
+In a kernel, an object is its address. Only public functions of the API are used.
 """
 
 import ctypes
@@ -13,7 +13,7 @@ import numpy as np
 
 from smoothgram.jit.declared import Declared, Variant
 from smoothgram.jit.intrinsics import address_of, array_at, call_c, stack_array
-from smoothgram.jit.kernel import flatten, inline
+from smoothgram.jit.kernel import flatten, inline, kernel
 from smoothgram.jit.loader import at_risk, load
 from smoothgram.runtime.arrays import Array, signed
 
@@ -33,7 +33,7 @@ class _BoundArguments(bytes):
     objects: object
 
 
-_METH_FASTCALL = 0x80
+_METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x02
 _definitions: dict[int, _MethodDef] = {}  # by address; each must outlive its functions
 _load = cache(load)
 _new_builtin = ctypes.PYFUNCTYPE(
@@ -41,22 +41,44 @@ _new_builtin = ctypes.PYFUNCTYPE(
 )(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
-def as_builtin(function: Callable[..., int], *bound: Any) -> Callable[..., Any]:
+def as_builtin(
+    function: Callable[..., int], *bound: Any, otherwise: Callable[..., Any] | None = None
+) -> Callable[..., Any]:
     """A kernel as a built-in function, for calls too short to bear the usual overhead.
 
     The kernel gets `bound`, then an int64 array of the call's positional arguments. It holds the
-    GIL, and returns a new object, or 0 with an exception set.
+    GIL, and returns a new object, or 0 with an exception set. With `otherwise`, a call that has
+    keywords, or for which the kernel returns False, is passed on to that.
     """
+    name, flags = function.__name__.encode(), _METH_FASTCALL
+    if otherwise is not None:
+        function, flags = _with_fallback(function), flags | _METH_KEYWORDS
+        bound = bound, id(otherwise), id(False)
     words: list[int] = []
     arrays: list[Array] = []
-    kernel, types = cast(Declared, function), flatten(bound, words, arrays)
-    code = _load(kernel, Variant(types, builtin=True))
+    variant = Variant(flatten(bound, words, arrays), builtin=True, keywords=otherwise is not None)
+    code = _load(cast(Declared, function), variant)
     if read_only := at_risk(arrays, code.may_write):
-        code = _load(kernel, Variant(types, True, read_only))
-    definition = _MethodDef(function.__name__.encode(), code.address, _METH_FASTCALL, None)
+        code = _load(cast(Declared, function), variant._replace(read_only=read_only))
+    definition = _definitions.setdefault(code.address, _MethodDef(name, code.address, flags, None))
     flattened = _BoundArguments(struct.pack(f"{len(words)}q", *words))
-    flattened.objects = bound, arrays
-    return _new_builtin(_definitions.setdefault(code.address, definition), flattened, None)
+    flattened.objects = bound, arrays, otherwise
+    return _new_builtin(definition, flattened, None)
+
+
+@cache
+def _with_fallback(function: Callable[..., int]) -> Callable[..., int]:
+    @kernel
+    def call(bound: Any, otherwise: int, false: int, arguments: Array, keywords: int) -> int:
+        if not keywords:
+            result = function(*(bound + (arguments,)))  # noqa: RUF005 (Numba's only spelling)
+            if result != false:
+                return result
+            call_c("Py_DecRef", (result,))
+        call = otherwise, address_of(arguments), len(arguments), keywords
+        return call_c("PyObject_Vectorcall", call)
+
+    return call
 
 
 @inline

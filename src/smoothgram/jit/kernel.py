@@ -28,7 +28,7 @@ from smoothgram.runtime.arrays import Array
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _REALS = (float, np.floating)
-_EntryPoint = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
+_EntryPoint = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)  # it reads no further argument
 
 
 class Compiled(Declared):
@@ -59,7 +59,7 @@ class Compiled(Declared):
         entry_point, may_write = known
         if may_write and (read_only := at_risk(arrays, may_write)):
             entry_point = self._read_only_entry_point(Variant(types, False, read_only))
-        result = entry_point(struct.pack(f"{len(words)}q", *words), 0, 0)
+        result = entry_point(struct.pack(f"{len(words)}q", *words))
         if result == OUT_OF_BOUNDS:
             raise IndexError(f"{self.function.__qualname__} went outside an array")
         return result
