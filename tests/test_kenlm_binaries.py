@@ -53,7 +53,11 @@ def test_load(write, kind):
     model, expected = smoothgram.load(path, verify=True), [*map(kenlm.Model(path).score, LINES)]
     assert model.ngrams == smoothgram.load(ARPA).ngrams
     packed = smoothgram.load(write("m.bin.gz", gzip.compress(path.read_bytes())))
-    for form in (model, packed, *(pickle.loads(pickle.dumps(own)) for own in (model, packed))):
+    for form in (
+        model,
+        packed,
+        *(pickle.loads(pickle.dumps(one)) for one in (model, packed)),
+    ):
         assert form.score_batch(LINES) == approx(expected, rel=1e-6)
     assert [*map(model.score, LINES)] == approx(expected, rel=1e-6)
     assert model.log10_prob("the", ["<s>"]) == approx(kenlm.Model(path).score("the", eos=False))
@@ -95,9 +99,7 @@ def test_commands_that_list(run, folder, command):
         printed = run(*on(source, command)).out
         made = [smoothgram.load(path).score_batch(LINES) for path in folder.iterdir()]
         results.append(made[0] if made else printed)
-    if command[0] == "check":
-        assert "sum" in results[0]
-    elif isinstance(results[0], str):
+    if isinstance(results[0], str):
         assert results[0] == results[1]
     else:
         assert results[0] == approx(results[1], rel=1e-6)

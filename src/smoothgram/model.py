@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from smoothgram.backoff.single import ngram_scorer, sentence_scorer
+from smoothgram.backoff.one_sentence import ngram_scorer, sentence_scorer
 from smoothgram.backoff.table import Table
 from smoothgram.evaluation.entropy import Evaluation, evaluate, require_probabilities
 from smoothgram.evaluation.explanation import Explanation, explain

@@ -1,95 +1,101 @@
-"""A model's rows read a run at a time, at any size. Training in shards leaves them so."""
+"""A model's rows as columns that are read a run at a time, from files or from a layout."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from smoothgram.backoff.listing import Level, Listing
+from smoothgram.backoff.listing import Level, Listing, NgramRows, SpelledRun
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.keys import MAX_ROWS
+from smoothgram.rows.keys import MAX_ROWS, ROWS_A_RUN, make_keys
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import run_all, slices
 
-ROWS_A_RUN = 1 << 16
 
-Column = Any  # a `Spool`, or anything else that has a length and gives an array for a slice
+class Column(Protocol):
+    """A `Spool`, or one field of a layout."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
 
 
-class OrderColumns(NamedTuple):
+Kind = TypeVar("Kind", bound=Column, covariant=True)
+
+
+class OrderColumns(NamedTuple, Generic[Kind]):
     """In the order of `rows/keys.py`. The last two stay empty at the top order."""
 
-    words: Column
-    log10s: Column
-    backoffs: Column
-    successors: Column  # how many each row has
+    words: Kind  # uint32: each row's last word
+    log10s: Kind  # float32
+    backoffs: Kind  # float32
+    successors: Kind  # uint32: how many each row has
 
-    @classmethod
-    def empty(cls, folder: FileName | None) -> "OrderColumns":
-        return cls(
-            *(Spool(dtype, folder) for dtype in (np.uint32, np.float32, np.float32, np.uint32))
-        )
-
-
-class Run(NamedTuple):
-    """The rows that follow some rows of the order below."""
-
-    rows: slice
-    contexts: slice
-    sizes: Array  # how many follow each context
-
-    @property
-    def prefixes(self) -> Array:
-        """Counted from the run's first context."""
-        return np.repeat(np.arange(len(self.sizes), dtype=np.uint32), self.sizes)
+    @staticmethod
+    def empty(folder: FileName | None) -> "OrderColumns[Spool]":
+        dtypes = (np.uint32, np.float32, np.float32, np.uint32)
+        return OrderColumns(*(Spool(dtype, folder) for dtype in dtypes))
 
 
-class Columns:
-    """No row is ever named by a 32-bit number."""
+class Columns(NgramRows):
+    """A row's prefix is not stored, but follows from the successor counts of the order below.
 
-    def __init__(self, orders: Sequence[OrderColumns], folder: FileName | None) -> None:
+    So an order can have more than the 2^31 rows that a key's prefix can number.
+    """
+
+    def __init__(self, orders: Sequence[OrderColumns[Column]], folder: FileName | None) -> None:
         self.orders, self.folder = orders, folder
 
     @property
     def sizes(self) -> list[int]:
         return [len(order.words) for order in self.orders]
 
-    def runs(self, order: int, contexts: slice | None = None, first_row: int = 0) -> Iterator[Run]:
-        """An order in runs of whole contexts: of all, or of some whose rows start at `first_row`.
+    def context_runs(self, order: int) -> list[tuple[slice, slice]]:
+        runs, first_row = [], 0
+        for block in slices(self.sizes[order - 2], ROWS_A_RUN):
+            for contexts, size in whole_contexts(
+                self.successor_counts(order - 1, block), ROWS_A_RUN
+            ):
+                runs.append((_shifted(contexts, block), slice(first_row, first_row + size)))
+                first_row += size
+        return runs
 
-        Each unigram counts as having a context to itself.
-        """
+    def run_keys(self, order: int, contexts: slice, rows: slice) -> Array:
+        words = self.orders[order - 1].words[rows]
         if order == 1:
-            for rows in slices(self.sizes[0], ROWS_A_RUN):
-                yield Run(rows, rows, np.ones(rows.stop - rows.start, np.uint32))
-            return
-        successors = self.orders[order - 2].successors
-        contexts = contexts or slice(0, len(successors))
-        for start in range(contexts.start, contexts.stop, ROWS_A_RUN):
-            sizes = successors[start : min(start + ROWS_A_RUN, contexts.stop)]
-            for own, count in whole_contexts(sizes, ROWS_A_RUN):
-                at = slice(start + own.start, start + own.stop)
-                yield Run(slice(first_row, first_row + count), at, sizes[own])
-                first_row += count
+            return words.astype(np.int64)
+        counts = self.successor_counts(order - 1, contexts)
+        return make_keys(np.repeat(np.arange(len(counts), dtype=np.uint32), counts), words)
 
-    def spelled(self, order: int) -> Iterator[tuple[slice, Array]]:
-        """Runs of an order's rows, and their words, an n-gram a column."""
-        words = self.orders[order - 1].words
+    def values(self, order: int, rows: slice) -> tuple[Array, Array]:
+        return self.orders[order - 1].log10s[rows], self.orders[order - 1].backoffs[rows]
+
+    def successor_counts(self, order: int, rows: slice) -> Array:
+        return self.orders[order - 1].successors[rows]
+
+    def spelled(self, order: int, cut: Callable[[int], list[slice]]) -> Iterator[SpelledRun]:
+        for rows, words in self._ngrams(order):
+            for part in cut(words.shape[1]):
+                yield _shifted(part, rows), partial(np.ascontiguousarray, words[:, part])
+
+    def _ngrams(self, order: int) -> Iterator[tuple[slice, Array]]:
+        """Runs of rows and their words: each context's words are repeated for its successors."""
+        words, first_row = self.orders[order - 1].words, 0
         if order == 1:
             yield from ((rows, words[rows][None]) for rows in slices(len(words), ROWS_A_RUN))
             return
-        first_row = 0
-        for contexts, earlier in self.spelled(order - 1):
-            for run in self.runs(order, contexts, first_row):
-                own = earlier[:, run.contexts.start - contexts.start :][:, : len(run.sizes)]
-                yield run.rows, np.vstack([np.repeat(own, run.sizes, axis=1), words[run.rows]])
-                first_row = run.rows.stop
+        for block, block_words in self._ngrams(order - 1):
+            counts = self.successor_counts(order - 1, block)
+            for contexts, size in whole_contexts(counts, ROWS_A_RUN):
+                rows, first_row = slice(first_row, first_row + size), first_row + size
+                prefixes = np.repeat(block_words[:, contexts], counts[contexts], axis=1)
+                yield rows, np.vstack([prefixes, words[rows]])
 
-    def listing(self, threads: int) -> Listing:
-        """All rows, in memory."""
+    def in_memory(self, threads: int) -> Listing:
         if max(self.sizes) > MAX_ROWS:
             raise SmoothgramError(
                 "this needs the model in memory, past the limit of 2^31 n-grams an order"
@@ -106,13 +112,18 @@ class Columns:
         return Listing(run_all(level, range(len(self.orders) - 1, -1, -1), threads)[::-1])
 
 
+def _shifted(part: slice, whole: slice) -> slice:
+    """The rows that are `part` of `whole`."""
+    return slice(whole.start + part.start, min(whole.start + part.stop, whole.stop))
+
+
 def damaged_table() -> SmoothgramError:
     return SmoothgramError("the model's n-grams are damaged; copy or train it again")
 
 
 @kernel
 def _fill_keys(sizes: Array, words: Array, keys: Array) -> bool:
-    """Whether they ascend, as they must."""
+    """Context i has the next `sizes[i]` of `words`. Returns whether the int64 keys ascend."""
     row, ascends = 0, True
     for context in range(len(sizes)):
         for successor in range(signed(sizes[context])):
@@ -123,7 +134,10 @@ def _fill_keys(sizes: Array, words: Array, keys: Array) -> bool:
 
 
 def whole_contexts(sizes: Array, rows: int) -> Iterator[tuple[slice, int]]:
-    """Runs of contexts with about `rows` successors, and how many they do have."""
+    """Cut contexts, of `sizes` successors each, into runs of about `rows` successors.
+
+    Yields each run's contexts and its exact number of successors.
+    """
     ends, start, done = np.cumsum(sizes, dtype=np.int64), 0, 0
     while start < len(sizes):
         stop = max(int(ends.searchsorted(done + rows, "right")), start + 1)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from smoothgram.backoff.columns import damaged_table
-from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, Fallback
+from smoothgram.backoff.fallback import SHORTER_CONTEXT, Fallback, apply_fallback
 from smoothgram.backoff.layouts.trie import LOG10, TAG, Trie
+from smoothgram.backoff.step import context_of, state_after, state_width
 from smoothgram.jit.kernel import kernel
-from smoothgram.runtime.arrays import Array, signed
+from smoothgram.runtime.arrays import Array, signed, single
 from smoothgram.text.word_index import BEGIN
 
 
@@ -18,34 +19,42 @@ class Distributions:
         self._unigrams = trie.slots_of(1)[:-1, LOG10].copy().view(np.float32)
 
     def after(self, contexts: Sequence[Array]) -> Array:
-        log10s = np.tile(self._unigrams, (len(contexts), 1))
+        """Float32 log10 scores: a row for each context of word ids, and a column for each word."""
+        order, log10s = len(self._trie.orders), np.tile(self._unigrams, (len(contexts), 1))
+        state = np.empty(state_width(order), np.uint32)
         for context, row in zip(contexts, log10s, strict=True):
-            recent = context[max(0, len(context) + 1 - len(self._trie.orders)) :]
-            recent = recent[np.flatnonzero(recent == BEGIN).max(initial=0) :]
-            _apply_contexts(self._trie, self._fallback, recent.astype(np.int64), row)
+            recent = context[max(0, len(context) + 1 - order) :]
+            recent = recent[np.flatnonzero(recent == BEGIN).max(initial=0) :].astype(np.uint32)
+            _score_all(self._trie, self._fallback, recent, state, row, np.ones(len(row), np.uint8))
         if not (log10s < np.inf).all():  # NaN too
             raise damaged_table()
         return log10s
 
 
 @kernel
-def _apply_contexts(trie: Trie, fallback: Fallback, history: Array, log10s: Array) -> None:
-    """Turn the unigrams' scores into those after `history`, from its shortest context up.
+def _score_all(
+    trie: Trie, fallback: Fallback, context: Array, state: Array, log10s: Array, lengths: Array
+) -> None:
+    """Turn the unigrams' scores and matched lengths, by word id, into those after `context`.
 
-    `history` is word ids, oldest first, and `log10s` is float32 by word id.
+    For each suffix of the context, shortest first, every word pays its back-off weight, and then
+    its successors get their listed scores. `state` is scratch.
     """
-    is_fixed = fallback.rule == FIXED_DISTRIBUTION
-    shortest = max(len(history), 1) if is_fixed else 1  # a fixed fallback skips the shorter ones
-    for length in range(shortest, len(history) + 1):
-        node, own = trie.node_of(history[len(history) - length :]), trie.at_order(length)
-        paid = own.backoff(node) if node >= 0 else np.float32(0)
-        if fallback.rule == FIXED_PENALTY:
-            paid = np.float32(fallback.log10_penalty)
-        below = fallback.log10_base if is_fixed else log10s
+    state_after(trie, fallback, context, state)
+    backoff = single(0)
+    for length in range(1, signed(state[0]) + 1):
+        _, node, backoff = context_of(state, trie.top_order(), length)
+        if node < 0:
+            continue
         for word in range(len(log10s)):
-            log10s[word] = below[word] + paid
-        if node >= 0:
-            upper = trie.at_order(length + 1)
-            begin, end = own.successors(node, upper.slots)
-            for slot in range(begin, end):  # a spare slot repeats the next word's score
-                log10s[min(signed(upper.cell(slot, TAG)) >> 1, len(log10s) - 1)] = upper.log10(slot)
+            log10s[word] += backoff
+        upper = trie.at_order(length + 1)
+        begin, end = trie.at_order(length).successors(node, upper.slots)
+        for slot in range(begin, end):  # a spare slot repeats the next word and its score
+            word = min(signed(upper.cell(slot, TAG)) >> 1, len(log10s) - 1)
+            log10s[word], lengths[word] = upper.log10(slot), length + 1
+    if fallback.rule != SHORTER_CONTEXT:
+        for word in range(len(log10s)):
+            log10s[word], _ = apply_fallback(
+                fallback, word, log10s[word], lengths[word], len(context), backoff
+            )

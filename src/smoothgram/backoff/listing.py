@@ -1,14 +1,24 @@
 """A back-off model as sorted rows: the form that is estimated, edited and written as ARPA."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from smoothgram.jit.kernel import kernel
 from smoothgram.lm.logarithm import powers_of_ten, store_log10
-from smoothgram.rows.keys import WORD_MASK, new_positions, words_of
+from smoothgram.rows.keys import (
+    WORD_MASK,
+    context_runs,
+    count_successors,
+    first_successor,
+    new_positions,
+    spell_out,
+    words_of,
+)
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.word_index import UNKNOWN
@@ -22,9 +32,48 @@ class Level(NamedTuple):
     backoffs: Array | None  # float32 log10 back-off weights; None at the top order
 
 
+# Some rows of an order, and a function that gives their uint32 words, an n-gram in each column.
+SpelledRun = tuple[slice, Callable[[], Array]]
+
+
+class NgramRows(ABC):
+    """A model's rows, in the order of `rows/keys.py`, for those who read them a run at a time.
+
+    Every prefix and suffix of a row is a row too. Several threads may read at once.
+    """
+
+    @property
+    @abstractmethod
+    def sizes(self) -> list[int]:
+        """How many rows each order has."""
+
+    @abstractmethod
+    def context_runs(self, order: int) -> list[tuple[slice, slice]]:
+        """Cut an order above 1 between contexts: for each run, its contexts and its rows."""
+
+    @abstractmethod
+    def run_keys(self, order: int, contexts: slice, rows: slice) -> Array:
+        """The int64 keys of such a run. Their prefixes may count from its first context."""
+
+    @abstractmethod
+    def values(self, order: int, rows: slice) -> tuple[Array, Array]:
+        """The float32 log10s and back-offs. The latter are empty at the top order."""
+
+    @abstractmethod
+    def successor_counts(self, order: int, rows: slice) -> Array:
+        """How many rows of the next order extend each row, as uint32. Empty at the top order."""
+
+    @abstractmethod
+    def spelled(self, order: int, cut: Callable[[int], list[slice]]) -> Iterator[SpelledRun]:
+        """All rows of an order. `cut` divides a number of rows into runs."""
+
+    @abstractmethod
+    def in_memory(self, threads: int) -> "Listing": ...
+
+
 @dataclass(frozen=True)
-class Listing:
-    """Every prefix and suffix of a row is a row too."""
+class Listing(NgramRows):
+    """Rows in memory."""
 
     levels: list[Level]
 
@@ -42,6 +91,30 @@ class Listing:
     def sizes(self) -> list[int]:
         return [len(level.keys) for level in self.levels]
 
+    def context_runs(self, order: int) -> list[tuple[slice, slice]]:
+        return context_runs(self.keys[order - 1], self.sizes[order - 2])
+
+    def run_keys(self, order: int, contexts: slice, rows: slice) -> Array:
+        return self.keys[order - 1][rows]
+
+    def values(self, order: int, rows: slice) -> tuple[Array, Array]:
+        _, log10s, backoffs = self.levels[order - 1]
+        return log10s[rows], log10s[:0] if backoffs is None else backoffs[rows]
+
+    def successor_counts(self, order: int, rows: slice) -> Array:
+        if order == len(self.levels):
+            return np.zeros(0, np.uint32)
+        keys = self.keys[order]
+        successors = keys[first_successor(keys, rows.start) : first_successor(keys, rows.stop)]
+        return count_successors(successors, rows)
+
+    def spelled(self, order: int, cut: Callable[[int], list[slice]]) -> Iterator[SpelledRun]:
+        *lower, keys = self.keys[:order]
+        return ((rows, partial(spell_out, lower, keys[rows])) for rows in cut(len(keys)))
+
+    def in_memory(self, threads: int) -> "Listing":
+        return self
+
     def with_padding(self, padding: int) -> "Listing":
         """Share the probability of `<unk>` with `padding` more words, each then as likely as it."""
         if not padding:
@@ -56,7 +129,10 @@ class Listing:
         )
 
     def select(self, keep: Sequence[Array | None], threads: int) -> "Listing":
-        """The rows of a mask for each order. Dropping unigrams renumbers the words."""
+        """The rows that each order's mask keeps; None keeps all.
+
+        Dropping unigrams renumbers the words.
+        """
         unchanged = np.zeros(0, np.int32)
         moves = run_all(
             lambda mask: unchanged if mask is None else new_positions(mask), keep, threads
@@ -86,7 +162,7 @@ def shared_with_padding(log10s: Array, words: Array, padding: int) -> Array:
 
 @kernel
 def _renumber(keys: Array, new_prefixes: Array, new_words: Array, new_keys: Array) -> None:
-    """An empty map leaves its half of the key alone."""
+    """Map each key's prefix and word to their new numbers. An empty map changes nothing."""
     for row in range(len(keys)):
         prefix, word = keys[row] >> 32, keys[row] & WORD_MASK
         if len(new_prefixes):

@@ -7,7 +7,7 @@ from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.table import Table
 from smoothgram.rows.keys import prefixes_of, words_of
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text.word_index import BEGIN
 
 
@@ -20,8 +20,8 @@ def why_not_plain(table: Table) -> str | None:
         and not table.vocabulary.has_markers
     ):
         return (
-            "with --no-boundaries this method uses its lower orders at the start of a text, "
-            "but never backs off to them"
+            f"with {option('boundaries', False)} this method uses its lower orders at the start of "
+            "a text, but never backs off to them"
         )
     return None
 
@@ -37,10 +37,11 @@ def require_plain(table: Table, purpose: str) -> None:
 def plain_values(
     table: Table, order: int, is_initial: Array, words: Array, log10s: Array, backoffs: Array
 ) -> tuple[Array, Array]:
-    """Some rows' values, such that backing off leads to the table's fixed distribution, if any.
+    """Some rows' values, such that ARPA's rule leads to the table's fixed distribution, if any.
 
     In a sentence, every history has the full length or starts with <s>. So the shorter n-grams
-    that do not start with <s> are free to repeat the fixed distribution, at no cost to reach.
+    that do not start with <s> are free to repeat the fixed distribution, with back-off weight 1.
+    `is_initial` marks the rows that start with <s>, and `words` are their last words.
     """
     if table.fallback.rule != SHORTER_CONTEXT and order < table.order:
         log10s = np.where(is_initial, log10s, table.fallback.log10_base[words])

@@ -2,60 +2,55 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Final
 
 import numpy as np
 import xxhash
 
 from smoothgram.backoff.columns import Columns
-from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, Fallback
+from smoothgram.backoff.fallback import FIXED_PENALTY, Fallback
 from smoothgram.backoff.layouts import packing
+from smoothgram.backoff.layouts.protocol import Layout, SelfListingLayout
 from smoothgram.backoff.layouts.trie import Trie
 from smoothgram.backoff.layouts.unpacking import columns_of
-from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.walk import is_context, walk, walk_unknown
-from smoothgram.lm.logarithm import powers_of_ten
+from smoothgram.backoff.listing import Listing, NgramRows
+from smoothgram.backoff.scoring import TableScorer
 from smoothgram.lm.protocol import LanguageModel, Scores
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.forks import ProcessLock
 from smoothgram.runtime.threads import thread_count
-from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import SPECIAL_WORDS, UNKNOWN
+from smoothgram.text.word_index import SPECIAL_WORDS
 
 if TYPE_CHECKING:
     from smoothgram.backoff.distributions import Distributions
 
-# A `Trie`, or another NamedTuple with the methods that `walk.py` lists. Those others also have
-# `listing(vocabulary, rows, threads)`, which may refuse.
-Layout = Any
-
-_NEGLIGIBLE = 1e-4  # a guess that would move a perplexity by less is not worth a second walk
-_LEARNED = 1e-3  # the least unigram probability of an `<unk>` that training saw often enough
+TableContent = NgramRows | Trie | SelfListingLayout
 
 
 class Table(LanguageModel):
-    """Holds rows until it is first scored, and a layout from then on.
+    """A vocabulary, its n-grams and a back-off rule.
 
-    So a model that is only trained and saved is never laid out in memory.
+    `content` is the n-grams as they came: sorted rows, or a layout. Rows are laid out when they are
+    first scored, so a model that is only trained and saved never has a layout in memory.
     """
 
     def __init__(
         self,
         vocabulary: Vocabulary,
-        content: Listing | Columns | Layout,
+        content: TableContent,
         fallback: Fallback | None = None,
         rows: Sequence[int] = (),
         verify: Callable[[], None] | None = None,
     ) -> None:
         """A layout needs `rows`, its size at each order. `verify` checks the file behind it."""
-        self._vocabulary = vocabulary
-        self.content = Trie(*map(frozen, content)) if isinstance(content, Trie) else content
-        self.fallback = fallback or Fallback()
-        self.rows = tuple(content.sizes if isinstance(content, Listing | Columns) else rows)
-        self.disposable = False  # it will be saved once, and never used again
-        self._verify = verify
-        self._lock = ProcessLock()
+        self._vocabulary: Final = vocabulary
+        self.content: Final = Trie(*map(frozen, content)) if isinstance(content, Trie) else content
+        self.fallback: Final = fallback or Fallback()
+        self.rows: Final = tuple(content.sizes if isinstance(content, NgramRows) else rows)
+        self._verify: Final = verify
+        self._packing_lock: Final = ProcessLock()
+        self._packed: Trie | None = None
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -76,9 +71,11 @@ class Table(LanguageModel):
         self.layout(threads)
 
     def scores(self, tokens: Array) -> Scores:
-        scores = Scores.empty(len(tokens))
-        walk(self.layout(), self.fallback, tokens, *scores)
-        return scores
+        return self._scorer.scores(tokens)
+
+    @property
+    def _scorer(self) -> TableScorer:
+        return TableScorer(self.layout(), self.fallback)
 
     def next_log10s(self, contexts: Sequence[Array]) -> Array:
         return self._distributions.after(contexts)
@@ -90,34 +87,15 @@ class Table(LanguageModel):
         return Distributions(self.trie(), self.fallback)
 
     def guessed_unknown_log10s(self, tokens: Array) -> Array | None:
-        if (guess := self._guess_for_unknown) is None:
-            return None
-        if guess < _NEGLIGIBLE and self.fallback.rule != FIXED_DISTRIBUTION:
-            return np.zeros(0, np.float32)
-        scores = Scores.empty(len(tokens))
-        walk_unknown(self.layout(), self.fallback, tokens, *scores)
-        return scores.log10s
+        mass = self._guessed_unknown_mass
+        return None if mass is None else self._scorer.guessed_unknown_log10s(tokens, mass)
 
     @cached_property
-    def _guess_for_unknown(self) -> float | None:
-        """The unigram probability of all unknown words; None if it is no guess."""
-        log10s = self.scores(np.array([CONTEXT_RESET | UNKNOWN], np.uint32)).log10s
-        mass = float(powers_of_ten(log10s)[0]) * (1 + self.vocabulary.padding)
-        is_impossible = self.vocabulary.is_open and not mass
-        is_learned = mass >= _LEARNED and is_context(self.layout(), UNKNOWN)
-        return None if is_impossible or is_learned else mass
+    def _guessed_unknown_mass(self) -> float | None:
+        return self._scorer.guessed_unknown_mass(self.vocabulary)
 
     def backoff_log10s(self, tokens: Array, scores: Scores) -> Array:
-        # The n-grams that matched, end to end, each with no context: none of them backs off.
-        sizes = np.maximum(scores.lengths, 1).astype(np.int64)
-        ends = np.cumsum(sizes)
-        alone = tokens[np.arange(ends[-1]) - np.repeat(ends - 1 - np.arange(len(tokens)), sizes)]
-        alone[ends - sizes] |= np.uint32(CONTEXT_RESET)
-        matched, is_fixed = self.scores(alone).log10s[ends - 1], scores.lengths == 0
-        words = tokens[is_fixed] & np.uint32(WORD_BITS)
-        matched[is_fixed] = self.fallback.log10_base.take(words, mode="clip")
-        with np.errstate(invalid="ignore"):
-            return scores.log10s.astype(float) - matched
+        return self._scorer.backoff_log10s(tokens, scores)
 
     @property
     def order(self) -> int:
@@ -130,47 +108,40 @@ class Table(LanguageModel):
         return self.rows[0] - unlisted, *self.rows[1:]
 
     def layout(self, threads: int | None = None) -> Layout:
-        if isinstance(self.content, Listing | Columns):
-            with self._lock:
-                if isinstance(self.content, Listing | Columns):
-                    self.content = packing.pack(self.content, thread_count(threads))
-        return self.content
+        return self.trie(threads) if isinstance(self.content, NgramRows) else self.content
 
-    def trie(self) -> Trie:
-        """The one layout that can list a context's successors."""
-        layout = self.layout()
-        return (
-            layout if isinstance(layout, Trie) else packing.pack(self.listing(), thread_count(None))
-        )
+    def trie(self, threads: int | None = None) -> Trie:
+        """The one layout that can list a context's successors. It is built at most once."""
+        if isinstance(self.content, Trie):
+            return self.content
+        if self._packed is None:
+            with self._packing_lock:
+                if self._packed is None:
+                    threads, content = thread_count(threads), self.content
+                    rows = content if isinstance(content, NgramRows) else self.listing(threads)
+                    self._packed = packing.pack(rows, threads)
+        return self._packed
 
-    def listed(self, threads: int) -> Listing | Columns:
+    def listed(self, threads: int) -> NgramRows:
         """The rows, in whichever form takes the least memory."""
-        content = self.content
-        if isinstance(content, Listing | Columns):
-            return content
+        if isinstance(self.content, NgramRows):
+            return self.content
         self.verify()
-        if isinstance(content, Trie):
-            return columns_of(content, self.rows)
-        return content.listing(self.vocabulary, self.rows, threads)
-
-    def hand_over(self, threads: int) -> Listing | Columns:
-        """As `listed`. A table that is `disposable` forgets its rows, so that they can be freed."""
-        rows = self.listed(threads)
-        if self.disposable:
-            del self.content
-        return rows
+        if isinstance(self.content, Trie):
+            return columns_of(self.content, self.rows)
+        return self.content.listing(self.vocabulary, self.rows, threads)
 
     def listing(self, threads: int | None = None) -> Listing:
-        rows = self.listed(thread_count(threads))
-        return rows if isinstance(rows, Listing) else rows.listing(thread_count(threads))
+        """The rows, all in memory."""
+        return self.listed(thread_count(threads)).in_memory(thread_count(threads))
 
     def verify(self) -> None:
         """Check every checksum of the file behind the table, so that damage is never copied."""
         if self._verify:
             self._verify()
-            self._verify = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         self.verify()
-        content = self.layout() if isinstance(self.content, Columns) else self.content
+        is_in_files = isinstance(self.content, Columns)
+        content = self.layout() if is_in_files or self._packed else self.content
         return Table, (self.vocabulary, content, self.fallback, self.rows)

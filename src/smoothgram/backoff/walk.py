@@ -1,224 +1,182 @@
-"""The back-off walk: the score of each token, under any layout.
+"""The back-off walk: the score of each token of a text, under any layout.
 
-Look-ups are bound by cache misses, so a few hundred tokens go through each order together: all
-are located and prefetched, and then all are found.
+Look-ups are bound by cache misses, so a batch of tokens goes through each order together. For
+"a b c d" at order 3, where order 2 found "a b" and "b c" but not "c d":
 
-A layout has `top_order()`, `at_order(k)` and `anticipate(tokens)`, which may prefetch for the last
-of a few tokens, where no batch hides the misses. An order has nodes, which are integers, and:
+    _add_backoffs   c pays the back-off weight of "a b", and d that of "b c"
+    _locate         "a b c" is prefetched, as only it has both its prefix and its suffix
+    _find           "a b c" is looked up
+    _take_scores    if it is there, its score replaces all that c has so far
 
-    unigram(word)            the node of a word, at order 1
-    log10(node), backoff(node)
-    locate(lower, prefix, suffix, first, last)
-                             start the search for an n-gram, given the order below, the nodes of
-                             its prefix and suffix there, and its first and last words. Returns
-                             whether it may exist, and three numbers for `find`
-    find(last, *numbers)     its node, or -1
-    has_extension(node, upper)     whether, as a context, it can change the next word's score
-
-An n-gram is looked for only if its prefix and suffix were both found.
+`step.py` gives the same scores one word at a time.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, SHORTER_CONTEXT, Fallback
-from smoothgram.backoff.layouts.trie import Trie, TrieOrder
+from smoothgram.backoff.fallback import SHORTER_CONTEXT, Fallback, apply_fallback
+from smoothgram.backoff.layouts.protocol import Layout, LayoutOrder
 from smoothgram.jit.intrinsics import choose, stack_array
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.rows.keys import MAX_ORDER
-from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.arrays import Array, signed, single, unsigned
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
-_STEP = 192
-_ROOM = _STEP + MAX_ORDER + 1
-_SEARCH_ROOM = 4 * _ROOM
+_BATCH = 192
+_POSITIONS = _BATCH + MAX_ORDER + 1  # the batch, the context before it, and a sentinel
+_SEARCH_ENTRIES = 4 * _POSITIONS
 
 
-class _Work(NamedTuple):
-    """Scratch for one step. The first five go by token, and have an entry past the last."""
+class _Batch(NamedTuple):
+    """Working arrays. The first five are indexed by position, and have a sentinel at the end."""
 
-    tokens: Array
-    log10s: Array
-    lengths: Array  # of the longest n-gram found so far
-    context_lengths: Array  # of the longest context found so far
-    context_backoffs: Array
-    places: Array  # ascending: the tokens at which an n-gram of the current order ends
-    nodes: Array  # of those n-grams
-    pairs: Array  # which of them the next one overlaps, as a prefix does a suffix
-    searches: Array  # for each search under way, its place and what `locate` returned
-    last_nodes: Array  # by order: of the n-grams that end at the last token, as far as they go
-
-
-@inline
-def _start(unigrams: TrieOrder, tokens: Array, work: _Work) -> None:
-    for at in range(len(tokens)):
-        work.tokens[at], work.places[at] = tokens[at], at
-        work.nodes[at] = unigrams.unigram(signed(tokens[at]) & WORD_BITS)
-    work.tokens[len(tokens)], work.log10s[len(tokens)] = CONTEXT_RESET, 0
-    for at in range(len(tokens)):
-        work.log10s[at] = unigrams.log10(work.nodes[at])
-        work.lengths[at], work.context_lengths[at] = 1, 0
+    tokens: Array  # uint32
+    log10s: Array  # float32: the score so far
+    lengths: Array  # int32: of the longest n-gram found that ends here
+    context_lengths: Array  # int32: of the longest n-gram found that ends just before here
+    context_backoffs: Array  # float32: that n-gram's back-off weight
+    ends: Array  # uint32, ascending: the positions at which the current order's n-grams end
+    nodes: Array  # int64: the nodes of those n-grams
+    # uint32: indices i where the n-grams i and i + 1 end at neighbouring positions, so that they
+    # are the prefix and the suffix of a possible (n + 1)-gram
+    pairs: Array
+    searches: Array  # int64, four for each look-up: its end position, and `locate`'s numbers
 
 
 @inline
-def _back_off(lower: TrieOrder, order: int, found: int, work: _Work) -> int:
-    """Charge the token after each n-gram found. Returns how many of those end one too."""
-    pairs, work.places[found] = 0, 0
+def _score_unigrams(unigrams: LayoutOrder, tokens: Array, batch: _Batch) -> None:
+    for at in range(len(tokens)):  # `unigram` prefetches for the second loop
+        batch.tokens[at], batch.ends[at] = tokens[at], at
+        batch.nodes[at] = unigrams.unigram(signed(tokens[at]) & WORD_BITS)
+    batch.tokens[len(tokens)], batch.log10s[len(tokens)] = CONTEXT_RESET, 0
+    for at in range(len(tokens)):
+        batch.log10s[at] = unigrams.log10(batch.nodes[at])
+        batch.lengths[at], batch.context_lengths[at] = 1, 0
+
+
+@inline
+def _add_backoffs(lower: LayoutOrder, order: int, found: int, batch: _Batch) -> int:
+    """Add each n-gram's back-off weight to the token after it. Fill `pairs`, and count them."""
+    pairs, batch.ends[found] = 0, 0
     for at in range(found):
-        place = unsigned(work.places[at]) + unsigned(1)
-        follows = work.tokens[place] < CONTEXT_RESET
-        backoff = choose(follows, lower.backoff(work.nodes[at]), np.float32(0))
-        work.log10s[place] += backoff
-        work.context_lengths[place], work.context_backoffs[place] = order - 1, backoff
-        work.pairs[unsigned(pairs)] = at
-        pairs += follows & (unsigned(work.places[at + 1]) == place)
+        after = unsigned(batch.ends[at]) + unsigned(1)
+        has_context = batch.tokens[after] < CONTEXT_RESET
+        backoff = choose(has_context, lower.backoff(batch.nodes[at]), np.float32(0))
+        batch.log10s[after] += backoff
+        batch.context_lengths[after], batch.context_backoffs[after] = order - 1, backoff
+        batch.pairs[unsigned(pairs)] = at  # kept only if the count moves on, which needs no branch
+        pairs += has_context & (unsigned(batch.ends[at + 1]) == after)
     return pairs
 
 
 @inline
-def _locate(lower: TrieOrder, upper: TrieOrder, order: int, pairs: int, work: _Work) -> int:
-    """Start a search for the n-gram that each pair makes. Returns how many may exist."""
+def _locate(lower: LayoutOrder, upper: LayoutOrder, order: int, pairs: int, batch: _Batch) -> int:
+    """Start a look-up for the n-gram of each pair. Fill `searches` with those that may succeed."""
     searches = 0
     for pair in range(pairs):
-        at = signed(work.pairs[pair])
-        place, prefix, suffix = signed(work.places[at + 1]), work.nodes[at], work.nodes[at + 1]
-        first = signed(work.tokens[unsigned(place + 1 - order)]) & WORD_BITS
-        may_exist, one, two, three = upper.locate(
-            lower, prefix, suffix, first, signed(work.tokens[place])
-        )
-        for offset, value in enumerate((place, one, two, three)):
-            work.searches[unsigned(4 * searches + offset)] = value
+        at = signed(batch.pairs[pair])
+        end, prefix, suffix = signed(batch.ends[at + 1]), batch.nodes[at], batch.nodes[at + 1]
+        first = signed(batch.tokens[unsigned(end + 1 - order)]) & WORD_BITS
+        last = signed(batch.tokens[end])
+        may_exist, one, two, three = upper.locate(lower, prefix, suffix, first, last)
+        for offset, value in enumerate((end, one, two, three)):
+            batch.searches[unsigned(4 * searches + offset)] = value
         searches += may_exist
     return searches
 
 
 @inline
-def _find(upper: TrieOrder, order: int, searches: int, work: _Work) -> int:
-    """Finish the searches, and return how many n-grams were found."""
-    found = 0
-    for at in range(searches):
-        place, one, two, three = _four(work.searches, 4 * at)
-        node = upper.find(signed(work.tokens[unsigned(place)]), one, two, three)
-        work.places[unsigned(found)], work.nodes[unsigned(found)] = place, node
+def _find(upper: LayoutOrder, searches: int, batch: _Batch) -> int:
+    """Finish the look-ups. Fill `ends` and `nodes` with the n-grams found, and count them."""
+    found, entries = 0, batch.searches
+    for at in range(0, 4 * searches, 4):
+        end, one, two, three = entries[at], entries[at + 1], entries[at + 2], entries[at + 3]
+        node = upper.find(signed(batch.tokens[unsigned(end)]), one, two, three)
+        batch.ends[unsigned(found)], batch.nodes[unsigned(found)] = end, node
         found += node >= 0
     return found
 
 
 @inline
-def _take_scores(upper: TrieOrder, order: int, found: int, work: _Work) -> None:
+def _take_scores(upper: LayoutOrder, order: int, found: int, batch: _Batch) -> None:
     for at in range(found):
-        work.log10s[work.places[at]] = upper.log10(work.nodes[at])
-        work.lengths[work.places[at]] = order
+        batch.log10s[batch.ends[at]] = upper.log10(batch.nodes[at])
+        batch.lengths[batch.ends[at]] = order
 
 
 @inline
-def _four(values: Array, at: int) -> tuple[int, int, int, int]:
-    return values[at], values[at + 1], values[at + 2], values[at + 3]
-
-
-@inline
-def _apply_fallback(fallback: Fallback, top: int, count: int, work: _Work) -> None:
-    """Correct the tokens that matched less than their whole history, for the other two rules."""
-    longest = 0
-    for at in range(count):
-        longest = 1 if work.tokens[at] >= CONTEXT_RESET else min(longest + 1, top)
-        if work.lengths[at] == longest:
-            continue
-        if fallback.rule == FIXED_DISTRIBUTION:
-            word = min(signed(work.tokens[at]), len(fallback.log10_base) - 1)
-            work.log10s[at] = fallback.log10_base[word]
-            if work.context_lengths[at] == longest - 1:
-                work.log10s[at] += work.context_backoffs[at]
-            work.lengths[at] = 0
-        else:
-            work.log10s[at] += fallback.log10_penalty * (longest - work.lengths[at])
-
-
-@inline
-def _start_as_unknown(unigrams: TrieOrder, count: int, work: _Work) -> None:
-    for at in range(count):
-        work.log10s[at] = unigrams.log10(unigrams.unigram(UNKNOWN))
-
-
-@inline
-def _finish_as_unknown(count: int, work: _Work) -> None:
-    for at in range(count):
-        work.tokens[at] = work.tokens[at] & CONTEXT_RESET | UNKNOWN
-
-
-@kernel
-def walk(layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array) -> int:
-    """Give each token its float32 score, and the uint8 length of the n-gram that matched.
-
-    `tokens` are as `text/padding.py` makes them. The length is 0 for a fixed distribution.
-    Returns how many of the last tokens can matter to a token after them.
-    """
-    return _walk(layout, fallback, tokens, False, log10s, lengths)
-
-
-@kernel
-def walk_unknown(
-    layout: Trie, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array
+def _apply_fallbacks(
+    fallback: Fallback, top_order: int, count: int, as_unknown: bool, batch: _Batch
 ) -> None:
-    """As `walk`, but give each token the score of the unigram `<unk>` in that token's context."""
-    _walk(layout, fallback, tokens, True, log10s, lengths)
-
-
-@kernel
-def is_context(layout: Trie, word: int) -> bool:
-    """Whether a longer n-gram starts with the word."""
-    if layout.top_order() == 1:
-        return False
-    unigrams = layout.at_order(1)
-    return unigrams.has_extension(unigrams.unigram(word), layout.at_order(2))
+    context_length = -1
+    for at in range(count):
+        has_context = batch.tokens[at] < CONTEXT_RESET
+        context_length = min(context_length + 1, top_order - 1) if has_context else 0
+        word = UNKNOWN if as_unknown else signed(batch.tokens[at])
+        is_listed = context_length > 0 and batch.context_lengths[at] == context_length
+        backoff = batch.context_backoffs[at] if is_listed else single(0)
+        batch.log10s[at], batch.lengths[at] = apply_fallback(
+            fallback, word, batch.log10s[at], batch.lengths[at], context_length, backoff
+        )
 
 
 @inline
 def _walk(
-    layout: Trie, fallback: Fallback, tokens: Array, as_unknown: bool, log10s: Array, lengths: Array
-) -> int:
-    work = _Work(
-        stack_array(_ROOM, np.uint32),
-        stack_array(_ROOM, np.float32),
-        stack_array(_ROOM, np.int32),
-        stack_array(_ROOM, np.int32),
-        stack_array(_ROOM, np.float32),
-        stack_array(_ROOM, np.uint32),
-        stack_array(_ROOM, np.int64),
-        stack_array(_ROOM, np.uint32),
-        stack_array(_SEARCH_ROOM, np.int64),
-        stack_array(_ROOM, np.int64),
+    layout: Layout,
+    fallback: Fallback,
+    tokens: Array,
+    as_unknown: bool,
+    log10s: Array,
+    lengths: Array,
+) -> None:
+    batch = _Batch(
+        stack_array(_POSITIONS, np.uint32),
+        stack_array(_POSITIONS, np.float32),
+        stack_array(_POSITIONS, np.int32),
+        stack_array(_POSITIONS, np.int32),
+        stack_array(_POSITIONS, np.float32),
+        stack_array(_POSITIONS, np.uint32),
+        stack_array(_POSITIONS, np.int64),
+        stack_array(_POSITIONS, np.uint32),
+        stack_array(_SEARCH_ENTRIES, np.int64),
     )
-    top = layout.top_order()
-    for start in range(0, len(tokens), _STEP):
-        history = min(start, top - 1)
-        step = tokens[start - history : start + _STEP]
-        _start(layout.at_order(1), step, work)
+    top_order, unigrams = layout.top_order(), layout.at_order(1)
+    for start in range(0, len(tokens), _BATCH):
+        overlap = min(start, top_order - 1)  # tokens of the last batch, here only as context
+        window = tokens[start - overlap : start + _BATCH]
+        _score_unigrams(unigrams, window, batch)
         if as_unknown:
-            _start_as_unknown(layout.at_order(1), len(step), work)
-        found, order = len(step), 2
-        while found and order <= top:
-            work.last_nodes[order - 1] = work.nodes[found - 1]
+            for at in range(len(window)):
+                batch.log10s[at] = unigrams.log10(unigrams.unigram(UNKNOWN))
+        found, order = len(window), 2
+        while found and order <= top_order:
             lower, upper = layout.at_order(order - 1), layout.at_order(order)
-            pairs = _back_off(lower, order, found, work)
-            found = _find(upper, order, _locate(lower, upper, order, pairs, work), work)
+            pairs = _add_backoffs(lower, order, found, batch)
+            found = _find(upper, _locate(lower, upper, order, pairs, batch), batch)
             if not as_unknown:
-                _take_scores(upper, order, found, work)
+                _take_scores(upper, order, found, batch)
             order += 1
-        if as_unknown:
-            _finish_as_unknown(len(step), work)
         if fallback.rule != SHORTER_CONTEXT:
-            _apply_fallback(fallback, top, len(step), work)
-        for at in range(len(step) - history):
-            log10s[unsigned(start + at)] = work.log10s[unsigned(history + at)]
-            lengths[unsigned(start + at)] = work.lengths[unsigned(history + at)]
-    if fallback.rule != SHORTER_CONTEXT or not len(tokens):
-        return min(len(tokens), top - 1)
-    length = min(signed(lengths[len(tokens) - 1]), top - 1)
-    while length and not layout.at_order(length).has_extension(
-        work.last_nodes[length], layout.at_order(length + 1)
-    ):
-        length -= 1
-    return length
+            _apply_fallbacks(fallback, top_order, len(window), as_unknown, batch)
+        for at in range(len(window) - overlap):
+            log10s[unsigned(start + at)] = batch.log10s[unsigned(overlap + at)]
+            lengths[unsigned(start + at)] = batch.lengths[unsigned(overlap + at)]
+
+
+@kernel
+def walk(layout: Layout, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array) -> None:
+    """Give each token its float32 score, and the uint8 length of the n-gram that matched.
+
+    `tokens` are as `text/padding.py` makes them. The length is 0 for a fixed distribution.
+    """
+    _walk(layout, fallback, tokens, False, log10s, lengths)
+
+
+@kernel
+def walk_unknown(
+    layout: Layout, fallback: Fallback, tokens: Array, log10s: Array, lengths: Array
+) -> None:
+    """As `walk`, but give each token the score of backing off to the unigram `<unk>` there."""
+    _walk(layout, fallback, tokens, True, log10s, lengths)

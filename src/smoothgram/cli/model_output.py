@@ -29,7 +29,6 @@ class ModelOutput:
     def save(self, model: "smoothgram.Model") -> None:
         from smoothgram.runtime.messages import notice
 
-        model.stored.table.disposable = True
         model.save(self._path, threads=self._threads, **self._how)
         if self._as_json:
             options.show(model.info(), as_json=True)

@@ -6,8 +6,10 @@ from string import ascii_lowercase
 import numpy as np
 
 from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.table import Layout, Table
+from smoothgram.backoff.table import Table, TableContent
 from smoothgram.formats.building import ListingBuilder, Placed
+from smoothgram.formats.kenlm_binary.probing import Probing
+from smoothgram.formats.kenlm_binary.trie import ReverseTrie
 from smoothgram.formats.stored import StoredModel
 from smoothgram.rows.keys import spell_out
 from smoothgram.runtime.arrays import Array, frozen
@@ -43,9 +45,9 @@ def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
     _refuse_merging(old, new_ids, name)
     vocabulary = replace(vocabulary, listed=old.listed, padded_size=old.padded_size)
     old_ids, fallback = np.argsort(new_ids), table.fallback
-    content: Layout = table.content
-    if hasattr(content, "their_ids"):  # a KenLM binary, which keeps ids of its own
-        content = content._replace(their_ids=frozen(content.their_ids[old_ids]))
+    content: TableContent = table.content
+    if isinstance(content, Probing | ReverseTrie):  # a KenLM binary, which keeps ids of its own
+        content = content._replace(kenlm_ids=frozen(content.kenlm_ids[old_ids]))
     else:
         content = _renumbered(table.listing(threads), vocabulary, new_ids, name, threads)
     if len(fallback.log10_base):

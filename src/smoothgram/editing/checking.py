@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY
+from smoothgram.backoff.fallback import FIXED_PENALTY, backed_off
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.table import Table
 from smoothgram.editing.decoders import refusals
@@ -54,7 +54,7 @@ class Findings(Report):
         rows = [
             (name * (at == 0), reason)
             for name, reasons in self.decoders.items()
-            for at, reason in enumerate([f"refuses: {own}" for own in reasons] or ["loads it"])
+            for at, reason in enumerate([f"refuses: {why}" for why in reasons] or ["loads it"])
         ]
         return [*verdict, Sheet(rows, align="<")]
 
@@ -105,19 +105,18 @@ def context_sums(
             order.probabilities[begins] = powers_of_ten(level.log10s[begins])
     sums = np.array([orders[0].probabilities.sum()])
     yield sums
-    is_fixed = table.fallback.rule == FIXED_DISTRIBUTION
-    if is_fixed:
-        base = powers_of_ten(table.fallback.log10_base)
+    rule, base = table.fallback.rule, powers_of_ten(table.fallback.log10_base)
+    if len(base):
         settle_special_words(base, orders[0].words, table.vocabulary.padding)
     for lower, order, backoffs in zip(orders, orders[1:], backoff_weights(listing), strict=False):
-        if is_fixed:
-            # Not 1 - ...: a large back-off weight would magnify the rounding of the base's sum.
-            room = base.sum() - order.by_context(gather(base, order.words))
-        else:
-            room = gather(sums, lower.suffixes)
-            room -= order.by_context(gather(lower.probabilities, order.suffixes))
+        # What the shorter context, and the base, give to the words that a context does not list.
+        unlisted = unlisted_base = gather(sums, lower.suffixes)
+        unlisted -= order.by_context(gather(lower.probabilities, order.suffixes))
+        if len(base):  # not 1 - ...: a large back-off weight would magnify the base's rounding
+            unlisted_base = base.sum() - order.by_context(gather(base, order.words))
         with np.errstate(all="ignore"):
-            sums = order.by_context(order.probabilities) + backoffs * room
+            listed = order.by_context(order.probabilities)
+            sums = backed_off(rule, listed, backoffs, unlisted, unlisted_base)
         yield np.where(lower.words == END, 1, sums)
 
 

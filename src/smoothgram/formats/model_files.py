@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from smoothgram.backoff.layouts.compact import FEWEST_CODE_BITS, MOST_CODE_BITS
 from smoothgram.formats import native, tensor_file
 from smoothgram.formats.foreign import refuse_foreign_binary
 from smoothgram.formats.stored import ArpaOptions, StoredModel
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.formats.tensor_file import FileContent
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import (
     FileName,
     display_name,
@@ -41,9 +41,13 @@ def format_for(
     """The format to write, once it is sure that the options fit it."""
     format = _named_format(path, format)
     if (compact or quantize is not None) and format != "sgram":
-        raise SmoothgramError("--compact and --quantize apply only to .sgram files")
+        raise SmoothgramError(
+            f"{option('compact', True)} and {option('quantize')} apply only to .sgram files"
+        )
     if quantize is not None and not FEWEST_CODE_BITS <= quantize <= MOST_CODE_BITS:
-        raise SmoothgramError(f"--quantize takes from {FEWEST_CODE_BITS} to {MOST_CODE_BITS} bits")
+        raise SmoothgramError(
+            f"{option('quantize')} takes from {FEWEST_CODE_BITS} to {MOST_CODE_BITS} bits"
+        )
     return format
 
 
@@ -54,7 +58,8 @@ def _named_format(path: FileName, format: str | None) -> str:
         return format
     raise SmoothgramError(
         f"cannot tell which format {quoted(os.fspath(path))} should have; end its name in "
-        f"{', '.join(FORMAT_BY_SUFFIX)}, or pass --format with one of {', '.join(FORMATS)}"
+        f"{', '.join(FORMAT_BY_SUFFIX)}, or pass {option('format')} with one of "
+        f"{', '.join(FORMATS)}"
     )
 
 
@@ -117,7 +122,7 @@ def file_fingerprint(path: FileName) -> str | None:
         return fingerprint(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def _binary_reader(head: bytes) -> Callable[[Any, str, bool], StoredModel] | None:
+def _binary_reader(head: bytes) -> Callable[[FileContent, str, bool], StoredModel] | None:
     if head.startswith(b"mmap lm "):
         from smoothgram.formats.kenlm_binary import reader
 
@@ -125,7 +130,7 @@ def _binary_reader(head: bytes) -> Callable[[Any, str, bool], StoredModel] | Non
     return native.read if tensor_file.is_tensor_file(head) else None
 
 
-def _mapped(path: FileName) -> Any:
+def _mapped(path: FileName) -> mmap.mmap | None:
     if not plain_size(path):
         return None
     with open_replaceable(path) as file:

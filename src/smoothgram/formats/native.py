@@ -8,12 +8,12 @@ import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, SHORTER_CONTEXT, Fallback
 from smoothgram.backoff.layouts.compact import Compact, Widths
-from smoothgram.backoff.layouts.packing import Assembly, packer_for
+from smoothgram.backoff.layouts.packing import Assembly, Packer
 from smoothgram.backoff.layouts.trie import SLOTS, Trie
 from smoothgram.backoff.table import Table
 from smoothgram.formats import tensor_file
 from smoothgram.formats.stored import StoredModel
-from smoothgram.formats.tensor_file import Tensor, TensorFile
+from smoothgram.formats.tensor_file import FileContent, Tensor, TensorFile
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -79,7 +79,7 @@ def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
         return index | {
             name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")
         }
-    packer = packer_for(table.hand_over(threads), threads)
+    packer = Packer(table.listed(threads), threads)
     assembly = Assembly(packer.slots)
 
     def wraps() -> Iterator[Array]:
@@ -101,7 +101,7 @@ def _compact_tensors(table: Table, bits: int | None, threads: int) -> dict[str, 
     return {"widths": Tensor.of(widths), "bits": Tensor.of(layout.data)}
 
 
-def read(content: Any, name: str, mapped: bool) -> StoredModel:
+def read(content: FileContent, name: str, mapped: bool) -> StoredModel:
     """`content` is the file's bytes, or a map of them."""
     file = TensorFile(content, name)
     if file.metadata.get("version") not in (VERSION, REVISED_RECIPE_VERSION):
@@ -116,16 +116,16 @@ def read(content: Any, name: str, mapped: bool) -> StoredModel:
         if label := description["tokenizer_file"]:
             subwords = Subwords.named(str(label), file.tensors["tokenizer"].tobytes())
         recipe = Recipe.from_stored(**description["recipe"], subwords=subwords)
-        history = dict(description["history"])
+        metadata = dict(description["history"])
     except (ValueError, TypeError, KeyError, IndexError, OverflowError, RecursionError):
         raise file.damaged("its parts do not fit together") from None
-    return StoredModel(table, recipe, history, "sgram", file.fingerprint if mapped else None)
+    return StoredModel(table, recipe, metadata, "sgram", file.fingerprint if mapped else None)
 
 
 def _table(file: TensorFile, description: dict[str, Any]) -> Table:
     """Raises ValueError unless kernels can rely on every type and size."""
 
-    def tensor(name: str, dtype: Any, dimensions: int = 1) -> Array:
+    def tensor(name: str, dtype: type, dimensions: int = 1) -> Array:
         _require(file.tensors[name].dtype == dtype and file.tensors[name].ndim == dimensions)
         return file.tensors[name]
 

@@ -5,8 +5,9 @@ The last tensor, `checksums`, holds the XXH3 digest of the header and of each ot
 
 import json
 import math
+import mmap
 from collections.abc import Iterable, Mapping
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -17,6 +18,9 @@ from smoothgram.runtime.memory import forget_pages
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import slices
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
 _DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8", "F32": "<f4"}
 _CODES = {np.dtype(dtype): code for code, dtype in _DTYPES.items()}
 _ALIGNMENT = 64
@@ -25,11 +29,13 @@ _DIGEST_BYTES = 8
 _MAX_HEADER_BYTES = 1 << 24
 _QUICK_CHECK_BYTES = 1 << 25  # a few milliseconds' worth
 
+FileContent = bytes | mmap.mmap
+
 
 class Tensor(NamedTuple):
     """`pieces` is read only when the tensor's turn comes."""
 
-    dtype: Any
+    dtype: "DTypeLike"
     shape: tuple[int, ...]
     pieces: Iterable[Array]
 
@@ -103,7 +109,7 @@ def is_tensor_file(head: bytes) -> bool:
 class TensorFile:
     """Checks the header, the length and the cheap checksums at once; `verify` checks the rest."""
 
-    def __init__(self, content: Any, name: str) -> None:
+    def __init__(self, content: FileContent, name: str) -> None:
         self._name = name
         data = np.frombuffer(content, np.uint8)
         header_end = 8 + int.from_bytes(data[:8].tobytes(), "little")

@@ -1,4 +1,4 @@
-"""Rows that are packed bit against bit, and sorted by the word that each starts with."""
+"""Bit-packed rows. The first field is a word id, which ascends among the rows of one parent."""
 
 from typing import NamedTuple
 
@@ -15,20 +15,20 @@ class PackedRows(NamedTuple):
     """Eight bytes must follow the last row."""
 
     data: Array  # uint8
-    start: int
+    start: int  # the byte at which row 0 starts
     row_bits: int
     word_bits: int
     words: int  # ids are spread evenly below this
 
     @inline
     def field(self, row: int, offset: int, bits: int) -> int:
-        """Up to 56 bits."""
+        """The `bits` bits, at most 56, that start `offset` bits into a row."""
         bit = row * self.row_bits + offset
         return shift_right(load64(self.data, self.start + (bit >> 3)), bit & 7) & (1 << bits) - 1
 
     @inline
     def value(self, row: int, offset: int, bits: int, table: int) -> int:
-        """A float's bits: the field itself, or what it picks from a `table` at that byte."""
+        """A float32's bits. The field indexes the floats at byte `table`, unless that is 0."""
         code = self.field(row, offset, bits)
         return load64(self.data, table + 4 * code) & 0xFFFFFFFF if table else code
 

@@ -1,8 +1,8 @@
-"""Our small layout: the sorted trie with no spare slots, packed bit against bit.
+"""Our small layout: the sorted trie with no spare slots, bit-packed.
 
 A row is its word, its log10, its back-off, and where its successors start. A value is a float32,
 or a code into a table. The pointer counts from the base of its block of 32 rows; a block whose
-pointers lie too far apart has them in a table of its own. Every order ends with one extra row.
+pointers lie too far apart has them in a table of its own. Every order ends with a sentinel row.
 """
 
 from collections.abc import Sequence
@@ -50,12 +50,14 @@ class Widths(NamedTuple):
 
 
 class CompactOrder(NamedTuple):
+    """A `LayoutOrder` in which a node is a row's number. The integers are tables' offsets."""
+
     packed: PackedRows
     widths: Widths
-    log10_table: int
+    log10_table: int  # float32 by code; 0 if values are stored whole
     backoff_table: int
-    bases: int  # int64: a block's first pointer, or the complement of its number among the wide
-    wide_pointers: int
+    bases: int  # int64 by block: its first pointer, or ~i if it is the i-th wide block
+    wide_pointers: int  # int64: all 32 pointers of each wide block
 
     @inline
     def unigram(self, word: int) -> int:
@@ -78,6 +80,7 @@ class CompactOrder(NamedTuple):
 
     @inline
     def pointer(self, node: int, limit: int) -> int:
+        """Where the node's successors start in the next order, which has `limit` rows."""
         data, bits = self.packed.data, self.widths.pointer_bits
         pointer = load64(data, self.bases + 8 * (node // BLOCK))
         if pointer >= 0:
@@ -106,6 +109,13 @@ class CompactOrder(NamedTuple):
     def find(self, last: int, begin: int, end: int, unused: int) -> int:
         return self.packed.row_of(last, begin, end)
 
+    @inline
+    def prefetch_ngram(
+        self, lower: "CompactOrder", prefix: int, key: int, first: int, last: int
+    ) -> int:
+        self.locate(lower, prefix, 0, first, last)
+        return key
+
 
 class Compact(NamedTuple):
     data: Array  # uint8: eight spare bytes, each order's parts, and eight more
@@ -115,21 +125,21 @@ class Compact(NamedTuple):
     def of(cls, data: Array, widths: Array) -> "Compact":
         """Raises ValueError unless the sizes agree, which is all that safe look-ups need."""
         orders, at = [], 8
-        for order, own in enumerate(map(Widths._make, widths.tolist()), 1):
-            is_top, values = order == len(widths), (own.log10_bits, own.backoff_bits)
+        for order, shape in enumerate(map(Widths._make, widths.tolist()), 1):
+            is_top, values = order == len(widths), (shape.log10_bits, shape.backoff_bits)
             if not (
-                min(own) >= 0
-                and max(own.word_bits, own.pointer_bits) <= RAW
+                min(shape) >= 0
+                and max(shape.word_bits, shape.pointer_bits) <= RAW
                 and all(bits <= MOST_CODE_BITS or bits == RAW for bits in values)
-                and own.log10_bits
-                and (own.pointer_bits == 0) == is_top
+                and shape.log10_bits
+                and (shape.pointer_bits == 0) == is_top
             ):
                 raise ValueError
-            starts = [at + sum(own.part_bytes()[:part]) for part in range(5)]
+            starts = [at + sum(shape.part_bytes()[:part]) for part in range(5)]
             for table in (1, 2):
-                starts[table] *= own.part_bytes()[table] > 0
-            orders.append([*own, *starts])
-            at += sum(own.part_bytes())
+                starts[table] *= shape.part_bytes()[table] > 0
+            orders.append([*shape, *starts])
+            at += sum(shape.part_bytes())
         if at + 8 != len(data):
             raise ValueError
         return cls(data, frozen(np.array(orders, np.int64)))
@@ -140,20 +150,16 @@ class Compact(NamedTuple):
 
     @inline
     def at_order(self, order: int) -> CompactOrder:
-        own = self.orders[order - 1]
-        widths = Widths(own[0], own[1], own[2], own[3], own[4], own[5])
+        fields = self.orders[order - 1]
+        widths = Widths(fields[0], fields[1], fields[2], fields[3], fields[4], fields[5])
         row_bits = widths.word_bits + widths.log10_bits + widths.backoff_bits + widths.pointer_bits
-        packed = PackedRows(self.data, own[6], row_bits, widths.word_bits, self.orders[0, 0])
-        return CompactOrder(packed, widths, own[7], own[8], own[9], own[10])
-
-    @inline
-    def anticipate(self, tokens: Array) -> None:
-        pass
+        packed = PackedRows(self.data, fields[6], row_bits, widths.word_bits, self.orders[0, 0])
+        return CompactOrder(packed, widths, fields[7], fields[8], fields[9], fields[10])
 
     def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Columns:
         kinds = (np.uint32, np.float32, np.float32, np.uint32)
         orders = [
-            OrderColumns(*(_Field(self, order, *kind) for kind in enumerate(kinds)))
+            OrderColumns(*(_PackedColumn(self, order, *kind) for kind in enumerate(kinds)))
             for order in range(1, len(rows) + 1)
         ]
         for order, expected in zip(orders, rows[1:], strict=False):
@@ -164,7 +170,7 @@ class Compact(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Field:
+class _PackedColumn:
     layout: Compact
     order: int
     field: int
@@ -187,15 +193,16 @@ class _Field:
 
 @kernel
 def _read_field(layout: Compact, order: int, field: int, first: int, values: Array) -> None:
-    own = layout.at_order(order)
+    """Fill the uint32 `values` with one field of the rows from `first`. A float gives its bits."""
+    rows = layout.at_order(order)
     for row in range(first, first + len(values)):
         if field == _WORD:
             values[row - first] = (
-                own.packed.field(row, 0, own.widths.word_bits) if order > 1 else row
+                rows.packed.field(row, 0, rows.widths.word_bits) if order > 1 else row
             )
         elif field == _SUCCESSORS:
             limit = layout.orders[order, 0]
-            values[row - first] = own.pointer(row + 1, limit) - own.pointer(row, limit)
+            values[row - first] = rows.pointer(row + 1, limit) - rows.pointer(row, limit)
         else:
-            value = own.log10(row) if field == _LOG10 else own.backoff(row)
+            value = rows.log10(row) if field == _LOG10 else rows.backoff(row)
             values[row - first] = reinterpret(value, np.uint32)

@@ -21,19 +21,19 @@ _ROWS_A_RUN = 1 << 16  # a multiple of 64, so each run fills whole words
 def compact(listing: Listing, bits: int | None, threads: int) -> Compact:
     """With `bits`, each value above order 1 takes at most so many."""
     parts, widths = [np.zeros(8, np.uint8)], []
-    shares = np.ones(1)  # of a text's tokens, at which each row of an order is expected
+    joint = np.ones(1)  # p(w1 ... wn) for each row: how often it is used, to weigh its rounding
     for at, (keys, log10s, backoffs) in enumerate(listing.levels):
         books: list[Codebook | None] = [None, None]
         if bits:
-            shares = shares.take(prefixes_of(keys)) * powers_of_ten(np.minimum(log10s, 0))
+            joint = joint.take(prefixes_of(keys)) * powers_of_ten(np.minimum(log10s, 0))
             if at == 0:
-                shares[BEGIN] = shares[END]
+                joint[BEGIN] = joint[END]
             elif len(keys):
-                weights = shares + 0.1 * shares.mean() + 1e-300  # rare n-grams count a little too
+                weights = joint + 0.1 * joint.mean() + 1e-300  # rare n-grams count a little too
                 books = _codebooks(log10s, backoffs, weights, bits, threads)
-        own_widths, own_parts = _lay_out(listing, at, books, threads)
-        widths.append(own_widths)
-        parts += [part.reshape(-1).view(np.uint8) for part in own_parts]
+        order_widths, order_parts = _lay_out(listing, at, books, threads)
+        widths.append(order_widths)
+        parts += [part.reshape(-1).view(np.uint8) for part in order_parts]
     return Compact.of(frozen(np.concatenate([*parts, parts[0]])), np.array(widths))
 
 
@@ -42,8 +42,8 @@ def _codebooks(
 ) -> list[Codebook | None]:
     """Back-offs are much alike, so they get only as many bits as match the log10s' precision."""
     bits = min(bits, max(len(log10s).bit_length(), FEWEST_CODE_BITS))
-    columns = [own for own in (log10s, backoffs) if own is not None]
-    quantisers = run_all(lambda own: Quantiser(own, weights), columns, threads)
+    columns = [column for column in (log10s, backoffs) if column is not None]
+    quantisers = run_all(lambda column: Quantiser(column, weights), columns, threads)
     book = quantisers[0].codebook(bits)
     if backoffs is None:
         return [book, None]
@@ -81,8 +81,8 @@ def _lay_out(
     def pack(rows: slice) -> None:
         fields = np.zeros((len(bits), rows.stop - rows.start), np.uint32)
         codes = map(_coded, (log10s[rows], backoffs[rows]), books)
-        for field, own in zip(fields, (keys[rows], *codes, pointers.offsets[rows]), strict=True):
-            field[: len(own)] = own
+        for field, values in zip(fields, (keys[rows], *codes, pointers.offsets[rows]), strict=True):
+            field[: len(values)] = values
         _pack(fields, np.array(bits), packed[rows.start // 64 * widths.row_bits :])
 
     run_all(pack, slices(len(keys) + 1, _ROWS_A_RUN), threads)
@@ -95,12 +95,14 @@ def _coded(values: Array, book: Codebook | None) -> Array:
 
 
 def _pointers(next_keys: Array, rows: int) -> _Pointers:
-    """With the number of bits that takes the least space."""
+    """Where each row's successors start, with the width of offset that takes the least space."""
     pointers = np.full((rows // BLOCK + 1, BLOCK), len(next_keys), np.int64)
     pointers[0, 0] = 0
     np.cumsum(count_successors(next_keys, slice(0, rows)), out=pointers.reshape(-1)[1 : rows + 1])
     bases, spans = pointers[:, 0].copy(), pointers[:, -1] - pointers[:, 0]
-    bits = min(range(1, RAW), key=lambda own: own * len(spans) + 64 * int((spans >> own > 0).sum()))
+    bits = min(
+        range(1, RAW), key=lambda width: width * len(spans) + 64 * int((spans >> width > 0).sum())
+    )
     is_wide = spans >> bits > 0
     wide = pointers[is_wide]
     pointers -= bases[:, None]
@@ -110,7 +112,10 @@ def _pointers(next_keys: Array, rows: int) -> _Pointers:
 
 @kernel
 def _pack(fields: Array, bits: Array, packed: Array) -> None:
-    """`fields` has a column for each row, and `packed` starts as zeros."""
+    """Append each row's fields, of `bits` bits each, to `packed`, which is int64 zeros.
+
+    `fields[field, row]` is uint32. Bits fill an int64 from its lowest, and spill into the next.
+    """
     at = 0
     for row in range(fields.shape[1]):
         for field in range(len(bits)):

@@ -1,116 +1,55 @@
-"""Lay rows out as a trie, in parts that do not depend on each other."""
+"""Lay rows out as a trie, in runs that threads can fill independently."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.columns import Columns, Run
-from smoothgram.backoff.layouts.slots import Rows, fill_slots, slots_for_counts, slots_for_keys
+from smoothgram.backoff.columns import Columns
+from smoothgram.backoff.layouts.slots import SlotRows, fill_slots, slots_for_counts
 from smoothgram.backoff.layouts.trie import LOW_BITS, SUCCESSORS, Trie, slot_width
-from smoothgram.backoff.listing import Listing
-from smoothgram.rows.keys import context_runs, count_successors, first_successor, make_keys
+from smoothgram.backoff.listing import NgramRows
+from smoothgram.rows.keys import ROWS_A_RUN
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import ordered_map, run_all, slices
 
-_NONE = np.zeros(0, np.uint32)
-
-
-class Part(NamedTuple):
-    """Whole contexts of one order, and the rows of the next order that follow those rows."""
-
-    order: int
-    rows: slice
-    next_rows: slice
-    next_slots: int
-
 
 class Packer:
-    """Measures a listing's parts, so that each can be laid out alone. It serves once."""
+    """A first pass finds where each run's successors will start in the next order's slots."""
 
-    def __init__(self, listing: Listing, threads: int) -> None:
-        self._levels, self._threads = dict(enumerate(listing.levels, 1)), threads
-        runs = [(1, slice(0, len(listing.levels[0].keys)))]
-        for order, (lower, level) in enumerate(
-            zip(listing.levels, listing.levels[1:], strict=False), 2
-        ):
-            runs += [(order, rows) for _, rows in context_runs(level.keys, len(lower.keys))]
-        self.parts = run_all(lambda run: self._measure(*run), runs, threads)
-        self.slots = listing.sizes[:1] + [
-            sum(part.next_slots for part in self.parts if part.order == order)
-            for order in range(1, len(listing.levels))
-        ]
-
-    def _measure(self, order: int, rows: slice) -> Part:
-        if order == len(self._levels):
-            return Part(order, rows, slice(0, 0), 0)
-        next_keys = self._levels[order + 1].keys
-        after = slice(first_successor(next_keys, rows.start), first_successor(next_keys, rows.stop))
-        return Part(order, rows, after, slots_for_keys(next_keys[after]))
+    def __init__(self, ngrams: NgramRows, threads: int) -> None:
+        self._ngrams, self._threads, sizes = ngrams, threads, ngrams.sizes
+        runs = [(1, rows, rows) for rows in slices(sizes[0], ROWS_A_RUN)]
+        for order in range(2, len(sizes) + 1):
+            runs += [(order, *run) for run in ngrams.context_runs(order)]
+        needed = run_all(
+            lambda run: slots_for_counts(ngrams.successor_counts(run[0], run[2])), runs, threads
+        )
+        slots = [sizes[0]] + [0] * len(sizes)
+        self._runs = []
+        for (order, contexts, rows), successor_slots in zip(runs, needed, strict=True):
+            self._runs.append((order, contexts, rows, slots[order]))
+            slots[order] += successor_slots
+        self.slots = slots[:-1]  # of each order, without its sentinel
 
     def pieces(self) -> Iterator[tuple[int, Array]]:
-        """All slots front to back, without each order's extra one, and the order of each piece."""
+        """Each run's order and slots, front to back."""
+        return ordered_map(lambda run: self._lay_out(*run), self._runs, self._threads)
 
-        def placed() -> Iterator[tuple[Part, int]]:
-            for _, parts in groupby(self.parts, lambda part: part.order):
-                next_slot = 0
-                for part in parts:
-                    yield part, next_slot
-                    next_slot += part.next_slots
-
-        for order, cells in ordered_map(lambda pair: self._lay_out(*pair), placed(), self._threads):
-            self._levels.pop(order - 1, None)  # its memory may then hold the rest of the file
-            yield order, cells
-
-    def _lay_out(self, part: Part, next_slot: int) -> tuple[int, Array]:
-        keys, log10s, backoffs = self._levels[part.order]
-        rows = Rows(keys[part.rows], log10s[part.rows].view(np.uint32), _NONE, _NONE)
-        if backoffs is not None:
-            successors = count_successors(
-                self._levels[part.order + 1].keys[part.next_rows], part.rows
-            )
-            rows = rows._replace(
-                backoffs=backoffs[part.rows].view(np.uint32), successors=successors
-            )
-        return fill_slots(part.order, rows, self.slots[0], next_slot)
-
-
-class ColumnPacker:
-    """As `Packer`, for rows that are in files."""
-
-    def __init__(self, columns: Columns, threads: int) -> None:
-        self._columns, self._threads = columns, threads
-        self.slots = columns.sizes[:1] + [
-            sum(slots_for_counts(order.successors[run]) for run in slices(len(order.successors)))
-            for order in columns.orders[:-1]
-        ]
-
-    def pieces(self) -> Iterator[tuple[int, Array]]:
-        def lay_out(order: int, run: Run, successors: Array, next_slot: int) -> tuple[int, Array]:
-            words, log10s, backoffs, _ = self._columns.orders[order - 1]
-            bits = log10s[run.rows].view(np.uint32), backoffs[run.rows].view(np.uint32)
-            rows = Rows(make_keys(run.prefixes, words[run.rows]), *bits, successors)
-            return fill_slots(order, rows, self.slots[0], next_slot)
-
-        def placed() -> Iterator[tuple[int, Run, Array, int]]:
-            for order, columns in enumerate(self._columns.orders, 1):
-                next_slot = 0
-                for run in self._columns.runs(order):
-                    successors = columns.successors[run.rows]
-                    yield order, run, successors, next_slot
-                    next_slot += slots_for_counts(successors)
-
-        return ordered_map(lambda task: lay_out(*task), placed(), self._threads)
-
-
-def packer_for(rows: Listing | Columns, threads: int) -> Packer | ColumnPacker:
-    return Packer(rows, threads) if isinstance(rows, Listing) else ColumnPacker(rows, threads)
+    def _lay_out(
+        self, order: int, contexts: slice, rows: slice, next_slot: int
+    ) -> tuple[int, Array]:
+        log10s, backoffs = (values.view(np.uint32) for values in self._ngrams.values(order, rows))
+        keys = self._ngrams.run_keys(order, contexts, rows)
+        run = SlotRows(keys, log10s, backoffs, self._ngrams.successor_counts(order, rows))
+        return order, fill_slots(order, run, self.slots[0], next_slot)
 
 
 class Assembly:
-    """Turns the pieces of every order into a trie's cells, and notes its wraps on the way."""
+    """Joins a packer's pieces into a trie's cells, with a sentinel slot after each order.
+
+    `wraps` is complete once `cells` has run: a pointer wraps where its low 32 bits decrease.
+    """
 
     def __init__(self, slots: Sequence[int]) -> None:
         top = len(slots)
@@ -137,13 +76,13 @@ class Assembly:
                 order, piece = next(pieces, (0, piece))
             if next_slots & LOW_BITS < last_low:
                 self.wraps.append(done)
-            extra = np.array([0, 0, 0, next_slots & LOW_BITS], np.uint32)
-            yield extra[: slot_width(current, len(self._slots))]
+            sentinel = np.array([0, 0, 0, next_slots & LOW_BITS], np.uint32)
+            yield sentinel[: slot_width(current, len(self._slots))]
 
 
-def pack(rows: Listing | Columns, threads: int) -> Trie:
+def pack(rows: NgramRows, threads: int) -> Trie:
     """Rows that are in files give a trie that is in one too."""
-    packer = packer_for(rows, threads)
+    packer = Packer(rows, threads)
     assembly = Assembly(packer.slots)
     if isinstance(rows, Columns):
         spool = Spool(np.uint32, rows.folder)

@@ -19,7 +19,7 @@ class Codebook(NamedTuple):
         return len(self.values).bit_length() - 1
 
     def codes(self, values: Array) -> Array:
-        """Of the nearest values. Nothing finite is nearest to minus infinity."""
+        """The index of the nearest entry to each value. Only minus infinity maps to itself."""
         middles = (self.values[:-1] / 2 + self.values[1:] / 2).clip(np.finfo(np.float32).min)
         return middles.searchsorted(values).astype(np.uint32)
 
@@ -31,7 +31,7 @@ class Quantiser:
         """`weights` tell how often each value is used."""
         self._fixed = [value for value in (-np.inf, 0.0) if (values == value).any()]
         step = len(values) // _MOST_SAMPLES + 1
-        # The heavy ones are all taken, and a sample stands for the others.
+        # Values of high weight are all used, and every `step`-th stands for the others.
         is_heavy = weights > step * weights.mean() if step > 1 else np.zeros(len(values), bool)
         weights = np.where(is_heavy, weights, weights * step)
         is_taken = is_heavy.copy()
@@ -54,7 +54,7 @@ class Quantiser:
     def _lloyd(self, size: int) -> tuple[Array, float]:
         """Move each centre to the mean of the points nearest to it. Also give the error."""
         points, weights = self._points, self._weights
-        masses, moments = (np.append(0, np.cumsum(own)) for own in (weights, weights * points))
+        masses, moments = (np.append(0, np.cumsum(terms)) for terms in (weights, weights * points))
         centres = self._first_centres(size)
         for _ in range(_STEPS):
             inner = points.searchsorted((centres[:-1] + centres[1:]) / 2)

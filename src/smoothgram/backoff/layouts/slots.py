@@ -21,34 +21,23 @@ from smoothgram.rows.keys import WORD_MASK
 from smoothgram.runtime.arrays import Array, signed, unsigned
 
 
-class Rows(NamedTuple):
-    """Rows, with their floats as uint32 bits. The last two are empty where they do not apply."""
+class SlotRows(NamedTuple):
+    """The rows of whole contexts, sorted by key. The last two are empty at the top order."""
 
-    keys: Array
-    log10s: Array
-    backoffs: Array
-    successors: Array
+    keys: Array  # int64
+    log10s: Array  # the bits of a float32, as uint32
+    backoffs: Array  # likewise
+    successors: Array  # uint32: how many each row has
 
 
-def fill_slots(order: int, rows: Rows, words: int, next_slot: int) -> tuple[int, Array]:
-    """Whole contexts' slots, a row each. Their rows' successors start at `next_slot`."""
+def fill_slots(order: int, rows: SlotRows, words: int, next_slot: int) -> Array:
+    """A uint32 matrix with a row for each slot. The successors' slots start at `next_slot`."""
     most_slots = len(rows.keys) * 3 // 2
     cells = np.empty((most_slots, SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH), np.uint32)
     remaining = np.ones(len(rows.keys), np.uint32)
     if order > 1:  # unigrams get a slot each, as if each had a context to itself
         _count_remaining(rows.keys, remaining)
-    return order, cells[: _fill(rows, remaining, LOW_BITS // words, next_slot, cells.reshape(-1))]
-
-
-@kernel
-def slots_for_keys(keys: Array) -> int:
-    """How many slots the rows of whole contexts take."""
-    total, context, run = 0, -1, 0
-    for key in keys:
-        run = choose(key >> 32 == context, run, 0) + 1
-        total += capacity(run) - capacity(run - 1)
-        context = key >> 32
-    return total
+    return cells[: _fill(rows, remaining, LOW_BITS // words, next_slot, cells.reshape(-1))]
 
 
 @kernel
@@ -71,12 +60,18 @@ def _count_remaining(keys: Array, remaining: Array) -> None:
 
 
 @kernel
-def _fill(rows: Rows, remaining: Array, spacing: int, next_slot: int, cells: Array) -> int:
-    """Returns how many slots the rows took."""
+def _fill(rows: SlotRows, remaining: Array, spacing: int, next_slot: int, cells: Array) -> int:
+    """Write the rows into the flat `cells`, and return how many slots they took.
+
+    A context's slots run from `begin` to `end`. Each row goes to its word's `home` there, or to the
+    next free slot, but early enough that the `remaining` rows still fit. The slots that it skips
+    are spare, and hold a copy of it with an even tag.
+    """
     width = SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH
     slot = begin = end = 0
     for row in range(len(rows.keys)):
         word, left = rows.keys[row] & WORD_MASK, signed(remaining[row])
+        # At `slot == end` the last context is full, and this row starts the next.
         begin = choose(slot == end, slot, begin)
         end = choose(slot == end, slot + capacity(left), end)
         place = min(begin + home(word, end - begin, spacing), end - left)

@@ -11,7 +11,7 @@ A slot is four uint32, or the first two at the top order:
     back-off   float32
     successors  the low 32 bits of where its successors start; the next slot's tell where they end
 
-Every order ends with one extra slot. Nothing read from a slot is trusted as an index.
+Every order ends with a sentinel slot. The file may be damaged, so indices read from it are clamped.
 """
 
 from typing import NamedTuple
@@ -28,13 +28,12 @@ SLOT_WIDTH, TOP_SLOT_WIDTH = 4, 2
 FIRST_CELL, SLOTS, FIRST_WRAP, WRAPS = range(4)
 
 LOW_BITS = (1 << 32) - 1
-_ANTICIPATED = 3  # longer contexts cost more to find than their prefetch saves
 _WINDOW = 5  # slots that are compared at once
 
 
 @inline
 def capacity(successors: int) -> int:
-    """How many slots a context with this many successors gets."""
+    """A context's slots: one for each successor, and a spare for every two after the fourth."""
     return successors + (max(successors - _WINDOW + 1, 0) >> 1)
 
 
@@ -51,13 +50,13 @@ def home(word: int, slots: int, spacing: int) -> int:
 
 
 class TrieOrder(NamedTuple):
-    """One order of a `Trie`. A node is a slot's number. `walk.py` explains the methods."""
+    """A `LayoutOrder` in which a node is a slot's number."""
 
-    cells: Array
+    cells: Array  # uint32, from this order's first slot
     slots: int
-    width: int
-    wraps: Array  # the slots at which `successors` passes a multiple of 2^32
-    spacing: int
+    width: int  # of a slot, in cells
+    wraps: Array  # int64, ascending: the slots at which `successors` passes a multiple of 2^32
+    spacing: int  # as `home` takes it
 
     @inline
     def cell(self, node: int, field: int) -> int:
@@ -82,9 +81,9 @@ class TrieOrder(NamedTuple):
         """The node's range of slots in the next order, which has `limit` of them."""
         low = signed(self.cell(node, SUCCESSORS))
         begin, size = low, signed(self.cell(node + 1, SUCCESSORS)) - low & LOW_BITS
-        passed = 0
-        while passed < len(self.wraps) and self.wraps[unsigned(passed)] <= node:
-            begin, passed = begin + (1 << 32), passed + 1
+        wrap = 0
+        while wrap < len(self.wraps) and self.wraps[unsigned(wrap)] <= node:
+            begin, wrap = begin + (1 << 32), wrap + 1
         return min(begin, limit), min(begin + size, limit)
 
     @inline
@@ -105,10 +104,13 @@ class TrieOrder(NamedTuple):
 
     @inline
     def find(self, last: int, begin: int, end: int, start: int) -> int:
+        """Tags ascend from `begin` to `end`, and the word is usually in the window at `start`."""
         tag, node = 2 * last + 1, start
+        # Count the window's smaller tags, which needs no branch.
         for step in range(_WINDOW - 1):
             node += self.cell(min(start + step, end - 1), TAG) < tag
         node = min(node, end - 1)
+        # The word may lie after the window, or before it.
         while (self.cell(node, TAG) < tag) & (node + 1 < end):
             node += 1
         if (node == start) & (node > begin) & (self.cell(node, TAG) > tag):
@@ -116,11 +118,18 @@ class TrieOrder(NamedTuple):
                 node -= 1
         return choose(self.cell(node, TAG) == tag, node, -1)
 
+    @inline
+    def prefetch_ngram(
+        self, lower: "TrieOrder", prefix: int, key: int, first: int, last: int
+    ) -> int:
+        self.locate(lower, prefix, 0, first, last)
+        return key
+
 
 class Trie(NamedTuple):
     cells: Array  # uint32: the slots of every order
-    orders: Array  # int64: a row for each order
-    wraps: Array  # int64
+    orders: Array  # int64: a row for each order, with the columns named above
+    wraps: Array  # int64: every order's `TrieOrder.wraps`
 
     @inline
     def top_order(self) -> int:
@@ -138,29 +147,8 @@ class Trie(NamedTuple):
             LOW_BITS // self.orders[0, SLOTS],
         )
 
-    @inline
-    def node_of(self, words: Array) -> int:
-        """The n-gram's node, or -1."""
-        node = self.at_order(1).unigram(signed(words[0]))
-        for at in range(1, len(words)):
-            upper, word = self.at_order(at + 1), signed(words[at])
-            may_exist, begin, end, start = upper.locate(self.at_order(at), node, 0, 0, word)
-            node = upper.find(word, begin, end, start) if may_exist else -1
-            if node < 0:
-                break
-        return node
-
-    @inline
-    def anticipate(self, tokens: Array) -> None:
-        last = len(tokens) - 1
-        word = self.at_order(1).unigram(signed(tokens[last]))
-        for length in range(1, min(last, _ANTICIPATED) + 1):
-            context = self.node_of(tokens[last - length : last])
-            if context >= 0:
-                self.at_order(length + 1).locate(self.at_order(length), context, 0, 0, word)
-
     def slots_of(self, order: int) -> Array:
-        """An order's slots, a row each, with the extra one."""
+        """An order's slots, a row each, with the sentinel."""
         first, slots = self.orders[order - 1, [FIRST_CELL, SLOTS]].tolist()
         width = slot_width(order, len(self.orders))
         return self.cells[first : first + (slots + 1) * width].reshape(-1, width)

@@ -24,8 +24,11 @@ _SLOTS_A_BLOCK = 1 << 12
 _SLOTS_A_SCAN = 1 << 21
 
 
-class _Field:
-    """One field of an order's real slots."""
+class _SlotColumn:
+    """One field of an order's rows, which are its slots less the spare ones.
+
+    `rows_before[i]` counts the rows before the i-th block of slots, so a read starts at a block.
+    """
 
     def __init__(self, slots: Array, rows_before: Array, field: int, dtype: type) -> None:
         self._slots, self._rows_before, self._field, self._dtype = slots, rows_before, field, dtype
@@ -39,9 +42,9 @@ class _Field:
         skipped = start - int(self._rows_before[block])
         values = np.empty(skipped + max(stop - start, 0) + 1, np.uint32)
         if stop > start:
-            own = self._slots[block * _SLOTS_A_BLOCK :]
-            _copy_field(own, self._field, values)
-            forget_pages(own[: 2 * len(values)])
+            part = self._slots[block * _SLOTS_A_BLOCK :]
+            _copy_field(part, self._field, values)
+            forget_pages(part[: 2 * len(values)])
         return values[skipped:-1].view(self._dtype)
 
 
@@ -53,23 +56,25 @@ def columns_of(trie: Trie, sizes: Sequence[int]) -> Columns:
         rows_before = np.zeros((len(slots) - 1) // _SLOTS_A_BLOCK + 2, np.int64)
         successors = 0
         for run in slices(len(slots) - 1, _SLOTS_A_SCAN):
-            own = slots[run.start : run.stop + 1]
-            found = _survey(own, sizes[0], rows_before[run.start // _SLOTS_A_BLOCK + 1 :])
-            forget_pages(own)
+            part = slots[run.start : run.stop + 1]
+            found = _count_rows(part, sizes[0], rows_before[run.start // _SLOTS_A_BLOCK + 1 :])
+            forget_pages(part)
             if found < 0:
                 raise damaged_table()
             successors += found
         if not np.cumsum(rows_before, out=rows_before)[-1] == size == expected:
             raise damaged_table()
         kinds = {TAG: np.uint32, LOG10: np.float32, BACKOFF: np.float32, SUCCESSORS: np.uint32}
-        orders.append(OrderColumns(*(_Field(slots, rows_before, *kind) for kind in kinds.items())))
+        orders.append(
+            OrderColumns(*(_SlotColumn(slots, rows_before, *kind) for kind in kinds.items()))
+        )
         expected = successors
     return Columns(orders, None)
 
 
 @kernel
-def _survey(slots: Array, words: int, block_rows: Array) -> int:
-    """Count each block's real slots, and return their successors; -1 if a slot is out of range."""
+def _count_rows(slots: Array, words: int, block_rows: Array) -> int:
+    """Add each block's rows to `block_rows`. Returns their total successors, or -1 for damage."""
     total, is_wrong = 0, False
     for slot in range(len(slots) - 1):
         is_real = slots[slot, TAG] & 1
@@ -90,7 +95,11 @@ def _successors_of(slots: Array, slot: int) -> int:
 
 @kernel
 def _copy_field(slots: Array, field: int, values: Array) -> None:
-    """Fill all but the last of `values`. A tag gives its word, and a pointer its successors."""
+    """Copy a field of each row to `values`, whose last entry is scratch.
+
+    A tag becomes its word, and a pointer a count of successors. A spare slot is copied too, and
+    then overwritten by the next row, which needs no branch.
+    """
     row = 0
     for slot in range(len(slots) - 1):
         if field == SUCCESSORS:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.fallback import Fallback
-from smoothgram.backoff.layouts.trie import Trie
-from smoothgram.backoff.single import Room, find_words, room_at, room_bytes
+from smoothgram.backoff.layouts.protocol import Layout
+from smoothgram.backoff.one_sentence import SentenceArrays, arrays_at, arrays_bytes, find_words
+from smoothgram.backoff.step import ENTRIES_PER_WORD, state_after, step
 from smoothgram.backoff.walk import walk
 from smoothgram.formats.arpa.writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
 from smoothgram.jit.cpython import (
@@ -27,7 +28,7 @@ from smoothgram.jit.cpython import (
     set_content,
     set_item,
 )
-from smoothgram.jit.intrinsics import stack_array
+from smoothgram.jit.intrinsics import load64, stack_array, store64
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, signed, single, unsigned
@@ -36,19 +37,23 @@ from smoothgram.text.splitting import KEEP_NUL, Spans
 from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN, WordLookup
 
 _MOST_BYTES = 1 << 30
+_TAG_ENTRIES = 2  # of uint32
+_MOST_STATE_ENTRIES = ENTRIES_PER_WORD * MAX_ORDER
 
 
 class Scoring(NamedTuple):
-    layout: Trie
+    layout: Layout
     fallback: Fallback
     words: WordLookup
     state_type: int  # the address of the class State
+    state_width: int  # as `step.state_width` gives it
+    state_tag: int  # random, and stored after each state whose nodes belong to this layout
     lacking: int  # a bit for each marker that the model lacks, by id
 
 
 @inline
 def finite(log10: float, token: int) -> float:
-    """KenLM has no probability zero."""
+    """KenLM has no probability zero: it is -99, or -100 for `<unk>`."""
     if log10 == -np.inf:
         return single(LOG10_ZERO if token & WORD_BITS else MISSING_UNKNOWN_LOG10)
     return log10
@@ -73,10 +78,12 @@ def pad_literally(ids: Array, begin: bool, end: bool, lacking: int, tokens: Arra
 
 
 @kernel
-def _walk_sentence(scoring: Scoring, text: Array, begin: bool, end: bool, room: Room) -> int:
-    words = len(find_words(scoring.words, text, KEEP_NUL, room).starts)
-    count = pad_literally(room.ids[:words], begin, end, scoring.lacking, room.tokens)
-    walk(scoring.layout, scoring.fallback, room.tokens[:count], room.log10s, room.lengths)
+def _walk_sentence(
+    scoring: Scoring, text: Array, begin: bool, end: bool, arrays: SentenceArrays
+) -> int:
+    words = len(find_words(scoring.words, text, KEEP_NUL, arrays).starts)
+    count = pad_literally(arrays.ids[:words], begin, end, scoring.lacking, arrays.tokens)
+    walk(scoring.layout, scoring.fallback, arrays.tokens[:count], arrays.log10s, arrays.lengths)
     return count
 
 
@@ -84,20 +91,20 @@ def _walk_sentence(scoring: Scoring, text: Array, begin: bool, end: bool, room: 
 def score_sentence(scoring: Scoring, by_token: bool, arguments: Array) -> int:
     """Of (sentence, bos, eos): the total, or a list with a tuple for each token."""
     is_text, text = bytes_of(arguments[0])
-    address = borrow(room_bytes(text)) if is_text and len(text) < _MOST_BYTES else 0
+    address = borrow(arrays_bytes(text)) if is_text and len(text) < _MOST_BYTES else 0
     if not address:
         return new_bool(False)
-    room, first = room_at(address, text), signed(is_true(arguments[1]))
+    arrays, first = arrays_at(address, text), signed(is_true(arguments[1]))
     end = is_true(arguments[2])
-    count = _walk_sentence(scoring, text, first > 0, end, room)
+    count = _walk_sentence(scoring, text, first > 0, end, arrays)
     total = single(0)
     result = new_list(count - first) if by_token else 0
     for at in range(first, count):
-        log10 = finite(room.log10s[at], room.tokens[at])
+        log10 = finite(arrays.log10s[at], arrays.tokens[at])
         total += log10
         if result:
-            oov = (room.tokens[at] & WORD_BITS == UNKNOWN) & (at < count - end)
-            set_item(result, at - first, new_score(log10, room.lengths[at], oov))
+            oov = (arrays.tokens[at] & WORD_BITS == UNKNOWN) & (at < count - end)
+            set_item(result, at - first, new_score(log10, arrays.lengths[at], oov))
     give_back(address)
     return result if by_token else new_float(total)
 
@@ -111,26 +118,40 @@ def _id_of(scoring: Scoring, word: Array) -> int:
 
 
 @kernel
+def _rebuild_state(scoring: Scoring, given: Array, state: Array) -> None:
+    """Write this model's state for the words of `given`, of which nothing else is trusted."""
+    words = stack_array(MAX_ORDER, np.uint32)
+    count = (
+        min(signed(given[0]), len(given) - 1, scoring.layout.top_order() - 1) if len(given) else 0
+    )
+    for at in range(count):
+        words[at] = given[count - at] & WORD_BITS
+    state_after(scoring.layout, scoring.fallback, words[:count], state)
+
+
+@kernel
 def score_word(scoring: Scoring, in_full: bool, arguments: Array) -> int:
     """Of (state, word, next state): the score, or its tuple."""
-    is_text, word = bytes_of(arguments[1])
+    if len(arguments) != 3:
+        return new_bool(False)
+    is_text, spelling = bytes_of(arguments[1])
     before, after, kind = arguments[0], arguments[2], scoring.state_type
     if not (is_text and is_instance(before, kind) and is_instance(after, kind)):
         return new_bool(False)
-    tokens = stack_array(MAX_ORDER, np.uint32)
-    log10s, lengths = stack_array(MAX_ORDER, np.float32), stack_array(MAX_ORDER, np.uint8)
-    count, history = content_of(before)
-    last = min(count, scoring.layout.top_order() - 1)
-    for at in range(last):
-        tokens[at] = history[count - last + at] & WORD_BITS
-    tokens[last] = _id_of(scoring, word)
-    scoring.layout.anticipate(tokens[: last + 1])
-    # The next state is the last `kept` tokens: those that can matter to another word.
-    kept = walk(scoring.layout, scoring.fallback, tokens[: last + 1], log10s, lengths)
-    if not set_content(after, tokens[last + 1 - kept : last + 1]):
+    word, width = _id_of(scoring, spelling), scoring.state_width
+    next_state = stack_array(_MOST_STATE_ENTRIES, np.uint32)
+    for at in range(width):
+        next_state[at] = 0
+    size, state = content_of(before)
+    if size != width + _TAG_ENTRIES or load64(state, width) != scoring.state_tag:
+        _rebuild_state(scoring, state, next_state)
+        state = next_state
+    log10, length = step(scoring.layout, scoring.fallback, state, word, next_state)
+    store64(next_state, width, scoring.state_tag)
+    if not set_content(after, next_state[: width + _TAG_ENTRIES]):
         return 0
-    log10 = finite(log10s[last], tokens[last])
-    return new_score(log10, lengths[last], tokens[last] == UNKNOWN) if in_full else new_float(log10)
+    log10 = finite(log10, word)
+    return new_score(log10, length, word == UNKNOWN) if in_full else new_float(log10)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The classes of KenLM's Python module."""
 
+import operator
 import os
 import struct
 from collections.abc import Callable, Iterator
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+from smoothgram.backoff.step import state_width
 from smoothgram.compat.kenlm import calls
 from smoothgram.formats.model_files import file_fingerprint, read_model
 from smoothgram.formats.stored import StoredModel
@@ -45,13 +47,34 @@ class FullScoreReturn(NamedTuple):
         return f"FullScoreReturn({self.log_prob!r}, {self.ngram_length}, {int(self.oov)})"
 
 
+def _by_words(compare: Callable[[bytes, bytes], bool]) -> Callable[["State", object], bool]:
+    def method(self: "State", other: object) -> bool:
+        if not isinstance(other, State):
+            return NotImplemented
+        return compare(self._words(), other._words())
+
+    return method
+
+
 class State(bytearray):
-    """The ids of the last words, as far back as they can matter."""
+    """A state of `backoff/step.py`, and then the tag of the model that wrote it.
+
+    Any other model reads only its count and its words, and that is all that a sentence's first
+    state holds. A new state is empty.
+    """
 
     __slots__ = ()
 
+    def _words(self) -> bytes:
+        """Their count and their ids, so that states sort by length first, as KenLM's do."""
+        return bytes(self[: 4 + 4 * self[0]]) if len(self) else bytes(4)
+
+    __eq__, __ne__ = _by_words(operator.eq), _by_words(operator.ne)
+    __lt__, __le__ = _by_words(operator.lt), _by_words(operator.le)
+    __gt__, __ge__ = _by_words(operator.gt), _by_words(operator.ge)
+
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(bytes(self))
+        return hash(self._words())
 
     def __bool__(self) -> bool:
         return True
@@ -73,7 +96,9 @@ def read_as_kenlm(path: str | os.PathLike[str]) -> StoredModel:
 def scoring_of(stored: StoredModel) -> calls.Scoring:
     table = stored.table
     lacking = sum(1 << marker for marker in (BEGIN, END) if not table.vocabulary.listed[marker])
-    return calls.Scoring(table.layout(), table.fallback, table.vocabulary.index, id(State), lacking)
+    width, tag = state_width(table.order), int.from_bytes(os.urandom(7), "little")
+    model = table.layout(), table.fallback, table.vocabulary.index
+    return calls.Scoring(*model, id(State), width, tag, lacking)
 
 
 class Model:
@@ -90,7 +115,8 @@ class Model:
         except (SmoothgramError, OSError) as error:
             raise OSError(f"Cannot read model '{os.fsdecode(path)}' ({error})") from error
         self.order, scoring = stored.table.order, scoring_of(stored)
-        self._start = struct.pack("I", BEGIN if stored.table.vocabulary.listed[BEGIN] else UNKNOWN)
+        begin = BEGIN if stored.table.vocabulary.listed[BEGIN] else UNKNOWN
+        self._start = struct.pack("II", 1, begin)
         self._score = as_builtin(calls.score_sentence, scoring, False)
         self._full_scores = as_builtin(calls.score_sentence, scoring, True)
         self._base_score = as_builtin(calls.score_word, scoring, False)

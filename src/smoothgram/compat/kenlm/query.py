@@ -44,7 +44,7 @@ def query(
     stored: StoredModel, blocks: Iterable[Block], wanted: Wanted, out: IO[bytes], threads: int
 ) -> None:
     scoring, vocabulary = scoring_of(stored), stored.table.vocabulary
-    their_ids = getattr(scoring.layout, "their_ids", np.zeros(0, np.uint32))
+    kenlm_ids = getattr(scoring.layout, "kenlm_ids", np.zeros(0, np.uint32))
 
     def work(block: Block) -> tuple[Array, Array]:
         data = block.data
@@ -61,7 +61,7 @@ def query(
         if wanted.words:
             size += len(data) + 2 * MAX_NUMBER_BYTES * len(ids)
         text, sums = np.empty(size, np.uint8), np.zeros(4)
-        return text[: _report(scored, their_ids, wanted, sums, text)], sums
+        return text[: _report(scored, kenlm_ids, wanted, sums, text)], sums
 
     totals = np.zeros(4)
     for text, sums in ordered_map(work, blocks, threads):
@@ -134,10 +134,10 @@ def _write_word(word: int, length: int, log10: float, out: Array, at: int) -> in
 
 
 @kernel
-def _report(scored: _Scored, their_ids: Array, wanted: Wanted, sums: Array, out: Array) -> int:
+def _report(scored: _Scored, kenlm_ids: Array, wanted: Wanted, sums: Array, out: Array) -> int:
     """Write the lines into `out`, add to `sums`, and return the length written.
 
-    `their_ids` has KenLM's id for each of ours, or is empty. A line's LF stands for its </s>.
+    `kenlm_ids` has KenLM's id for each of ours, or is empty. A line's LF stands for its </s>.
     """
     spans, token, at = scored.spans, signed(wanted.markers), 0
     total, oovs = single(0), 0
@@ -156,7 +156,7 @@ def _report(scored: _Scored, their_ids: Array, wanted: Wanted, sums: Array, out:
                     at = _write(_END, out, at)
                 else:
                     at = _write(spans.text[spans.starts[span] : spans.ends[span]], out, at)
-                shown = signed(their_ids[word]) if word < len(their_ids) else word
+                shown = signed(kenlm_ids[word]) if word < len(kenlm_ids) else word
                 at = _write_word(shown, signed(scored.lengths[token]), log10, out, at)
             token += 1
         if ends_line:

@@ -9,7 +9,7 @@ import numpy as np
 from smoothgram.backoff.layouts.bits import float_of
 from smoothgram.backoff.listing import Listing
 from smoothgram.formats.kenlm_binary.header import PROBING_WITH_REST, Cursor, Header
-from smoothgram.formats.kenlm_binary.words import read_vocabulary, their_id
+from smoothgram.formats.kenlm_binary.words import kenlm_id, read_vocabulary
 from smoothgram.jit.intrinsics import (
     choose,
     load64,
@@ -46,11 +46,15 @@ class ProbingOrder(NamedTuple):
     width: int  # of a bucket, in bytes
     key_bytes: int  # 0 for the unigrams
     most_probes: int
-    their_ids: Array
+    kenlm_ids: Array
 
     @inline
     def value_bits(self, node: int, offset: int) -> int:
-        """Four bytes of a bucket's values. It loads those before, as those after may not exist."""
+        """The bits of a bucket's log10 (`offset` 0) or back-off (4).
+
+        Loads are 8 bytes wide. One that began at the last bucket's value could pass the file's end,
+        so it ends at the value instead.
+        """
         if self.key_bytes:
             return load64(self.buckets, node * self.width + 4 + offset) >> 32 & 0xFFFFFFFF
         return load64(self.buckets, node * self.width) >> 8 * offset & 0xFFFFFFFF
@@ -62,7 +66,7 @@ class ProbingOrder(NamedTuple):
 
     @inline
     def unigram(self, word: int) -> int:
-        node = their_id(self.their_ids, word)
+        node = kenlm_id(self.kenlm_ids, word)
         prefetch(self.buckets, node * self.width)
         return node
 
@@ -83,7 +87,7 @@ class ProbingOrder(NamedTuple):
         self, lower: "ProbingOrder", prefix: int, suffix: int, first: int, last: int
     ) -> tuple[bool, int, int, int]:
         key = load64(lower.buckets, suffix * lower.width) if lower.key_bytes else suffix
-        key = extended_key(key, their_id(self.their_ids, first))
+        key = extended_key(key, kenlm_id(self.kenlm_ids, first))
         bucket = remainder(key, self.size)
         may_exist = lower.has_extension(prefix, self)
         self.prefetch_bucket(choose(may_exist, bucket, 0))
@@ -99,11 +103,19 @@ class ProbingOrder(NamedTuple):
             bucket = bucket + 1 if bucket + 1 < self.size else 0
         return choose((found == key) & (key != 0), bucket, -1)
 
+    @inline
+    def prefetch_ngram(
+        self, lower: "ProbingOrder", prefix: int, key: int, first: int, last: int
+    ) -> int:
+        key = extended_key(key, kenlm_id(self.kenlm_ids, first))
+        self.prefetch_bucket(remainder(key, self.size))
+        return key
+
 
 class Probing(NamedTuple):
     data: Array  # uint8: the file
     orders: Array  # int64: for each, its offset and the middle fields of `ProbingOrder`
-    their_ids: Array  # uint32, for each of our ids
+    kenlm_ids: Array  # uint32, for each of our ids
 
     @inline
     def top_order(self) -> int:
@@ -111,16 +123,8 @@ class Probing(NamedTuple):
 
     @inline
     def at_order(self, order: int) -> ProbingOrder:
-        own = self.orders[order - 1]
-        return ProbingOrder(self.data[own[0] :], own[1], own[2], own[3], own[4], self.their_ids)
-
-    @inline
-    def anticipate(self, tokens: Array) -> None:
-        key = self.at_order(1).unigram(signed(tokens[len(tokens) - 1]))
-        for order in range(2, len(tokens) + 1):
-            own = self.at_order(order)
-            key = extended_key(key, their_id(self.their_ids, signed(tokens[len(tokens) - order])))
-            own.prefetch_bucket(remainder(key, own.size))
+        row = self.orders[order - 1]
+        return ProbingOrder(self.data[row[0] :], row[1], row[2], row[3], row[4], self.kenlm_ids)
 
     def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
         raise SmoothgramError(
@@ -132,7 +136,7 @@ class Probing(NamedTuple):
 def read_probing(file: Cursor, header: Header) -> tuple[Vocabulary, Probing]:
     hashes = _word_hashes(file, header)
     value_bytes = 12 if header.kind == PROBING_WITH_REST else 8
-    # Far past the longest honest run, so that a damaged table cannot hang a search.
+    # Far past the longest run in a sound table, so that a damaged table cannot hang a search.
     load = min(1 / header.multiplier, 0.999)
     most_probes = int(400 / (load - 1 - math.log(load))) + 4096
     orders = [(file.skip(value_bytes * (header.counts[0] + 1)), len(hashes), value_bytes, 0, 0)]
@@ -145,8 +149,8 @@ def read_probing(file: Cursor, header: Header) -> tuple[Vocabulary, Probing]:
         """The lowest id, since probing meets the words in the order in which they were added."""
         return int((hashes == key).argmax())
 
-    vocabulary, their_ids = read_vocabulary(file, header, hashes, find)
-    return vocabulary, Probing(file.data, frozen(np.array(orders, np.int64)), their_ids)
+    vocabulary, kenlm_ids = read_vocabulary(file, header, hashes, find)
+    return vocabulary, Probing(file.data, frozen(np.array(orders, np.int64)), kenlm_ids)
 
 
 def _word_hashes(file: Cursor, header: Header) -> Array:

@@ -1,7 +1,6 @@
 """Read any kind of KenLM binary, in place."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -12,11 +11,12 @@ from smoothgram.formats.kenlm_binary.probing import read_probing
 from smoothgram.formats.kenlm_binary.settings import with_unknown
 from smoothgram.formats.kenlm_binary.trie import read_trie
 from smoothgram.formats.stored import StoredModel
+from smoothgram.formats.tensor_file import FileContent
 
 _SAMPLES, _SAMPLE_BYTES = 64, 1 << 12
 
 
-def read(content: Any, name: str, mapped: bool) -> StoredModel:
+def read(content: FileContent, name: str, mapped: bool) -> StoredModel:
     file = Cursor(np.frombuffer(content, np.uint8), name)
     header = read_header(file)
     is_trie = header.kind >= TRIE
@@ -29,7 +29,7 @@ def read(content: Any, name: str, mapped: bool) -> StoredModel:
     return StoredModel(table, recipe, {}, kind, fingerprint(content) if mapped else None)
 
 
-def fingerprint(data: Any) -> str:
+def fingerprint(data: FileContent) -> str:
     """The file has no checksum, so this hashes samples from all over it."""
     digest = xxhash.xxh3_128(str(len(data)).encode())
     for start in range(0, len(data), max(len(data) // _SAMPLES, _SAMPLE_BYTES)):

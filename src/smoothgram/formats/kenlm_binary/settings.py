@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from smoothgram.runtime.arrays import frozen
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.text.recipe import TOKENIZERS, Recipe
 from smoothgram.text.sources import Block
 from smoothgram.text.splitting import line_spans
@@ -48,7 +48,8 @@ def unknown_to_record(recipe: Recipe, unknown: str) -> bytes:
     if len(unknown.encode()) > UNKNOWN_BYTES:
         raise SmoothgramError(
             f"KenLM's binary has room for an unknown word of {UNKNOWN_BYTES} bytes, and without "
-            f"it --tokenizer {recipe.tokenizer} would split {quoted(unknown)}; use .sgram or ARPA"
+            f"it {option('tokenizer', recipe.tokenizer)} would split {quoted(unknown)}; "
+            "use .sgram or ARPA"
         )
     return unknown.encode()
 

@@ -1,8 +1,8 @@
-"""KenLM's trie: bit-packed rows, in which an n-gram hangs under its suffix, by its first word.
+"""KenLM's trie: bit-packed rows, in which an n-gram is a child of its suffix.
 
-A row is a word, its values, and where the rows under it start. Rows are sorted by the row that
-they hang under, and then by KenLM's id of their word. A pointer may have its high bits in a table
-of the rows at which they step up.
+A row is the n-gram's first word, its values, and a pointer to its first child. Rows are sorted by
+parent, and then by KenLM's id of their word. With `build_binary -a` a row keeps only its pointer's
+low bits, and a table gives the first row for each value of the high bits (Raj and Whittaker 2003).
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from smoothgram.formats.kenlm_binary.header import (
     Header,
 )
 from smoothgram.formats.kenlm_binary.probing import NO_SUCCESSORS, SIGN
-from smoothgram.formats.kenlm_binary.words import find_sorted, read_vocabulary, their_id
+from smoothgram.formats.kenlm_binary.words import find_sorted, kenlm_id, read_vocabulary
 from smoothgram.jit.intrinsics import choose, load64, reinterpret
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.rows.keys import MAX_ROWS, spell_out
@@ -68,11 +68,11 @@ class _Values(NamedTuple):
 class ReverseOrder(NamedTuple):
     packed: PackedRows
     shape: Shape
-    their_ids: Array
+    kenlm_ids: Array
 
     @inline
     def unigram(self, word: int) -> int:
-        node = their_id(self.their_ids, word)
+        node = kenlm_id(self.kenlm_ids, word)
         self.packed.prefetch_word(0, node, node + 1)
         return node
 
@@ -95,10 +95,10 @@ class ReverseOrder(NamedTuple):
         return reinterpret(self.backoff(node), np.uint32) != NO_SUCCESSORS
 
     @inline
-    def rows_under(self, node: int, limit: int) -> tuple[int, int]:
-        """Their range in the next order, which has `limit` rows."""
+    def children(self, node: int, limit: int) -> tuple[int, int]:
+        """The range of a node's children in the next order, which has `limit` rows."""
         shape, data = self.shape, self.packed.data
-        high, size = 0, shape.steps
+        high, size = 0, shape.steps  # a binary search for the high bits of its pointer
         while size > 1:
             half = size >> 1
             high += choose(load64(data, shape.step_table + 8 * (high + half)) <= node, half, 0)
@@ -118,8 +118,8 @@ class ReverseOrder(NamedTuple):
     def locate(
         self, lower: "ReverseOrder", prefix: int, suffix: int, first: int, last: int
     ) -> tuple[bool, int, int, int]:
-        begin, end = lower.rows_under(suffix, self.shape.rows)
-        word = their_id(self.their_ids, first)
+        begin, end = lower.children(suffix, self.shape.rows)
+        word = kenlm_id(self.kenlm_ids, first)
         may_exist = (begin < end) & lower.has_extension(prefix, self)
         self.packed.prefetch_word(word, choose(may_exist, begin, 0), choose(may_exist, end, 0))
         return may_exist, word, begin, end
@@ -128,11 +128,18 @@ class ReverseOrder(NamedTuple):
     def find(self, last: int, word: int, begin: int, end: int) -> int:
         return self.packed.row_of(word, begin, end)
 
+    @inline
+    def prefetch_ngram(
+        self, lower: "ReverseOrder", prefix: int, key: int, first: int, last: int
+    ) -> int:
+        """Nothing can be fetched before the suffix's row is known."""
+        return key
+
 
 class ReverseTrie(NamedTuple):
     data: Array  # uint8: the file
     orders: Array  # int64: a `Shape` for each
-    their_ids: Array  # uint32, for each of our ids
+    kenlm_ids: Array  # uint32, for each of our ids
 
     @inline
     def top_order(self) -> int:
@@ -145,13 +152,9 @@ class ReverseTrie(NamedTuple):
             s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11], s[12], s[13]
         )
         packed = PackedRows(
-            self.data, shape.start, shape.row_bits, shape.word_bits, len(self.their_ids)
+            self.data, shape.start, shape.row_bits, shape.word_bits, len(self.kenlm_ids)
         )
-        return ReverseOrder(packed, shape, self.their_ids)
-
-    @inline
-    def anticipate(self, tokens: Array) -> None:
-        pass
+        return ReverseOrder(packed, shape, self.kenlm_ids)
 
     def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
         if max(rows) > MAX_ROWS:
@@ -159,7 +162,7 @@ class ReverseTrie(NamedTuple):
         vocabulary.require_words()
         listed = np.flatnonzero(vocabulary.listed_mask())
         ours = np.zeros(self.orders[0, 1], np.uint32)
-        ours[self.their_ids[listed]] = listed
+        ours[self.kenlm_ids[listed]] = listed
         reversed_keys: list[Array] = []
         for order in range(1, len(rows) + 1):
             keys = np.empty(self.orders[order - 1, 1], np.int64)
@@ -168,7 +171,7 @@ class ReverseTrie(NamedTuple):
                 raise damaged_table()
             if order == 1:
                 unigrams = np.where(
-                    vocabulary.listed_mask()[:, None], values[self.their_ids], [-np.inf, 0]
+                    vocabulary.listed_mask()[:, None], values[self.kenlm_ids], [-np.inf, 0]
                 )
                 builder = ListingBuilder(
                     vocabulary, unigrams.T.astype(np.float32, order="C"), "the trie", rows, threads
@@ -190,16 +193,16 @@ def _list_rows(trie: ReverseTrie, order: int, keys: Array, values: Array) -> boo
 
     The keys are those of the reversed n-grams, under KenLM's ids, and so ascend.
     """
-    own, words, row = trie.at_order(order), trie.orders[0, 1], 0
+    rows, words, row = trie.at_order(order), trie.orders[0, 1], 0
     for parent in range(trie.orders[order - 2, 1] if order > 1 else 1):
-        end = trie.at_order(order - 1).rows_under(parent, len(keys))[1] if order > 1 else words
+        end = trie.at_order(order - 1).children(parent, len(keys))[1] if order > 1 else words
         while row < end:
-            word = own.packed.field(row, 0, own.shape.word_bits) if order > 1 else row
+            word = rows.packed.field(row, 0, rows.shape.word_bits) if order > 1 else row
             if word >= words:
                 return False
-            keys[row], values[row, 0] = parent << 32 | word, own.log10(row)
+            keys[row], values[row, 0] = parent << 32 | word, rows.log10(row)
             if order < trie.top_order():
-                values[row, 1] = own.backoff(row) + np.float32(0)
+                values[row, 1] = rows.backoff(row) + np.float32(0)
             row += 1
     return row == len(keys)
 
@@ -216,8 +219,8 @@ def read_trie(file: Cursor, header: Header) -> tuple[Vocabulary, ReverseTrie]:
         has_backoffs = at + 1 < len(counts)
         values = tables[at - 1] if tables else _Values(_LOG10_BITS, 0, 32 * has_backoffs, 0)
         shapes.append(_shape(file, counts, at, values, bool(options & COMPRESSED_POINTERS)))
-    vocabulary, their_ids = read_vocabulary(file, header, hashes, partial(find_sorted, hashes))
-    return vocabulary, ReverseTrie(file.data, frozen(np.array(shapes, np.int64)), their_ids)
+    vocabulary, kenlm_ids = read_vocabulary(file, header, hashes, partial(find_sorted, hashes))
+    return vocabulary, ReverseTrie(file.data, frozen(np.array(shapes, np.int64)), kenlm_ids)
 
 
 def _quantiser(file: Cursor, top: int) -> list[_Values]:

@@ -46,9 +46,9 @@ class HashedWords(NamedTuple):
 
 
 @inline
-def their_id(their_ids: Array, word: int) -> int:
+def kenlm_id(kenlm_ids: Array, word: int) -> int:
     """KenLM's id for one of ours. Any `word` is safe."""
-    return signed(their_ids[unsigned(min(word, len(their_ids) - 1))])
+    return signed(kenlm_ids[unsigned(min(word, len(kenlm_ids) - 1))])
 
 
 def hashes_of(words: Spans) -> Array:

@@ -16,7 +16,7 @@ from smoothgram.formats.kenlm_binary.words import hashes_of
 from smoothgram.formats.stored import StoredModel
 from smoothgram.jit.intrinsics import prefetch, remainder
 from smoothgram.jit.kernel import inline, kernel
-from smoothgram.rows.keys import count_successors, first_successor, spell_out, words_of
+from smoothgram.rows.keys import spell_out, words_of
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice, progress
@@ -90,9 +90,7 @@ def _values(listing: Listing, order: int, rows: slice) -> Array:
     bits = values.view(np.uint32)
     bits[:, 0] |= np.uint32(SIGN)
     if backoffs is not None:
-        keys = listing.keys[order]
-        after = keys[first_successor(keys, rows.start) : first_successor(keys, rows.stop)]
-        flags = (count_successors(after, rows) == 0) * np.uint32(NO_SUCCESSORS)
+        flags = (listing.successor_counts(order, rows) == 0) * np.uint32(NO_SUCCESSORS)
         bits[:, 1] = np.where(values[:, 1] == 0, flags, bits[:, 1])
     return bits
 

@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
 
 class RootOutput(NamedTuple):
-    columns: OrderColumns  # the words and their log10s
+    columns: OrderColumns[Spool]  # the words and their log10s
     owners: Spool  # int32: the node that has each word as a context
     new_ids: Array | None  # by counted word, if any were pruned
 

@@ -47,7 +47,7 @@ def merge(
     return Columns(orders, folder)
 
 
-def _completing(lower: OrderColumns) -> Sink:
+def _completing(lower: OrderColumns[Spool]) -> Sink:
     def take(contexts: Array) -> None:
         successors, backoffs = contexts
         lower.successors.append(successors)
@@ -56,7 +56,7 @@ def _completing(lower: OrderColumns) -> Sink:
     return take
 
 
-def _filling(upper: OrderColumns, next_owners: Spool | None, new_ids: Array | None) -> Sink:
+def _filling(upper: OrderColumns[Spool], next_owners: Spool | None, new_ids: Array | None) -> Sink:
     def take(rows: Array) -> None:
         words, log10s, owners = rows
         upper.words.append(words if new_ids is None else new_ids[words])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.fallback import Fallback
-from smoothgram.backoff.layouts.trie import Trie
+from smoothgram.backoff.layouts.protocol import Layout
 from smoothgram.backoff.table import Table
 from smoothgram.backoff.walk import walk
 from smoothgram.jit.cpython import as_builtin, borrow, give_back, new_bool, new_float, utf8_of
@@ -28,13 +28,13 @@ from smoothgram.text.tokenizers import GROWTH, Rules, insert_spaces
 from smoothgram.text.word_index import BEGIN, MISSING, UNKNOWN, WordLookup
 
 _MOST_BYTES = 1 << 18
-_MARK_START = 0xEF
+_BOM_FIRST_BYTE = 0xEF
 
 
 def sentence_scorer(
     table: Table, recipe: Recipe, tokenized: bool = False
 ) -> Callable[[object], float | bool]:
-    """A function from a prepared sentence to its score, or False if it needs a block."""
+    """A function from a prepared sentence to its score, or False for the batch scorer."""
     vocabulary = table.vocabulary
     sentence_padding = SentencePadding.of_each_line(recipe.boundaries)
     model = (table.layout(), table.fallback, vocabulary.index, sentence_padding)
@@ -50,7 +50,7 @@ def ngram_scorer(table: Table) -> Callable[..., float | bool]:
 
 
 @kernel
-def _score_last(layout: Trie, fallback: Fallback, index: WordLookup, arguments: Array) -> int:
+def _score_last(layout: Layout, fallback: Fallback, index: WordLookup, arguments: Array) -> int:
     tokens, span = stack_array(MAX_ORDER, np.uint32), stack_array(2, np.uint32)
     log10s, lengths = stack_array(MAX_ORDER, np.float32), stack_array(MAX_ORDER, np.uint8)
     for at in range(len(arguments)):
@@ -68,26 +68,26 @@ def _score_last(layout: Trie, fallback: Fallback, index: WordLookup, arguments: 
     return new_float(-np.inf if tokens[last] == SENTENCE_START else log10s[last])
 
 
-class Room(NamedTuple):
-    """Working arrays for one sentence."""
+class SentenceArrays(NamedTuple):
+    """Working arrays for one sentence, in one allocation of `arrays_bytes`."""
 
-    starts: Array
-    ends: Array
-    ids: Array
-    tokens: Array
-    log10s: Array
-    lengths: Array
+    starts: Array  # uint32, by word: its first byte
+    ends: Array  # uint32, by word
+    ids: Array  # uint32, by word
+    tokens: Array  # uint32: the words with their sentence padding
+    log10s: Array  # float32, by token
+    lengths: Array  # uint8, by token: of the n-gram that matched
 
 
 @inline
-def room_bytes(text: Array) -> int:
+def arrays_bytes(text: Array) -> int:
     return 24 * (len(text) + 16)
 
 
 @inline
-def room_at(address: int, text: Array) -> Room:
+def arrays_at(address: int, text: Array) -> SentenceArrays:
     size = len(text) + 16
-    return Room(
+    return SentenceArrays(
         array_at(address, size, np.uint32),
         array_at(address + 4 * size, size, np.uint32),
         array_at(address + 8 * size, size, np.uint32),
@@ -98,33 +98,36 @@ def room_at(address: int, text: Array) -> Room:
 
 
 @inline
-def find_words(index: WordLookup, text: Array, separators: int, room: Room) -> Spans:
-    """Split one sentence, in which LF is white space like any other, and fill `room.ids`."""
+def find_words(index: WordLookup, text: Array, separators: int, arrays: SentenceArrays) -> Spans:
+    """Split one sentence, in which LF is white space like any other, and fill `arrays.ids`."""
     count = 0
-    for at in range(find_spans(text, separators, room.starts, room.ends)):
-        room.starts[unsigned(count)], room.ends[unsigned(count)] = room.starts[at], room.ends[at]
-        count += text[room.starts[at]] != 10
-    spans = Spans(text, room.starts[:count], room.ends[:count])
-    index.look_up(spans, room.ids)
+    for at in range(find_spans(text, separators, arrays.starts, arrays.ends)):
+        arrays.starts[unsigned(count)], arrays.ends[unsigned(count)] = (
+            arrays.starts[at],
+            arrays.ends[at],
+        )
+        count += text[arrays.starts[at]] != 10
+    spans = Spans(text, arrays.starts[:count], arrays.ends[:count])
+    index.look_up(spans, arrays.ids)
     return spans
 
 
 @kernel
 def _score_text(
-    layout: Trie,
+    layout: Layout,
     fallback: Fallback,
     index: WordLookup,
     sentence_padding: SentencePadding,
     text: Array,
 ) -> int:
-    address = borrow(room_bytes(text))
+    address = borrow(arrays_bytes(text))
     if not address:
         return new_bool(False)
-    room = room_at(address, text)
-    spans, line = find_words(index, text, SPLIT_AT_ALL, room), stack_array(LINE_COLUMNS, np.int64)
-    count = pad_lines(spans, room.ids[: len(spans.starts)], sentence_padding, room.tokens, line)
-    walk(layout, fallback, room.tokens[:count], room.log10s, room.lengths)
-    total = sentence_total(room.tokens[:count], room.log10s)
+    arrays = arrays_at(address, text)
+    spans, line = find_words(index, text, SPLIT_AT_ALL, arrays), stack_array(LINE_COLUMNS, np.int64)
+    count = pad_lines(spans, arrays.ids[: len(spans.starts)], sentence_padding, arrays.tokens, line)
+    walk(layout, fallback, arrays.tokens[:count], arrays.log10s, arrays.lengths)
+    total = sentence_total(arrays.tokens[:count], arrays.log10s)
     give_back(address)
     return new_float(total)
 
@@ -138,30 +141,30 @@ def _has_line_end(text: Array) -> bool:
 
 
 @inline
-def _is_plain(is_text: bool, text: Array) -> bool:
-    """Others go by block, which frees the GIL, drops a byte-order mark and parts sentences."""
-    if not is_text or len(text) > _MOST_BYTES or (len(text) and text[0] == _MARK_START):
+def _is_short_line(is_text: bool, text: Array) -> bool:
+    """Other text needs the batch scorer, which frees the GIL, drops a BOM and splits lines."""
+    if not is_text or len(text) > _MOST_BYTES or (len(text) and text[0] == _BOM_FIRST_BYTE):
         return False
     return not _has_line_end(text[:-1])
 
 
 @kernel
 def _score_spaced(
-    layout: Trie,
+    layout: Layout,
     fallback: Fallback,
     index: WordLookup,
     sentence_padding: SentencePadding,
     arguments: Array,
 ) -> int:
     is_text, text = utf8_of(arguments[0])
-    if not _is_plain(is_text, text):
+    if not _is_short_line(is_text, text):
         return new_bool(False)
     return _score_text(layout, fallback, index, sentence_padding, text)
 
 
 @kernel
 def _score_raw(
-    layout: Trie,
+    layout: Layout,
     fallback: Fallback,
     index: WordLookup,
     sentence_padding: SentencePadding,
@@ -169,7 +172,7 @@ def _score_raw(
     arguments: Array,
 ) -> int:
     is_text, text = utf8_of(arguments[0])
-    address = borrow(GROWTH * len(text) + 1) if _is_plain(is_text, text) else 0
+    address = borrow(GROWTH * len(text) + 1) if _is_short_line(is_text, text) else 0
     if not address:
         return new_bool(False)
     spaced = array_at(address, GROWTH * len(text) + 1, np.uint8)
