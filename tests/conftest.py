@@ -29,7 +29,8 @@ PEER_PROGRAMS = {
     "python": "venv/bin/python",  # has KenLM's module
 }
 COMMAND = [sys.executable, "-m", "smoothgram"]
-SMOOTHERS = list(registry.METHODS)
+# On a small text `learned` falls back to Kneser-Ney, so test_learned.py covers it instead.
+SMOOTHERS = [name for name in registry.METHODS if name != "learned"]
 NORMALISED = [name for name in SMOOTHERS if name != "stupid-backoff"]
 
 needs_signals = pytest.mark.skipif(

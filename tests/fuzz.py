@@ -19,6 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 import plain
+import pytest
+from at_scale import force_shards
 from kenlm_oracle import GOLDEN, KINDS
 
 import smoothgram
@@ -128,6 +130,24 @@ def use_text(path, chance):
         raise AssertionError("a model that we wrote cannot be read") from error
     list(model.score_tokens_batch(path))
     model.evaluate(path)
+    if chance.random() < 0.15:
+        use_shards(path, options, chance)
+
+
+def use_shards(path, options, chance):
+    """Shards of a few windows, so that even this text has heavy hitters several deep."""
+    options = options | {"order": chance.randint(1, 4), "prune": chance.choice([None, 1])}
+    options["smoothing"] = chance.choice(["kneser-ney", "laplace", "jelinek-mercer", "learned"])
+    if options["smoothing"] == "learned":  # with held-out text, even a small one is fitted on
+        options["valid"] = LINES
+    smoothgram.train(path, **options).save("memory.sgram")
+    with pytest.MonkeyPatch.context() as patch:
+        force_shards(patch, chance.choice([8, 30, 500]))
+        try:
+            smoothgram.train(path, memory="2G", temp=".", **options).save("shards.sgram")
+        except SmoothgramError as error:
+            raise AssertionError("shards refuse what memory takes") from error
+    assert Path("shards.sgram").read_bytes() == Path("memory.sgram").read_bytes()
 
 
 def use_counts(path, chance):

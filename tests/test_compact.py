@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import plain
 import pytest
+from conftest import SMOOTHERS
 
 import smoothgram
 from smoothgram import SmoothgramError, kenlm
 from smoothgram.backoff.layouts.quantising import Quantiser
-from smoothgram.smoothing.registry import METHODS
 
 LINES, UNSEEN = plain.random_lines(1, longest=12), plain.random_lines(2, 50, words=35)
 SHAPES = {
@@ -49,7 +49,7 @@ def columns(model):
     return [own.keys for own in levels], [v for own in levels for v in own[1:] if v is not None]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SMOOTHERS)
 def test_compact_is_lossless_for_every_smoother_and_order(folder, method):
     for order in range(1, 9):
         assert_lossless(smoothgram.train(LINES, order, method), LINES + UNSEEN)

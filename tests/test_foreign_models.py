@@ -96,7 +96,7 @@ def test_lowercase_on_a_mapped_model(run, write, name):
     assert figures["perplexity"] == approx(10 ** (0.7 / 3))
 
 
-@pytest.mark.parametrize("smoothing", [name for name in SMOOTHERS if name != "learned"])
+@pytest.mark.parametrize("smoothing", SMOOTHERS)
 def test_lowercase_keeps_every_score(folder, smoothing):
     lines = [line + " \xe9t\xe9" for line in plain.random_lines(2, 60)]
     upper = smoothgram.train([line.upper() for line in lines[:40]], 3, smoothing)

@@ -6,6 +6,7 @@ import numpy as np
 import plain
 import pytest
 from plain_editing import arpa_text, as_plain, assert_sound, is_learned, passages
+from test_published_counts import CUT
 
 import smoothgram
 from smoothgram.counts import deriving
@@ -56,6 +57,35 @@ def test_kenlm_gives_the_same_perplexity(models, brown, peer, folder):
     assert float(summary.split()[3]) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.fixture(scope="module")
+def fitted():
+    """For the properties that other files check of the other smoothers, on texts too small."""
+    model = smoothgram.train(TEXT, 3, "learned")
+    assert is_learned(model)
+    return model
+
+
+@pytest.mark.parametrize("context", ["", "<s>", "w0", "<s> w0", "w0 w2", "owl", "w0 owl"])
+def test_a_prediction_is_prob_for_every_word(fitted, context):
+    words = [word for word in fitted.vocabulary if word != "<s>"]
+    expected = {word: fitted.prob(word, context.split()) for word in words}
+    assert dict(fitted.predict(context.split())) == pytest.approx(expected, rel=1e-5)
+    assert sum(expected.values()) == pytest.approx(1, abs=1e-5)
+
+
+def test_its_compact_file_is_lossless(fitted, folder):
+    fitted.save("small.sgram", compact=True)
+    small = smoothgram.load("small.sgram", verify=True)
+    assert small.score_batch(HELD_OUT).tolist() == fitted.score_batch(HELD_OUT).tolist()
+
+
+def test_it_shrinks_and_gains_no_zeros(fitted):
+    small = fitted.prune(size=2000)
+    assert sum(small.ngrams) == 2000
+    assert_sound(small)
+    assert np.isfinite(small.score_batch(HELD_OUT)).all()
+
+
 def test_the_seed_alone_decides_the_bytes():
     texts = [arpa_text(smoothgram.train(TEXT, 3, "learned", threads=n)) for n in (1, 2, 5)]
     assert len(set(texts)) == 1
@@ -93,6 +123,7 @@ def test_options_keep_it_sound_and_no_worse(options):
     )
     assert is_learned(learned)
     assert learned.ngrams == usual.ngrams
+    assert learned.check().faults == []
     assert_sound(learned, learned.stored.table.vocabulary.padding)
     assert learned.evaluate(HELD_OUT).perplexity_known < usual.evaluate(HELD_OUT).perplexity_known
 
@@ -123,6 +154,12 @@ def test_it_learns_from_a_count_file(brown, models, folder):
     model = smoothgram.train(counts="counts", smoothing="learned")
     assert is_learned(model) and model.check().ok
     assert model.evaluate(brown[1]).perplexity < models[1].evaluate(brown[1]).perplexity
+
+
+def test_counts_with_a_cutoff_give_kneser_ney_and_say_so(write, caplog):
+    model = smoothgram.train(counts=write("cut", CUT), smoothing="learned")
+    assert "needs the rare n-grams that were cut off" in caplog.text
+    assert arpa_text(model) == arpa_text(smoothgram.train(counts="cut"))
 
 
 def test_thinning_stays_in_bounds_when_the_top_order_is_empty(monkeypatch):

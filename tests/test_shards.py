@@ -14,6 +14,7 @@ from at_scale import as_text, disk_that_fills, force_shards, sentences, watching
 from conftest import NORMALISED, SMOOTHERS
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from plain_editing import is_learned, passages
 
 import smoothgram
 from smoothgram import SmoothgramError
@@ -71,6 +72,11 @@ def test_each_smoother(same, smoothing, options):
 def test_tuning(same, smoothing):
     tuned = same(smoothing=smoothing, valid=VALID, prune="0,0,1")
     assert saved(tuned) != saved(smoothgram.train(TEXT, 3, smoothing, prune="0,0,1"))
+
+
+@pytest.mark.parametrize("options", [{"vocab_size": 5000}, {"min_count": 2, "boundaries": False}])
+def test_learned_and_pruned(same, options):
+    assert is_learned(same(passages(0), 1500, smoothing="learned", prune="1,1,2", **options))
 
 
 @pytest.mark.parametrize("options", [{}, {"valid": VALID * 20, "boundaries": False}], ids=len)
@@ -348,5 +354,5 @@ def test_a_disk_that_fills_after_training_names_the_folder(temp):
 
 
 def test_a_limit_too_small_to_tune_in_does_not_blame_the_words(temp):
-    with pytest.raises(SmoothgramError, match="--memory must be above 260M"):
+    with pytest.raises(SmoothgramError, match="memory= must be above 260M"):
         smoothgram.train(TEXT, smoothing="jelinek-mercer", memory="200M", temp=temp)

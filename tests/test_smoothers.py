@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import plain
 import pytest
-from conftest import NORMALISED, SMOOTHERS
+from conftest import NORMALISED
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from plain_methods import METHODS
@@ -46,7 +46,7 @@ def assert_same(model, expected, lines):
         assert found == approx(expected.probabilities(line), rel=2e-5, abs=0), line
 
 
-@pytest.mark.parametrize("name", SMOOTHERS)
+@pytest.mark.parametrize("name", registry.METHODS)
 def test_a_registered_method_is_listed_everywhere(run, name):
     kind = registry.METHODS[name]
     manual = (Path(__file__).parents[1] / "docs" / "smoothing.md").read_text("utf-8")

@@ -1,9 +1,14 @@
-"""Count n-grams with no comparison sort.
+"""Count n-grams by radix sort, from their last word to their first.
 
-Given the occurrences sorted by their (k-1)-gram, one stable counting pass on the word to their
+Given the occurrences sorted by their (k-1)-gram, one stable counting sort on the word to their
 left sorts them by k-gram. Each carries the row of its (k-1)-gram, which is the suffix link.
 
-An occurrence is the int64 `row << 32 | position of its first word`.
+An occurrence is the int64 `row << 32 | position of its first word`. For "a b a b c", by position:
+
+    sorted by unigram    a: 0 2    b: 1 3    c: 4
+    one word left        a b: 0 2    b a: 1    b c: 3      (0 has no word to its left)
+
+Each thread takes a share: a run of the sorted occurrences, with its own tally for every word.
 """
 
 import math
@@ -24,8 +29,8 @@ from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN, END
 
-_AHEAD = 32
-_OCCURRENCES, _ROWS, _LAST_ROW, _TALLY_WIDTH = 0, 1, 2, 4  # a word's tally, in one cache line
+_PREFETCH = 32  # how many items ahead
+_OCCURRENCES, _ROWS, _LAST_ROW, _TALLY_WIDTH = 0, 1, 2, 4  # the uint32 fields of a word's tally
 _NO_WORD = -1
 _FEWEST_TOKENS_A_SHARE = 1 << 16
 _OCCURRENCES_A_RUN = 1 << 17
@@ -37,7 +42,7 @@ class RawOrder(NamedTuple):
     keys: Array  # int64
     suffixes: Array  # uint32
     counts: Array  # uint32
-    firsts: Array  # int64: the rows that start with word w are `firsts[w]` to `firsts[w + 1]`
+    first_rows: Array  # int64, by word: the first row that starts with it; and lastly the end
 
 
 def count_ngrams(
@@ -80,7 +85,7 @@ class NgramCounter:
         self._positions = np.zeros(0, np.int64) if positions is None else positions
         size = len(tokens) // stride
         self.occurrences, self._spare = np.empty(size, np.int64), np.empty(size, np.int64)
-        self._lefts = np.empty(size, np.uint32)
+        self._left_words = np.empty(size, np.uint32)
         # Each share of the work has a tally for every word, which must not outweigh the text.
         tokens_a_share = max(_TALLY_WIDTH * words, _FEWEST_TOKENS_A_SHARE)
         shares = max(1, min(threads, len(tokens) // tokens_a_share))
@@ -116,12 +121,12 @@ class NgramCounter:
 
     def _count_words(self) -> RawOrder:
         run_all(
-            lambda run: _number(self.occurrences[run], run.start + 1, self._stride),
+            lambda run: _seed_occurrences(self.occurrences[run], run.start + 1, self._stride),
             slices(len(self.occurrences), 1 << 20),
             self._threads,
         )
         unused = np.zeros((len(self._tallies), 1), np.uint32)
-        starts, _ = self._sort_by_left_word(self._even_cuts(), _NO_WORD, unused)
+        starts, _ = self._sort_by_left_word(self._even_splitters(), _NO_WORD, unused)
         run_all(
             lambda run: _set_word_rows(self.occurrences, starts, run.start, run.stop),
             self._word_runs(starts),
@@ -133,21 +138,28 @@ class NgramCounter:
 
     def extend(self, lower: RawOrder, is_last: bool) -> tuple[Array, RawOrder]:
         """Count the next order, which also gives the adjusted counts of `lower`."""
-        adjusted, cuts = np.zeros(len(lower.keys), np.uint32), self._even_cuts()
+        adjusted, splitters = np.zeros(len(lower.keys), np.uint32), self._even_splitters()
         if len(self.occurrences):  # keep each row's occurrences in one share
-            cuts[1:-1] = self.occurrences.searchsorted(self.occurrences[cuts[1:-1]] & ~WORD_MASK)
-        starts, firsts = self._sort_by_left_word(cuts, END, [adjusted] * len(self._tallies))
+            splitters[1:-1] = self.occurrences.searchsorted(
+                self.occurrences[splitters[1:-1]] & ~WORD_MASK
+            )
+        starts, first_rows = self._sort_by_left_word(
+            splitters, END, [adjusted] * len(self._tallies)
+        )
         if is_last:  # this is the peak of memory
-            self._spare, self._lefts = self._spare[:0].copy(), self._lefts[:0].copy()
-        sentence_initial = slice(lower.firsts[BEGIN], lower.firsts[BEGIN + 1])
+            self._spare, self._left_words = self._spare[:0].copy(), self._left_words[:0].copy()
+        sentence_initial = slice(lower.first_rows[BEGIN], lower.first_rows[BEGIN + 1])
         adjusted[sentence_initial] = lower.counts[sentence_initial]
 
-        size = firsts[-1]
+        size = first_rows[-1]
         self.room -= size
         if self.room < 0:
             raise OutOfRoom
         rows = RawOrder(
-            np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size, np.uint32), firsts
+            np.empty(size, np.int64),
+            np.empty(size, np.uint32),
+            np.empty(size, np.uint32),
+            first_rows,
         )
 
         def collect(run: slice) -> None:
@@ -162,54 +174,54 @@ class NgramCounter:
         """Turn the keys of the rows that start with `words` from their suffixes' into their own."""
         _link_prefixes(lower, words.start, words.stop, rows)
 
-    def _even_cuts(self) -> Array:
+    def _even_splitters(self) -> Array:
         """Where each share of the occurrences starts, and lastly where they end."""
         shares = len(self._tallies)
         return np.arange(shares + 1) * len(self.occurrences) // shares
 
     def _sort_by_left_word(
-        self, cuts: Array, stop: int, continuations: list[Array] | Array
+        self, splitters: Array, stop: int, continuations: list[Array] | Array
     ) -> tuple[Array, Array]:
         """Move each occurrence one word left, and drop those that meet a gap or `stop`.
 
         Each share writes its rows' numbers of distinct left words to its `continuations`.
         Returns where each word's occurrences start, and where its distinct rows will.
         """
-        runs = [slice(*pair) for pair in pairwise(cuts)]
-        source, lefts, tallies = self.occurrences, self._lefts, self._tallies
+        runs = [slice(*pair) for pair in pairwise(splitters)]
+        source, left_words, tallies = self.occurrences, self._left_words, self._tallies
         cursors = np.empty(tallies.shape[:2], np.uint32)
 
         def tally(share: int) -> None:
-            run, own = runs[share], tallies[share].reshape(-1)
-            own.fill(0)
-            _gather_left(self._tokens, source[run], stop, self._words, lefts[run])
-            _tally_left(source[run], lefts[run], own, continuations[share])
+            run, share_tallies = runs[share], tallies[share].reshape(-1)
+            share_tallies.fill(0)
+            _gather_left(self._tokens, source[run], stop, self._words, left_words[run])
+            _tally_left(source[run], left_words[run], share_tallies, continuations[share])
 
         def scatter(share: int) -> None:
-            _scatter(source[runs[share]], lefts[runs[share]], cursors[share], self._spare)
+            _scatter(source[runs[share]], left_words[runs[share]], cursors[share], self._spare)
 
         run_all(tally, range(len(runs)), self._threads)
-        starts, firsts = np.empty((2, self._words + 1), np.int64)
-        _place_words(tallies, cursors, starts, firsts)
+        starts, first_rows = np.empty((2, self._words + 1), np.int64)
+        _place_words(tallies, cursors, starts, first_rows)
         run_all(scatter, range(len(runs)), self._threads)
         self.occurrences, self._spare = self._spare[: starts[-1]], source
-        return starts, firsts
+        return starts, first_rows
 
     def _word_runs(self, starts: Array) -> list[slice]:
-        cuts = starts.searchsorted(np.arange(0, starts[-1], _OCCURRENCES_A_RUN)).tolist()
-        return [slice(*pair) for pair in pairwise(sorted({0, *cuts, self._words}))]
+        splitters = starts.searchsorted(np.arange(0, starts[-1], _OCCURRENCES_A_RUN)).tolist()
+        return [slice(*pair) for pair in pairwise(sorted({0, *splitters, self._words}))]
 
 
 @kernel
-def _number(occurrences: Array, first: int, stride: int) -> None:
-    """Occurrences of the empty n-gram: one just after each word to count, in the text's order."""
+def _seed_occurrences(occurrences: Array, first: int, stride: int) -> None:
+    """Occurrences of the empty n-gram: position i + 1 for each token i to count, in text order."""
     for at in range(len(occurrences)):
         occurrences[at] = (first + at) * stride
 
 
 @kernel
 def _set_word_rows(occurrences: Array, starts: Array, first_word: int, end_word: int) -> None:
-    """`occurrences` are sorted by word, each from its place in `starts`. A word is its own row."""
+    """Give each occurrence its word's id as its row. Word w's are `starts[w]:starts[w + 1]`."""
     for word in range(first_word, end_word):
         run = occurrences[starts[word] : starts[word + 1]]
         for at in range(len(run)):
@@ -217,26 +229,29 @@ def _set_word_rows(occurrences: Array, starts: Array, first_word: int, end_word:
 
 
 @kernel
-def _gather_left(tokens: Array, occurrences: Array, stop: int, gap: int, lefts: Array) -> None:
+def _gather_left(tokens: Array, occurrences: Array, stop: int, gap: int, left_words: Array) -> None:
     """The word before each occurrence, with `gap` in place of `stop`."""
     last = len(occurrences) - 1
     for at in range(len(occurrences)):
-        prefetch(tokens, (occurrences[unsigned(min(at + 2 * _AHEAD, last))] & WORD_MASK) - 1)
+        prefetch(tokens, (occurrences[unsigned(min(at + 2 * _PREFETCH, last))] & WORD_MASK) - 1)
         left = tokens[unsigned((occurrences[at] & WORD_MASK) - 1)]
-        lefts[at] = choose(left == stop, gap, left)
+        left_words[at] = choose(left == stop, gap, left)
 
 
 @kernel
-def _tally_left(occurrences: Array, lefts: Array, tallies: Array, continuations: Array) -> None:
+def _tally_left(
+    occurrences: Array, left_words: Array, tallies: Array, continuations: Array
+) -> None:
     """Count each left word's occurrences and distinct rows, and each row's distinct left words.
 
-    `occurrences` are sorted by row, so a word's last row tells whether this one is new to it.
+    `occurrences` are sorted by row, so the pair (left word, row) is new unless that word's
+    _LAST_ROW already holds row + 1. `continuations`, by row, are Kneser-Ney's adjusted counts.
     """
     last = len(occurrences) - 1
     row_before = distinct = 0
     for at in range(len(occurrences)):
-        prefetch(tallies, _TALLY_WIDTH * signed(lefts[unsigned(min(at + _AHEAD, last))]))
-        tally = _TALLY_WIDTH * signed(lefts[at])
+        prefetch(tallies, _TALLY_WIDTH * signed(left_words[unsigned(min(at + _PREFETCH, last))]))
+        tally = _TALLY_WIDTH * signed(left_words[at])
         row = occurrences[at] >> 32 & WORD_MASK
         is_new = tallies[tally + _LAST_ROW] != row + 1
         tallies[tally + _OCCURRENCES] += 1
@@ -247,11 +262,16 @@ def _tally_left(occurrences: Array, lefts: Array, tallies: Array, continuations:
 
 
 @kernel
-def _place_words(tallies: Array, cursors: Array, starts: Array, firsts: Array) -> None:
-    """Running sums over words, then shares. The gap is the last word, so it falls off the end."""
+def _place_words(tallies: Array, cursors: Array, starts: Array, first_rows: Array) -> None:
+    """The prefix sums of the counting sort, over words and, within a word, over shares.
+
+    `cursors[share, word]` is where that share writes that word's occurrences. `starts[word]` is
+    the word's first occurrence and `first_rows[word]` its first row. The gap has the last id, so
+    its start is the end of the real words, and its occurrences are cut off.
+    """
     occurrences = rows = 0
     for word in range(len(starts)):
-        starts[word], firsts[word] = occurrences, rows
+        starts[word], first_rows[word] = occurrences, rows
         for share in range(len(tallies)):
             cursors[share, word] = occurrences
             occurrences += tallies[share, word, _OCCURRENCES]
@@ -259,14 +279,14 @@ def _place_words(tallies: Array, cursors: Array, starts: Array, firsts: Array) -
 
 
 @kernel
-def _scatter(occurrences: Array, lefts: Array, cursors: Array, moved: Array) -> None:
+def _scatter(occurrences: Array, left_words: Array, cursors: Array, moved: Array) -> None:
     """Move each occurrence, a position earlier, to its left word's cursor. It is stable."""
     last = len(occurrences) - 1
     for at in range(len(occurrences)):
-        prefetch(cursors, lefts[unsigned(min(at + 2 * _AHEAD, last))])
-        prefetch(moved, cursors[lefts[unsigned(min(at + _AHEAD, last))]])
-        place = cursors[lefts[at]]
-        cursors[lefts[at]] = place + 1
+        prefetch(cursors, left_words[unsigned(min(at + 2 * _PREFETCH, last))])
+        prefetch(moved, cursors[left_words[unsigned(min(at + _PREFETCH, last))]])
+        place = cursors[left_words[at]]
+        cursors[left_words[at]] = place + 1
         moved[place] = occurrences[at] - 1
 
 
@@ -274,13 +294,14 @@ def _scatter(occurrences: Array, lefts: Array, cursors: Array, moved: Array) -> 
 def _merge_equal(
     occurrences: Array, starts: Array, first_word: int, end_word: int, rows: RawOrder
 ) -> None:
-    """Make a row of each run of equal suffixes, and point its occurrences at that row.
+    """Make a row of each run of equal n-grams, and point its occurrences at that row.
 
-    `occurrences` are sorted by first word, each from its place in `starts`, and then by suffix.
+    `occurrences` are sorted by first word, each from its place in `starts`, and then by the
+    suffix's row, which they hold on entry. The loop rewrites the current row, to avoid a branch.
     """
     for word in range(first_word, end_word):
         run = occurrences[starts[word] : starts[word + 1]]
-        row, suffix_before, count = rows.firsts[word] - 1, -1, 0
+        row, suffix_before, count = rows.first_rows[word] - 1, -1, 0
         for at in range(len(run)):
             suffix = run[at] >> 32
             row += suffix != suffix_before
@@ -292,17 +313,24 @@ def _merge_equal(
 @kernel
 def _fetch_suffix_keys(lower: RawOrder, first_word: int, end_word: int, rows: RawOrder) -> None:
     """Give each row its suffix's key, in a pass of its own so that the cache misses overlap."""
-    last = rows.firsts[end_word] - 1
-    for row in range(rows.firsts[first_word], last + 1):
-        prefetch(lower.keys, rows.suffixes[unsigned(min(row + 2 * _AHEAD, last))])
+    last = rows.first_rows[end_word] - 1
+    for row in range(rows.first_rows[first_word], last + 1):
+        prefetch(lower.keys, rows.suffixes[unsigned(min(row + 2 * _PREFETCH, last))])
         rows.keys[unsigned(row)] = lower.keys[rows.suffixes[unsigned(row)]]
 
 
 @kernel
 def _link_prefixes(lower: RawOrder, first_word: int, end_word: int, rows: RawOrder) -> None:
-    """The prefix of w + s is w + prefix(s), so a merge finds it among w's rows."""
+    """Turn `rows.keys` from each suffix's key into the row's: `prefix's row << 32 | last word`.
+
+    For "a b c" the suffix's key holds the row of the middle, "b". The prefix "a b" is the row of
+    `lower` that starts with "a" and has that suffix. Both are sorted by it, so a merge finds it.
+    """
     for word in range(first_word, end_word):
-        keys, prefix = rows.keys[rows.firsts[word] : rows.firsts[word + 1]], lower.firsts[word]
+        keys, prefix = (
+            rows.keys[rows.first_rows[word] : rows.first_rows[word + 1]],
+            lower.first_rows[word],
+        )
         for at in range(len(keys)):
             middle = keys[at] >> 32
             prefix += lower.suffixes[unsigned(prefix)] < middle  # the usual step, with no branch
@@ -313,14 +341,17 @@ def _link_prefixes(lower: RawOrder, first_word: int, end_word: int, rows: RawOrd
 
 @kernel
 def _count_document_frequencies(
-    occurrences: Array, stride: int, positions: Array, gap: int, document_frequencies: Array
+    occurrences: Array, stride: int, positions: Array, window: int, document_frequencies: Array
 ) -> None:
-    """A row's occurrences are in order of position, since every pass is stable."""
-    row_before, free_from = -1, 0
+    """For each row, count the windows that cover it: an occurrence past the last one opens one.
+
+    `occurrences` are sorted by row and, since every pass is stable, then by position.
+    """
+    row_before, window_end = -1, 0
     for occurrence in occurrences:
         row, position = occurrence >> 32, occurrence & WORD_MASK
         if len(positions):
             position = positions[np.uint32(position) // np.uint32(stride)]
-        is_new = (row != row_before) | (position >= free_from)
+        is_new = (row != row_before) | (position >= window_end)
         document_frequencies[unsigned(row)] += is_new
-        row_before, free_from = row, choose(is_new, position + gap + 1, free_from)
+        row_before, window_end = row, choose(is_new, position + window + 1, window_end)

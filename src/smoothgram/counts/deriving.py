@@ -22,18 +22,19 @@ def from_raw(
     cut_orders: Container[int] = (),
 ) -> Counts:
     """`cut_orders` are those whose rare n-grams were left out."""
-    dtype = np.uint32 if max(own.max(initial=0) for own in raw) < 1 << 32 else np.int64
+    dtype = np.uint32 if max(counts.max(initial=0) for counts in raw) < 1 << 32 else np.int64
     orders = []
     initial = slice(BEGIN, BEGIN + 1)  # the rows that start with <s>
-    for at, own in enumerate(raw):
-        adjusted = own
+    for at, counts in enumerate(raw):
+        adjusted = counts
         if at + 1 < len(raw):
-            # Occurrences that the next order does not account for stood at the start of a stream,
-            # which counts as one word. After a cut-off they followed rare words, and each counts.
-            unexplained = own - sum_into(suffixes[at + 1], raw[at + 1], len(own))
-            adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(own))
+            # The adjusted count is the number of distinct words before the n-gram. Occurrences
+            # that no longer n-gram explains began a stream, and together add 1. After a cut-off
+            # they are taken to have followed distinct rare words, and each adds 1.
+            unexplained = counts - sum_into(suffixes[at + 1], raw[at + 1], len(counts))
+            adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(counts))
             adjusted += unexplained if at + 2 in cut_orders else unexplained > 0
-            adjusted[initial] = own[initial]
+            adjusted[initial] = counts[initial]
             upper = keys[at + 1]
             start, stop = (
                 first_successor(upper, initial.start),
@@ -41,9 +42,9 @@ def from_raw(
             )
             initial = slice(start, stop)
         links = suffixes[at].view(np.uint32)
-        rows = OrderCounts(keys[at], links, own.astype(dtype), adjusted.astype(dtype))
+        rows = OrderCounts(keys[at], links, counts.astype(dtype), adjusted.astype(dtype))
         if at + 1 in cut_orders:
-            unlisted = raw[at - 1] - sum_into(prefixes_of(keys[at]), own, len(raw[at - 1]))
+            unlisted = raw[at - 1] - sum_into(prefixes_of(keys[at]), counts, len(raw[at - 1]))
             rows = replace(rows, unlisted=unlisted * (words_of(keys[at - 1]) != END))
         orders.append(rows)
     return Counts(vocabulary, orders)
@@ -52,7 +53,8 @@ def from_raw(
 def thin(counts: Counts, share: float, random: np.random.Generator) -> tuple[Counts, list[Array]]:
     """Take out each token with probability `share`. Rows stay, even with no count.
 
-    Also gives, for each order, the rows of the tokens taken whose whole history that n-gram is.
+    Also gives, for each order, a row for each token taken whose longest counted n-gram has that
+    order.
     """
     raw, taken = [], []
     longer = longer_taken = np.zeros(len(counts.orders[-1].keys))

@@ -19,7 +19,7 @@ _LANES = 4  # separate tallies, since most counts are 1 and would wait for each 
 
 @dataclass(frozen=True)
 class Totals:
-    """One order of a model. The frequencies of frequencies are worked out only when called."""
+    """One order of a model. The counts of counts are worked out only when called."""
 
     order: int
     top_order: int
@@ -51,6 +51,8 @@ def predicted(rows: OrderCounts, order: int) -> OrderCounts:
 
 
 def counts_of_counts_in(counts: Array, threads: int) -> Counter[int]:
+    """N_c for each c above 0: how many of `counts` equal c."""
+
     def tally(run: slice) -> Counter[int]:
         small = np.zeros((_SMALL + 1, _LANES), np.int64)
         _tally_small(counts[run], small)
@@ -66,6 +68,6 @@ def counts_of_counts_in(counts: Array, threads: int) -> Counter[int]:
 
 @kernel
 def _tally_small(counts: Array, small: Array) -> None:
-    """`small` has a row for each count, the last for all from _SMALL up, and a column a lane."""
+    """Add to `small[min(count, _SMALL), lane]`, taking the lanes in turn."""
     for at in range(len(counts)):
         small[min(signed(counts[at]), _SMALL), at & _LANES - 1] += 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.vocabulary import Vocabulary
 
-DOCUMENT_WINDOWS = (200, 3000, 40000)
+DOCUMENT_WINDOWS = (200, 3000, 40000)  # in tokens
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,9 @@ class OrderCounts:
     # Kneser-Ney's counts: how many distinct words come before it, the start of a stream being
     # one. At the top order, and for n-grams that begin with <s>, the raw count.
     adjusted: Array
-    # Optional, since it needs positions: uint32, a row for each of DOCUMENT_WINDOWS. How many
-    # stretches of that many tokens it takes to cover the n-gram's occurrences.
+    # Windowed document frequency; optional, since it needs positions. Uint32, with a row for each
+    # of DOCUMENT_WINDOWS: how many windows of that length it takes to cover the occurrences.
+    # An n-gram at positions 10, 50 and 900 has 2, 1 and 1.
     document_frequencies: Array | None = None
     # Only if rare n-grams were cut off. Float64, for each row one order down: how often a word
     # came after it that has no row here.

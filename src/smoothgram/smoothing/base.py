@@ -29,7 +29,7 @@ from smoothgram.counts.table import Counts
 from smoothgram.jit.kernel import kernel
 from smoothgram.lm.protocol import LanguageModel
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.numbers import real_number, whole_number
 from smoothgram.smoothing.needs import TUNING, Needs
@@ -51,19 +51,19 @@ class ContextRows:
     adjusted: Array  # Kneser-Ney's counts: see `OrderCounts`
     keys: Array  # see `rows/keys.py`
     contexts: slice  # the rows, one order down, that the keys' prefixes lie in
-    first_row: int = 0  # of these, in their order
+    first_row: int = 0  # where these rows start among all of their order
     weights: Array | None = None  # in tuning, how many like n-grams each row stands for
     unlisted: Array | None = None  # for each context: see `OrderCounts`
 
     def total(self, values: Array) -> Array:
-        """The sum of a value for each n-gram, for each context."""
+        """For each context, the sum of its n-grams' `values`."""
         sums = np.zeros(self.contexts.stop - self.contexts.start)
         values = values.astype(float, copy=False) if self.weights is None else values * self.weights
         _sum_by_context(self.keys, self.contexts.start, values, sums)
         return sums
 
     def spread(self, values: Array) -> Array:
-        """A value for each context, for each of its n-grams."""
+        """Repeat each context's value for each of its n-grams."""
         return values.take((self.keys >> 32) - self.contexts.start)
 
     @cached_property
@@ -171,7 +171,10 @@ class CountStore(ABC):
     def fold(
         self, runs: Array, seed: Sequence[int], threads: int
     ) -> tuple[Self, Array, Array | None] | None:
-        """As `set_aside`, and which of the tokens are held out if not all. It needs no text."""
+        """As `set_aside`, with the places of the tokens to predict, or None for all of them.
+
+        This works on counts that have no text too.
+        """
         split = self.set_aside(runs, threads)
         return split and (*split, None)
 
@@ -184,7 +187,7 @@ class Smoother:
     """
 
     name: ClassVar[str]
-    fixed_fallback: ClassVar[bool] = False  # pass down to the base, not to the shorter context
+    fixed_fallback: ClassVar[bool] = False  # back off to the base, not to the shorter context
 
     def __post_init__(self) -> None:
         """Parameters are stored in a model's file, so NumPy's values become Python's."""
@@ -221,7 +224,8 @@ class Smoother:
             for warning, which in orders.items()
         ]
         for warning in warnings:
-            notice(warning)
+            # The stored text names the flag, so that a model's bytes do not depend on the caller.
+            notice(warning.replace("--valid TEXT", option("valid", "TEXT")))
         return {"parameters": [plan.parameters for plan in plans], "warnings": warnings}
 
     def unigram_plan(
@@ -253,7 +257,7 @@ class Smoother:
 
     @property
     def needs_held_out(self) -> bool:
-        """Whether to tune even without `--valid`, on part of the training text."""
+        """Whether to tune even without `valid`, on part of the training text."""
         return False
 
     def base_weights(self, counts: Array) -> Array:

@@ -20,14 +20,14 @@ from smoothgram.lm.logarithm import store_log10
 from smoothgram.rows.keys import context_runs
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array, unsigned
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import run_all
 from smoothgram.smoothing.base import ContextRows, Plan, Smoother, Split
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import UNKNOWN
 
-_NO_ROOM = 1e-10  # less than this left for unseen words means that there are none
+_NO_MASS = 1e-10  # less than this left for unseen words means that there are none
 
 
 class Estimate(NamedTuple):
@@ -107,7 +107,10 @@ def estimate_subtree(
 def base_distribution(
     smoother: Smoother, vocabulary: Vocabulary, counts: Array, keep: Array | None
 ) -> Array:
-    """What lies below the unigrams. Until the end, `<unk>` stands for the padding too."""
+    """The distribution that the unigrams back off to.
+
+    `<unk>` holds the share of the padding words too, until the model is built.
+    """
     possible = vocabulary.predictable_mask()
     if keep is not None:
         possible &= keep
@@ -115,7 +118,7 @@ def base_distribution(
     weights[UNKNOWN] *= 1 + max(0, vocabulary.padded_size - int(possible.sum()))
     total = weights.sum()
     if total == 0:
-        raise SmoothgramError(f"{smoother} needs <unk>; drop --closed-vocab")
+        raise SmoothgramError(f"{smoother} needs <unk>; drop {option('closed_vocab')}")
     return weights / total
 
 
@@ -181,48 +184,53 @@ class _OrderEstimator:
 def combine(
     rows: ContextRows, split: Split, lower: Array, interpolated: bool, keep: Array | None = None
 ) -> Estimate:
-    """The formulas of `base.py`. A row outside `keep` passes down all that it would have kept."""
-    kept = split.discounted.astype(float, copy=False)
-    passed = np.empty(rows.contexts.stop - rows.contexts.start)
-    passed[:] = split.backoff_mass
+    """The formulas of `base.py`, where `lower` is p(w|h') for each row.
+
+    The discounted count of a row outside `keep` joins its context's back-off mass.
+    """
+    discounted = split.discounted.astype(float, copy=False)
+    backoff_mass = np.empty(rows.contexts.stop - rows.contexts.start)
+    backoff_mass[:] = split.backoff_mass
     if keep is not None:
-        passed += rows.total(kept * ~keep)
-        kept = kept * keep
+        backoff_mass += rows.total(discounted * ~keep)
+        discounted = discounted * keep
     unlisted = rows.unlisted
     if not interpolated or unlisted is not None:
         # What the order below gives to the words that have no row here.
-        room = 1 - rows.total(lower if keep is None else lower * keep)
+        unseen_mass = 1 - rows.total(lower if keep is None else lower * keep)
     if not interpolated:
-        passed[room < _NO_ROOM] = 0
-    scales = rows.total(kept)
+        backoff_mass[unseen_mass < _NO_MASS] = 0
+    scales = rows.total(discounted)
     if unlisted is not None:
-        unlisted = unlisted * (room >= _NO_ROOM)
+        unlisted = unlisted * (unseen_mass >= _NO_MASS)
         scales += unlisted
-    _normalise(scales, passed)
+    _normalise(scales, backoff_mass)
     if not interpolated:
-        passed /= np.maximum(room, _NO_ROOM)
+        backoff_mass /= np.maximum(unseen_mass, _NO_MASS)
         lower = np.zeros(len(lower)) if keep is None else lower * ~keep
     probabilities = np.empty(len(lower))
-    _interpolate(rows.keys, rows.contexts.start, kept, scales, passed, lower, probabilities)
+    _interpolate(
+        rows.keys, rows.contexts.start, discounted, scales, backoff_mass, lower, probabilities
+    )
     if unlisted is not None:  # in back-off form, since none of it belongs to a listed word
-        passed += unlisted * scales / np.maximum(room, _NO_ROOM)
-    return Estimate(probabilities, passed)
+        backoff_mass += unlisted * scales / np.maximum(unseen_mass, _NO_MASS)
+    return Estimate(probabilities, backoff_mass)
 
 
 @kernel
-def _normalise(kept: Array, passed: Array) -> None:
-    """Turn each context's `kept` into 1 / total, and `passed` into its share of that total."""
-    for context in range(len(kept)):
-        total = kept[context] + passed[context]
-        kept[context] = choose(total > 0, 1 / total, 0.0)
-        passed[context] = choose(total > 0, passed[context] / total, 1.0)
+def _normalise(discounted: Array, backoff_mass: Array) -> None:
+    """By context, `discounted` becomes 1 / total(h), and `backoff_mass` m(h) / total(h)."""
+    for context in range(len(discounted)):
+        total = discounted[context] + backoff_mass[context]
+        discounted[context] = choose(total > 0, 1 / total, 0.0)
+        backoff_mass[context] = choose(total > 0, backoff_mass[context] / total, 1.0)
 
 
 @kernel
 def _interpolate(
     keys: Array,
     first_context: int,
-    kept: Array,
+    discounted: Array,
     scales: Array,
     backoffs: Array,
     lower: Array,
@@ -231,4 +239,4 @@ def _interpolate(
     """`scales` and `backoffs` are by context, from `first_context`, and the others by row."""
     for row in range(len(keys)):
         context = unsigned((keys[row] >> 32) - first_context)
-        probabilities[row] = kept[row] * scales[context] + backoffs[context] * lower[row]
+        probabilities[row] = discounted[row] * scales[context] + backoffs[context] * lower[row]

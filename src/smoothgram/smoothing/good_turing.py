@@ -101,12 +101,12 @@ class GoodTuring(Smoother):
         each_unseen = max(each_unseen, _SMALLEST_COUNT)
 
         def split(rows: ContextRows) -> Split:
-            kept = common.take(rows.counts, mode="clip")
+            discounted = common.take(rows.counts, mode="clip")
             large = np.flatnonzero(rows.counts >= _TABLE_SIZE)
-            kept[large] = fit.smoothed[fit.counts.searchsorted(rows.counts[large])]
+            discounted[large] = fit.smoothed[fit.counts.searchsorted(rows.counts[large])]
             if rows.order == 1:
-                return Split(kept, fit.unseen)
-            return Split(kept, (totals.words - rows.successors) * each_unseen)
+                return Split(discounted, fit.unseen)
+            return Split(discounted, (totals.words - rows.successors) * each_unseen)
 
         if fit.line is None:
             warning = "no Good-Turing line fits the counts, so each gives up the same share"

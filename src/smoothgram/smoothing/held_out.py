@@ -56,12 +56,12 @@ class HeldOut:
         base = driver.base_distribution(smoother, self._vocabulary, counts, self._kept_words)
         probabilities = fixed = base[self._words]
         for totals in self._totals:
-            own, passed = self._terms(smoother, smoother.plan(totals), totals.order, base)
+            discounted, backoffs = self._terms(smoother, smoother.plan(totals), totals.order, base)
             if smoother.fixed_fallback:
                 applies = self._longest == totals.order
-                probabilities = np.where(applies, own + passed * fixed, probabilities)
+                probabilities = np.where(applies, discounted + backoffs * fixed, probabilities)
             else:
-                probabilities = own + passed * probabilities
+                probabilities = discounted + backoffs * probabilities
         probabilities = probabilities / self._sharers
         scored = probabilities[self._scored & (probabilities > 0)]
         return -float(np.log(scored).sum()) / max(len(scored), 1)
@@ -69,7 +69,7 @@ class HeldOut:
     def _terms(
         self, smoother: Smoother, plan: Plan, order: int, base: Array
     ) -> tuple[Array, Array]:
-        """For each token, p at this order is the first plus the second times the p below."""
+        """For each token, (a, b) such that p(w|h) = a + b p(w|h') at this order."""
         # The optimiser moves one order's parameters at a time, so the other orders are cached.
         key = (order, repr(plan.parameters or smoother))
         if key not in self._cache:
@@ -83,21 +83,21 @@ class HeldOut:
         self, smoother: Smoother, plan: Plan, order: int, base: Array
     ) -> tuple[Array, Array]:
         size = len(self._words)
-        if order == 1:  # these include what is passed to the base
+        if order == 1:  # these already include the base's share
             found = driver.estimate_unigrams(self._unigrams, smoother, plan, base, self._kept_words)
             return found[self._words], np.zeros(size)
-        own, passed = np.zeros(size), np.ones(size)
+        discounted, backoffs = np.zeros(size), np.ones(size)
         for rows, keep, tokens, contexts, hits in self._parts:
             if rows.order == order:
                 split, lower = plan.split(rows), np.zeros(len(rows.keys))
                 estimate = driver.combine(rows, split, lower, interpolated=True, keep=keep)
-                own[hits] = estimate.probabilities[: len(hits)]
-                passed[tokens] = estimate.backoffs[contexts]
+                discounted[hits] = estimate.probabilities[: len(hits)]
+                backoffs[tokens] = estimate.backoffs[contexts]
                 if rows.unlisted is not None:  # listed words get none of what was cut off
                     totals = rows.total(split.discounted) + split.backoff_mass + rows.unlisted
                     shares = rows.spread(rows.unlisted / np.maximum(totals, 1e-300))
-                    passed[hits] -= (shares if keep is None else shares * keep)[: len(hits)]
-        return own, passed
+                    backoffs[hits] -= (shares if keep is None else shares * keep)[: len(hits)]
+        return discounted, backoffs
 
 
 def _reduce_subtree(

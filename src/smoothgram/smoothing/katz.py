@@ -35,12 +35,12 @@ class Katz(Smoother):
         by_count = np.array([0, *(c * (1 - ratio) for c, ratio in enumerate(ratios, 1)), 0.0])
 
         def split(rows: ContextRows) -> Split:
-            taken = by_count.take(rows.counts, mode="clip")
-            passed, total = rows.total(taken), rows.total(rows.counts)
+            discounts = by_count.take(rows.counts, mode="clip")
+            backoff_mass, total = rows.total(discounts), rows.total(rows.counts)
             # A context that would leave nothing for unseen words gets extra, unassigned counts.
-            shortfall = total * _TINY - passed
-            passed += np.maximum(np.ceil(shortfall), 0)
-            return Split(rows.counts - taken, passed)
+            shortfall = total * _TINY - backoff_mass
+            backoff_mass += np.maximum(np.ceil(shortfall), 0)
+            return Split(rows.counts - discounts, backoff_mass)
 
         warning = None
         if totals.order > 1 and not by_count.any():

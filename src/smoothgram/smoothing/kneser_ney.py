@@ -22,11 +22,11 @@ FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
 
 @dataclass(frozen=True)
 class KneserNey(Smoother):
-    """Take D1, D2 or D3+ from each adjusted count, and pass them down.
+    """Take D1, D2 or D3+ from each adjusted count, and make their sum the back-off mass.
 
     `discounts` is three values for every order, or three for each order in turn. By default they
     are estimated, and `fixed_discounts` stand in where that fails.
-    With `interpolate_unigrams` off, `<unk>` gets all that the unigrams pass down, as in SRILM.
+    With `interpolate_unigrams` off, `<unk>` gets all the unigrams' back-off mass, as in SRILM.
     """
 
     name = "kneser-ney"
@@ -103,5 +103,5 @@ def estimate_discounts(counts_of_counts: Counter[int]) -> tuple[float, ...] | No
 
 
 def _in_range(discounts: tuple[float, ...]) -> bool:
-    # A discount of 0 could leave a context nothing to pass down, and unseen words impossible.
+    # A discount of 0 could leave a context no back-off mass, and unseen words impossible.
     return all(1e-9 < discount <= at % 3 + 1 for at, discount in enumerate(discounts))

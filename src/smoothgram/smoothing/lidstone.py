@@ -43,5 +43,5 @@ class Lidstone(Smoother):
 
 
 def _adding(alpha: float, totals: Totals) -> Plan:
-    # The base is 1 / V, so passing it alpha V adds alpha to every word.
+    # The base is 1 / V, so a back-off mass of alpha V adds alpha to every word.
     return Plan(lambda rows: Split(rows.counts, alpha * totals.words), {"alpha": alpha})

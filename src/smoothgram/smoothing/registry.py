@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.smoothing.absolute import Absolute
 from smoothgram.smoothing.base import Smoother
 from smoothgram.smoothing.good_turing import GoodTuring
@@ -53,7 +53,9 @@ def smoother_from(given: str | Smoother) -> Smoother:
     # A comma before a number stands for "/", and any other for ":".
     name, *settings = re.split("[:,]", re.sub(r",(?=[\d.])", "/", given))
     if name not in METHODS:
-        raise SmoothgramError(f"--smoothing {quoted(name)} is not one of {', '.join(METHODS)}")
+        raise SmoothgramError(
+            f"{option('smoothing')} {quoted(name)} is not one of {', '.join(METHODS)}"
+        )
     kinds = {field.name: str(field.type) for field in fields(METHODS[name])}
     parameters = {}
     for setting in settings:

@@ -6,7 +6,7 @@ import numpy as np
 
 from smoothgram.counts.statistics import Totals
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.smoothing.base import Plan, Smoother, Split
 
 
@@ -15,7 +15,7 @@ class SingleUnk(Smoother):
     """p(w|h) = (c(hw) + 1) / (c(h) + q + 1) for the q words seen after h.
 
     The others share 1 / (c(h) + q + 1). With `share="even"` they do so evenly, over the corpus's
-    words or over `--vocab-size` of them. With `share="frequency"` they do so by their counts, and
+    words or over `vocab_size` of them. With `share="frequency"` they do so by their counts, and
     a word never seen counts as 1.
     """
 
@@ -28,7 +28,8 @@ class SingleUnk(Smoother):
         super().__post_init__()
         if self.share not in ("even", "frequency"):
             raise SmoothgramError(
-                "single-unk's share is even or frequency; --vocab-size N shares over N words"
+                "single-unk's share is even or frequency; "
+                f"{option('vocab_size', 'N')} shares over N words"
             )
 
     def plan(self, totals: Totals) -> Plan:

@@ -10,7 +10,7 @@ from pathlib import Path
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import OutOfRoom, Slabs, available_memory
 from smoothgram.runtime.messages import notice
@@ -26,11 +26,11 @@ LEAST_MEMORY = 200 * MEGABYTE
 FEWEST_WINDOWS, MOST_WINDOWS = 1 << 15, 1 << 20  # in a shard; larger ones are no faster
 
 _INTERPRETER = 110 * MEGABYTE  # with our libraries and buffers
-_COMPILER = 200 * MEGABYTE  # more, on a first run
+_COMPILER = 200 * MEGABYTE  # more, while kernels compile on a first run
 _ALWAYS_FITS = 1 << 18  # tokens for which the machine need not be asked
 _FREE_SHARE = 0.8  # of the available memory, when no limit is given
 _RESIDENT_WORDS = 0.4  # of the vocabulary's bytes, once shards have put the rest in files
-_BYTES_A_THREAD = 250 * MEGABYTE  # of the limit
+_BYTES_A_THREAD = 250 * MEGABYTE  # each further thread needs so much of the limit
 _BYTES_A_TOKEN = 32  # while counting in memory
 _BYTES_A_MERGED_SHARD = 50 << 10  # for each thread, which has a few reads of it in hand
 _LEAST_FAN_IN = 64
@@ -45,10 +45,10 @@ class Limits:
     def __post_init__(self) -> None:
         if self.memory is not None and self.memory < LEAST_MEMORY:
             raise SmoothgramError(
-                "--memory must be at least 200M, as Python and NumPy take half that"
+                f"{option('memory')} must be at least 200M, as Python and NumPy take half that"
             )
         if self.temp is not None and not Path(self.temp).is_dir():
-            raise SmoothgramError(f"--temp {self.temp} is not a folder")
+            raise SmoothgramError(f"{option('temp', str(self.temp))} is not a folder")
 
     @property
     def are_given(self) -> bool:
@@ -70,19 +70,22 @@ class _Budget:
         return _INTERPRETER + self._needs.fixed_bytes + int(share_of_words * words)
 
     def watching(self, pieces: Iterator[Array]) -> Iterator[Array]:
-        """The pieces, for as long as their words fit."""
+        """Pass the pieces of text on, and fail as soon as the vocabulary alone is too large."""
         for piece in pieces:
             # The first test spares a small job from asking the machine.
             if self._needed() > LEAST_MEMORY and self._needed() > self._total:
                 raise SmoothgramError(
                     f"this job and its {self._collector.size:,} distinct words so far need more "
-                    f"than {self._total // MEGABYTE:,}M of memory; raise --memory, or use a "
-                    "subword --tokenizer"
+                    f"than {self._total // MEGABYTE:,}M of memory; raise {option('memory')}, or "
+                    f"use a subword {option('tokenizer')}"
                 )
             yield piece
 
     def take_what_fits(self, pieces: Iterator[Array]) -> tuple[list[Array], float]:
-        """The first pieces, and the room for n-grams; if that is negative, more may follow."""
+        """Read tokens while they fit in memory, and say how many n-grams would fit beside them.
+
+        A negative number means that they do not fit, and that `pieces` may hold more.
+        """
         taken, tokens, slabs = [], 0, Slabs()
         for piece in pieces:
             taken.append(slabs.copy(piece))
@@ -130,7 +133,7 @@ def counted_within(
     check_order(order)
     if limits.memory and limits.memory <= (least := _INTERPRETER + needs.fixed_bytes):
         raise SmoothgramError(
-            f"--memory must be above {least // MEGABYTE}M to tune or to learn a smoother"
+            f"{option('memory')} must be above {least // MEGABYTE}M to tune or to learn a smoother"
         )
     with workers_on(limits.cluster, threads) as workers:
         if limits.memory:
@@ -158,7 +161,8 @@ def counted_within(
             return
         if not limits.are_given:
             notice(
-                "this will not fit in memory, so it is trained in shards; --temp says where they go"
+                "this will not fit in memory, so it is trained in shards; "
+                f"{option('temp')} says where they go"
             )
         from smoothgram.training.shards import sharded, token_file, tree, workspace
 

@@ -8,7 +8,7 @@ from typing import Unpack
 
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
@@ -75,7 +75,9 @@ def count_all(
     if sources := listed(counts):
         return _add_up(corpus, sources, order, options, threads)
     if corpus is None:
-        raise SmoothgramError("there is nothing to count; name some text, or pass --counts")
+        raise SmoothgramError(
+            f"there is nothing to count; name some text, or pass {option('counts')}"
+        )
     return count_text(
         corpus, DEFAULT_ORDER if order is None else order, options, threads, document_frequencies
     )

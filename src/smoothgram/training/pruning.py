@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.numbers import whole_number
 
 
@@ -11,10 +11,13 @@ def thresholds_for(prune: str | int | Sequence[int] | None, order: int) -> list[
     """A threshold for each order. The last one given repeats."""
     given = _as_counts(prune) or [0]
     if len(given) > order:
-        raise SmoothgramError(f"--prune has {len(given)} thresholds, but the order is {order}")
+        raise SmoothgramError(
+            f"{option('prune')} has {len(given)} thresholds, but the order is {order}"
+        )
     if given[0] < 0 or any(lower > higher for lower, higher in pairwise(given)):
         raise SmoothgramError(
-            "--prune's thresholds cannot be negative or decrease, since an n-gram needs its parts"
+            f"{option('prune')}'s thresholds cannot be negative or decrease, "
+            "since an n-gram needs its parts"
         )
     return given + given[-1:] * (order - len(given))
 
@@ -28,4 +31,6 @@ def _as_counts(prune: str | int | Sequence[int] | None) -> list[int]:
     try:
         return [int(part) for part in prune.replace(",", " ").split()]
     except ValueError:
-        raise SmoothgramError(f"--prune {quoted(prune)} is not counts such as 0,0,1") from None
+        raise SmoothgramError(
+            f"{option('prune')} {quoted(prune)} is not counts such as 0,0,1"
+        ) from None

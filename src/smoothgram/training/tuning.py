@@ -39,7 +39,7 @@ def tuned(
         counts, valid = parts
         notice(
             f"{smoother} needs held-out text, so {len(valid):,} training tokens were held out to "
-            f"tune it, and then counted too; {flag} supplies other text"
+            f"tune it, and then counted too; {option('valid', 'TEXT')} supplies other text"
         )
     best = _best(smoother, counts, valid, thresholds, threads)
     notice(f"tuned to {best}" if best else f"{smoother} has no free parameter for {flag} to tune")
@@ -60,7 +60,7 @@ def _best(
         tokens = _respelled(tokens, np.where(keep[words], words, UNKNOWN))
     if free is not None:
         return _optimise(free, HeldOut(counts, tokens, thresholds, threads))
-    if keep is not None:  # and the model numbers the others afresh
+    if keep is not None:  # a pruned model renumbers the words that it keeps
         tokens = _respelled(tokens, (np.cumsum(keep) - 1)[tokens & np.uint32(WORD_BITS)])
 
     def cost(candidate: Smoother) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from smoothgram.lm.encoder import Encoder
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text.corpus import read_blocks
 from smoothgram.text.sources import Block, Corpus, checked
 
@@ -34,5 +34,5 @@ def read_valid(encoder: Encoder, blocks: Iterable[Block]) -> Array:
         if size >= MOST_VALID_TOKENS:
             break
     if not size:
-        raise SmoothgramError("the --valid text holds no words")
+        raise SmoothgramError(f"the {option('valid')} text holds no words")
     return np.concatenate(pieces)[:MOST_VALID_TOKENS]

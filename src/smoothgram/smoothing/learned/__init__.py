@@ -1,10 +1,10 @@
-"""Learned smoothing: a small network rescales what each n-gram keeps and passes under Kneser-Ney.
+"""Learned smoothing: a small network rescales Kneser-Ney's two terms for each n-gram.
 
-    keep(hw) = (a - D) exp(z0)      pass(hw) = D exp(z1)      (z0, z1) = network(traits of hw)
+With a for the n-gram's adjusted count, D for its discount, and (z0, z1) = network(its features):
 
-It is needed only in training. The result is an ordinary back-off model.
+    discounted count = (a - D) exp(z0)        its part of the back-off mass = D exp(z1)
 
-    words, traits -> examples -> fitting (network, loss) -> plans
+The network is needed only in training. The result is an ordinary back-off model.
 
-`training/learning.py` chooses the text to hold out, and drives these.
+    folds -> word_features, features -> examples -> fitting (network, loss) -> plans
 """

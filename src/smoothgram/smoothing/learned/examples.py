@@ -23,8 +23,8 @@ from smoothgram.text.padding import WORD_BITS
 
 CHUNK = 128
 _SAMPLE = 16  # successors for a group, and one more for each of its tokens
-_TOKENS_A_PIECE = 256 * CHUNK
-_UNIT = 1 << 30  # the whole of a context's kept weight, or of its passed, in sampling
+_TOKENS_A_BATCH = 256 * CHUNK
+_UNIT = 1 << 30  # in sampling, a context's whole discounted count, or its whole back-off mass
 _GOLDEN = 0.6180339887  # its multiples spread evenly, so each chunk draws other successors
 TINY = 1e-30  # in place of a divisor of 0
 
@@ -33,7 +33,7 @@ class Examples(NamedTuple):
     """Rows and groups are numbered within their chunk and order."""
 
     features: Array  # int8, a row for each n-gram
-    weights: Array  # float32: what it keeps and passes under Kneser-Ney, for all it stands for
+    weights: Array  # float32: Kneser-Ney's discounted count and discount, times the sampling weight
     groups: Array  # int32: its group
     bounds: Array  # int64, by order and chunk: where the rows start; and lastly, where they end
     token_groups: Array  # int32, by order and token; ABSENT if the context was not seen
@@ -51,7 +51,7 @@ class Examples(NamedTuple):
 
 
 class OrderExamples(NamedTuple):
-    """Some consecutive tokens at one order. Rows and groups are numbered within the piece."""
+    """Some consecutive tokens at one order. Rows and groups are numbered within the batch."""
 
     order: int
     tokens: Array  # their numbers among all
@@ -72,18 +72,18 @@ def sorted_places(tokens: Array, places: Array, order: int) -> Array:
     return places[np.lexsort([places, *history])]
 
 
-def batches_of(traits: OrderFeatures, found: TokenRows) -> Iterator[OrderExamples]:
+def batches_of(features: OrderFeatures, found: TokenRows) -> Iterator[OrderExamples]:
     tokens, contexts, ngrams = found
-    edges = np.flatnonzero(np.diff(tokens // _TOKENS_A_PIECE, prepend=-1, append=-1))
+    edges = np.flatnonzero(np.diff(tokens // _TOKENS_A_BATCH, prepend=-1, append=-1))
     for start, end in pairwise(edges.tolist()):
-        yield _piece(traits, tokens[start:end], contexts[start:end], ngrams[start:end])
+        yield _batch(features, tokens[start:end], contexts[start:end], ngrams[start:end])
 
 
-def _piece(traits: OrderFeatures, tokens: Array, contexts: Array, ngrams: Array) -> OrderExamples:
+def _batch(features: OrderFeatures, tokens: Array, contexts: Array, ngrams: Array) -> OrderExamples:
     chunks = tokens // CHUNK
-    token_groups, leaders, sizes = _group(traits.counts.keys, chunks, contexts)
+    token_groups, leaders, sizes = _group(features.counts.keys, chunks, contexts)
     hits = np.flatnonzero(ngrams >= 0)
-    successors = _Successors(traits, contexts[leaders])
+    successors = _Successors(features, contexts[leaders])
     drawn, stands_for = successors.sample(_SAMPLE + sizes, chunks[leaders])
     exact = token_groups[hits] << 32 | ngrams[hits]
 
@@ -96,16 +96,16 @@ def _piece(traits: OrderFeatures, tokens: Array, contexts: Array, ngrams: Array)
     is_exact = np.zeros(len(entries), bool)
     is_exact[token_rows[hits]] = True
 
-    kept, passed = traits.kneser_ney(rows)
-    all_kept, all_passed = successors.totals
+    discounted, discounts = features.kneser_ney(rows)
+    all_discounted, all_discounts = successors.totals
     weights = np.empty((len(entries), 2), np.float32)
-    weights[:, 0] = _standing_for_all(kept, all_kept, groups, is_exact, shares)
-    if traits.order == 1:  # see `loss.py`
-        weights[:, 1] = weights[:, 0] * (all_passed / np.maximum(all_kept, TINY))[groups]
+    weights[:, 0] = _standing_for_all(discounted, all_discounted, groups, is_exact, shares)
+    if features.order == 1:  # see `loss.py`
+        weights[:, 1] = weights[:, 0] * (all_discounts / np.maximum(all_discounted, TINY))[groups]
     else:
-        weights[:, 1] = _standing_for_all(passed, all_passed, groups, is_exact, shares)
+        weights[:, 1] = _standing_for_all(discounts, all_discounts, groups, is_exact, shares)
     return OrderExamples(
-        traits.order, tokens, traits.features(rows), weights, groups, token_groups, token_rows
+        features.order, tokens, features.features(rows), weights, groups, token_groups, token_rows
     )
 
 
@@ -137,14 +137,14 @@ def _distinct(values: Array) -> Array:
 class _Successors:
     """The successors of each group's context, to be drawn by their share of both its weights."""
 
-    def __init__(self, traits: OrderFeatures, contexts: Array) -> None:
+    def __init__(self, features: OrderFeatures, contexts: Array) -> None:
         distinct, which = np.unique(contexts, return_inverse=True)
-        self._rows, owners = successor_rows(traits.counts.keys, distinct)
-        weights = traits.kneser_ney(self._rows)
-        totals = [np.bincount(owners, own, len(distinct)) for own in weights]
+        self._rows, owners = successor_rows(features.counts.keys, distinct)
+        weights = features.kneser_ney(self._rows)
+        totals = [np.bincount(owners, term, len(distinct)) for term in weights]
         shares = sum(
-            own / np.maximum(total, TINY)[owners]
-            for own, total in zip(weights, totals, strict=True)
+            term / np.maximum(total, TINY)[owners]
+            for term, total in zip(weights, totals, strict=True)
         )
         # Whole numbers, so that a context's draws do not depend on the contexts before it.
         self._importance = 1 + np.asarray(shares * _UNIT, np.int64)
@@ -161,9 +161,9 @@ class _Successors:
         turns = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         places, stands_for = self._starts[groups] + turns, np.ones(len(groups))
         drawn = np.flatnonzero(~is_whole[groups])
-        own = groups[drawn]
-        low, high = self._running[self._starts[own]], self._running[self._ends[own]]
-        shares = (turns[drawn] + (0.5 + chunks[own] * _GOLDEN) % 1) / sizes[own]
+        sampled = groups[drawn]
+        low, high = self._running[self._starts[sampled]], self._running[self._ends[sampled]]
+        shares = (turns[drawn] + (0.5 + chunks[sampled] * _GOLDEN) % 1) / sizes[sampled]
         points = np.minimum(low + (shares * (high - low)).astype(np.int64), high - 1)
         places[drawn] = self._running.searchsorted(points, "right") - 1
         stands_for[drawn] = _UNIT / self._importance[places[drawn]]
@@ -171,24 +171,24 @@ class _Successors:
 
 
 def assemble(
-    pieces: Iterable[OrderExamples], tokens: int, orders: int, words: int, folder: FileName | None
+    batches: Iterable[OrderExamples], tokens: int, orders: int, words: int, folder: FileName | None
 ) -> Examples:
-    """`pieces` come by order and then by token. With a `folder`, the rows are kept in files."""
+    """`batches` come by order and then by token. With a `folder`, rows are kept in files."""
     dtypes = (np.int8, np.float32, np.int32)
     columns: list[Any] = [[] if folder is None else Spool(dtype, folder) for dtype in dtypes]
     token_groups, token_rows = np.full((2, orders, tokens), ABSENT, np.int32)
     group_counts, row_counts = np.zeros((2, orders, -(-tokens // CHUNK) + 1), np.int64)
-    for piece in pieces:
-        at, seen, chunks = piece.order - 1, piece.token_groups >= 0, piece.tokens // CHUNK
-        group_chunks = np.zeros(piece.token_groups.max(initial=ABSENT) + 1, np.int64)
-        group_chunks[piece.token_groups[seen]] = chunks[seen]
+    for batch in batches:
+        at, seen, chunks = batch.order - 1, batch.token_groups >= 0, batch.tokens // CHUNK
+        group_chunks = np.zeros(batch.token_groups.max(initial=ABSENT) + 1, np.int64)
+        group_chunks[batch.token_groups[seen]] = chunks[seen]
         groups = _within_chunks(group_chunks, group_counts[at])
-        rows = _within_chunks(group_chunks[piece.groups], row_counts[at])
-        token_groups[at, piece.tokens] = np.append(groups, ABSENT)[piece.token_groups]
-        token_rows[at, piece.tokens] = np.append(rows, ABSENT)[piece.token_rows]
-        by_row = (piece.features, piece.weights, groups[piece.groups])
-        for column, own in zip(columns, by_row, strict=True):
-            column.append(own.reshape(-1))
+        rows = _within_chunks(group_chunks[batch.groups], row_counts[at])
+        token_groups[at, batch.tokens] = np.append(groups, ABSENT)[batch.token_groups]
+        token_rows[at, batch.tokens] = np.append(rows, ABSENT)[batch.token_rows]
+        by_row = (batch.features, batch.weights, groups[batch.groups])
+        for column, values in zip(columns, by_row, strict=True):
+            column.append(values.reshape(-1))
     features, weights, groups = (
         column.mapped() if folder else np.concatenate([np.zeros(0, dtype), *column])
         for column, dtype in zip(columns, dtypes, strict=True)

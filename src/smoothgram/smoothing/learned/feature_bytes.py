@@ -1,4 +1,4 @@
-"""Traits are small logarithms and flags, a byte each, in int64 packs of eight."""
+"""Features are int8 logarithms and flags. Eight make a group, which moves as one int64."""
 
 from collections.abc import Iterable
 
@@ -23,8 +23,8 @@ def log_finely(values: Array) -> Array:
     return (values.view(np.int32) >> 19) - (127 << 4)
 
 
-def pack(packs: Array, traits: Iterable[Array]) -> None:
-    """Fill `packs`, which has as many for each row as the traits need."""
-    for at, trait in enumerate(traits):
-        if len(trait):
-            packs.view(np.int8).reshape(len(trait), -1)[:, at] = np.clip(trait, -127, 127)
+def store_features(groups: Array, features: Iterable[Array]) -> None:
+    """Make each feature a byte column of `groups`: int64, flat, with one a row for every eight."""
+    for at, feature in enumerate(features):
+        if len(feature):
+            groups.view(np.int8).reshape(len(feature), -1)[:, at] = np.clip(feature, -127, 127)

@@ -1,8 +1,8 @@
-"""What the network knows of an n-gram, and what Kneser-Ney would do with it.
+"""The network's input for each n-gram, and the Kneser-Ney terms that it rescales.
 
-An n-gram's features are its own two packs of traits, and those of its suffix, its context, its
-suffix's context, and its first and last two words.
-All but the words' depend only on n-grams with the same next-to-last word, so a shard has them.
+Features come in groups of eight bytes. An n-gram has ten: two for itself, and those of its suffix,
+its context, its suffix's context, and its first and last two words. All but the words' depend
+only on n-grams with the same next-to-last word, so a subtree can work them out alone.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,24 +22,24 @@ from smoothgram.runtime.threads import run_all
 from smoothgram.smoothing.base import ContextRows, Split
 from smoothgram.smoothing.driver import combine
 from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, pack
-from smoothgram.smoothing.learned.word_features import word_packs
+from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, store_features
+from smoothgram.smoothing.learned.word_features import word_features
 
-PACKS = 10
-FEATURES = 8 * PACKS
+GROUPS = 10
+FEATURES = 8 * GROUPS
 _AHEAD = 16
 
 
-class Packs(NamedTuple):
-    """int64 packs. Those of the order below order 1 are a single zero."""
+class FeatureGroups(NamedTuple):
+    """Flat int64 groups, and the links between them. Below order 1 there is only a zero."""
 
     keys: Array
     suffixes: Array
-    own: Array  # two for each row
+    ngrams: Array  # two for each row
     contexts: Array
     context_words: Array  # uint32, two for each context: its first word and its last
     lower_keys: Array
-    lower_own: Array
+    lower_ngrams: Array
     lower_contexts: Array
     words: Array  # two for each
 
@@ -49,26 +49,26 @@ class OrderFeatures:
     order: int
     counts: OrderCounts
     discounts: Array  # by adjusted count, from 0 to 3
-    packs: Packs
+    groups: FeatureGroups
 
     def kneser_ney(self, rows: Array | slice) -> tuple[Array, Array]:
-        """What each row keeps and passes."""
+        """Each row's discounted count, and its discount."""
         adjusted = self.counts.adjusted[rows]
-        passed = self.discounts.take(adjusted, mode="clip")
-        return adjusted - passed, passed
+        discounts = self.discounts.take(adjusted, mode="clip")
+        return adjusted - discounts, discounts
 
     def features(self, rows: Array) -> Array:
         """int8, FEATURES for each row."""
-        packs = np.empty((len(rows), PACKS), np.int64)
-        _gather(self.packs, rows, packs)
-        return packs.view(np.int8)
+        groups = np.empty((len(rows), GROUPS), np.int64)
+        _gather(self.groups, rows, groups)
+        return groups.view(np.int8)
 
 
-class Lower(NamedTuple):
-    """What an order's traits need of the order below."""
+class LowerOrder(NamedTuple):
+    """What an order's features need of the order below."""
 
     keys: Array
-    own: Array
+    ngrams: Array
     contexts: Array
     probabilities: Array  # under Kneser-Ney
 
@@ -80,8 +80,8 @@ def _discounts_of(totals: Totals) -> Array:
 def unigram_features(
     unigrams: Counts, bigrams: Bigrams, totals: Totals
 ) -> tuple[OrderFeatures, Inherited]:
-    words, nothing = word_packs(unigrams, bigrams), np.zeros(2, np.int64)
-    lower = Lower(nothing, nothing, nothing, np.array([1 / unigrams.vocabulary.predictable]))
+    words, nothing = word_features(unigrams, bigrams), np.zeros(2, np.int64)
+    lower = LowerOrder(nothing, nothing, nothing, np.array([1 / unigrams.vocabulary.predictable]))
     rows, no_context = predicted(unigrams.orders[0], 1), np.zeros((1, 2), np.uint32)
     features, lower = _next_order(lower, 1, rows, _discounts_of(totals), no_context, words, 1)
     return features, Inherited(_as_columns(lower), {"features": words.reshape(-1, 2)})
@@ -92,9 +92,9 @@ def subtree_features(
 ) -> Iterator[OrderFeatures]:
     """Each order in turn, holding on to no more than the one below."""
     columns, words = subtree.inherited.lower, subtree.inherited.by_word["features"].reshape(-1)
-    lower = Lower(
+    lower = LowerOrder(
         keys=np.zeros(len(columns["kneser_ney"]), np.int64),  # all have the same context
-        own=columns["ngram_features"].reshape(-1),
+        ngrams=columns["ngram_features"].reshape(-1),
         contexts=columns["context_features"][:1].copy(),
         probabilities=columns["kneser_ney"],
     )
@@ -106,66 +106,78 @@ def subtree_features(
         yield features
 
 
-def _as_columns(lower: Lower) -> dict[str, Array]:
+def _as_columns(lower: LowerOrder) -> dict[str, Array]:
     """Rows that share one context, as `Inherited.lower` holds them."""
     return {
         "kneser_ney": lower.probabilities,
-        "ngram_features": lower.own.reshape(-1, 2),
+        "ngram_features": lower.ngrams.reshape(-1, 2),
         "context_features": np.broadcast_to(lower.contexts[0], len(lower.probabilities)),
     }
 
 
 def _next_order(
-    lower: Lower,
+    lower: LowerOrder,
     order: int,
     rows: OrderCounts,
     discounts: Array,
     context_words: Array,
     words: Array,
     threads: int,
-) -> tuple[OrderFeatures, Lower]:
-    own, contexts = np.empty(2 * len(rows.keys), np.int64), np.zeros(len(context_words), np.int64)
-    packs = Packs(
+) -> tuple[OrderFeatures, LowerOrder]:
+    ngrams, contexts = (
+        np.empty(2 * len(rows.keys), np.int64),
+        np.zeros(len(context_words), np.int64),
+    )
+    groups = FeatureGroups(
         keys=rows.keys,
         suffixes=rows.suffixes,
-        own=own,
+        ngrams=ngrams,
         contexts=contexts,
         context_words=context_words.reshape(-1),
         lower_keys=lower.keys,
-        lower_own=lower.own,
+        lower_ngrams=lower.ngrams,
         lower_contexts=lower.contexts,
         words=words,
     )
-    traits = OrderFeatures(order, rows, discounts, packs)
-    return traits, Lower(rows.keys, own, contexts, _fill(traits, lower.probabilities, threads))
+    features = OrderFeatures(order, rows, discounts, groups)
+    return features, LowerOrder(
+        rows.keys, ngrams, contexts, _fill(features, lower.probabilities, threads)
+    )
 
 
-def _fill(traits: OrderFeatures, below: Array, threads: int) -> Array:
-    """Fill the packs of rows and contexts. Gives Kneser-Ney's probabilities, as `below` is."""
-    counts, packs = traits.counts, traits.packs
+def _fill(features: OrderFeatures, below: Array, threads: int) -> Array:
+    """Fill the groups of rows and contexts, and give each row's Kneser-Ney probability.
+
+    `below` holds those probabilities for the order below.
+    """
+    counts, groups = features.counts, features.groups
     probabilities = np.empty(len(counts.keys))
 
     def fill(run: tuple[slice, slice]) -> None:
-        contexts, own = run
+        contexts, run_rows = run
         rows = ContextRows(
-            traits.order, counts.counts[own], counts.adjusted[own], counts.keys[own], contexts
+            features.order,
+            counts.counts[run_rows],
+            counts.adjusted[run_rows],
+            counts.keys[run_rows],
+            contexts,
         )
-        kept, passed = traits.kneser_ney(own)
-        lower = below.take(counts.suffixes[own])
-        found = combine(rows, Split(kept, rows.total(passed)), lower, interpolated=True)
-        probabilities[own] = found.probabilities
+        discounted, discounts = features.kneser_ney(run_rows)
+        lower = below.take(counts.suffixes[run_rows])
+        found = combine(rows, Split(discounted, rows.total(discounts)), lower, interpolated=True)
+        probabilities[run_rows] = found.probabilities
         seen = rows.counts > 0
         raw, adjusted = at_least_one(rows.counts), at_least_one(rows.adjusted)
-        # How many stretches of each of DOCUMENT_WINDOWS cover the n-gram.
+        # Its document frequency under each of DOCUMENT_WINDOWS.
         near, middle, far = (
             [raw] * 3
             if counts.document_frequencies is None
-            else at_least_one(counts.document_frequencies[:, own])
+            else at_least_one(counts.document_frequencies[:, run_rows])
         )
         total, successors = at_least_one(rows.total(rows.adjusted)), at_least_one(rows.total(seen))
         raw_total = at_least_one(rows.total(rows.counts))
-        pack(
-            packs.own[2 * own.start : 2 * own.stop],
+        store_features(
+            groups.ngrams[2 * run_rows.start : 2 * run_rows.stop],
             (
                 log(adjusted) >> 1,
                 log(raw / adjusted),
@@ -175,7 +187,7 @@ def _fill(traits: OrderFeatures, below: Array, threads: int) -> Array:
                 log(lower * rows.spread(total) / adjusted) >> 1,
                 FLAG * (adjusted == 1),
                 FLAG * (middle == 1),
-                # The second pack, which longer n-grams do not see.
+                # The second group, which longer n-grams do not see.
                 FLAG * (adjusted == 2),
                 FLAG * (adjusted == 3),
                 FLAG * (raw == 1),
@@ -186,8 +198,8 @@ def _fill(traits: OrderFeatures, below: Array, threads: int) -> Array:
                 FLAG * (raw == 2),
             ),
         )
-        pack(
-            packs.contexts[contexts],
+        store_features(
+            groups.contexts[contexts],
             (
                 log(total) >> 1,
                 log(total / successors),
@@ -200,24 +212,24 @@ def _fill(traits: OrderFeatures, below: Array, threads: int) -> Array:
             ),
         )
 
-    run_all(fill, context_runs(counts.keys, len(packs.contexts)), threads)
+    run_all(fill, context_runs(counts.keys, len(groups.contexts)), threads)
     return probabilities
 
 
 @kernel
-def _gather(packs: Packs, rows: Array, features: Array) -> None:
-    """PACKS int64 for each of `rows`, which may come in any order."""
+def _gather(groups: FeatureGroups, rows: Array, features: Array) -> None:
+    """GROUPS int64 for each of `rows`, which may come in any order."""
     for at in range(len(rows)):
-        ahead = packs.suffixes[rows[min(at + _AHEAD, len(rows) - 1)]]
-        prefetch(packs.lower_own, 2 * signed(ahead))
-        prefetch(packs.lower_keys, ahead)
+        ahead = groups.suffixes[rows[min(at + _AHEAD, len(rows) - 1)]]
+        prefetch(groups.lower_ngrams, 2 * signed(ahead))
+        prefetch(groups.lower_keys, ahead)
         row = signed(rows[at])
-        context, suffix = packs.keys[row] >> 32, signed(packs.suffixes[row])
-        features[at, 0], features[at, 1] = packs.own[2 * row], packs.own[2 * row + 1]
-        features[at, 2] = packs.lower_own[2 * suffix]
-        features[at, 3] = packs.contexts[context]
-        features[at, 4] = packs.lower_contexts[packs.lower_keys[suffix] >> 32]
-        word, nearest = packs.keys[row] & WORD_MASK, signed(packs.context_words[2 * context + 1])
-        features[at, 5] = packs.words[2 * signed(packs.context_words[2 * context])]
-        features[at, 6], features[at, 7] = packs.words[2 * word], packs.words[2 * word + 1]
-        features[at, 8], features[at, 9] = packs.words[2 * nearest], packs.words[2 * nearest + 1]
+        context, suffix = groups.keys[row] >> 32, signed(groups.suffixes[row])
+        features[at, 0], features[at, 1] = groups.ngrams[2 * row], groups.ngrams[2 * row + 1]
+        features[at, 2] = groups.lower_ngrams[2 * suffix]
+        features[at, 3] = groups.contexts[context]
+        features[at, 4] = groups.lower_contexts[groups.lower_keys[suffix] >> 32]
+        word, nearest = groups.keys[row] & WORD_MASK, signed(groups.context_words[2 * context + 1])
+        features[at, 5] = groups.words[2 * signed(groups.context_words[2 * context])]
+        features[at, 6], features[at, 7] = groups.words[2 * word], groups.words[2 * word + 1]
+        features[at, 8], features[at, 9] = groups.words[2 * nearest], groups.words[2 * nearest + 1]

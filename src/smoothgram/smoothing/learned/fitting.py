@@ -42,8 +42,8 @@ def fit(folds: Sequence[Examples], seed: int, threads: int, start: Networks | No
     networks = start or untrained
     chunks = _EPOCHS * sum(fold.chunks for fold in folds)
     size = min(max(1, chunks // (_FEWEST_STEPS * _SLICES)), _CHUNKS_A_SLICE)
-    pieces = [piece for _ in range(_EPOCHS) for piece in _epoch(folds, size, random)]
-    _descend(networks, pieces, _ADAPTING_RATE if start else _PEAK_RATE, scratch, threads)
+    minibatches = [minibatch for _ in range(_EPOCHS) for minibatch in _epoch(folds, size, random)]
+    _descend(networks, minibatches, _ADAPTING_RATE if start else _PEAK_RATE, scratch, threads)
     gains = (before - _reserved_losses(networks, folds, scratch[0])) / CHUNK
     if len(gains) < 2:
         return Fit(networks, 0.0, math.inf)
@@ -74,24 +74,24 @@ def _standardisation(folds: Sequence[Examples]) -> tuple[Array, Array]:
 def _epoch(
     folds: Sequence[Examples], size: int, random: np.random.Generator
 ) -> list[tuple[Examples, Array]]:
-    """The chunks that are not reserved, shuffled into pieces of about `size` from one fold."""
-    pieces = []
+    """The chunks that are not reserved, shuffled into minibatches of about `size` from one fold."""
+    minibatches = []
     for fold in folds:
         chunks = random.permutation(
             np.flatnonzero(np.arange(fold.chunks) % _RESERVED != _RESERVED // 2)
         )
-        pieces += [(fold, own) for own in np.array_split(chunks, len(chunks) // size or 1)]
-    return [pieces[at] for at in random.permutation(len(pieces))]
+        minibatches += [(fold, part) for part in np.array_split(chunks, len(chunks) // size or 1)]
+    return [minibatches[at] for at in random.permutation(len(minibatches))]
 
 
 def _descend(
     networks: Networks,
-    pieces: list[tuple[Examples, Array]],
+    minibatches: list[tuple[Examples, Array]],
     peak_rate: float,
     scratch: list[Scratch],
     threads: int,
 ) -> None:
-    steps, adam = len(pieces) // _SLICES, _Adam(networks.parameters)
+    steps, adam = len(minibatches) // _SLICES, _Adam(networks.parameters)
     gradients = np.zeros((_SLICES, *networks.parameters.shape), np.float32)
 
     def gradient_of(batch: list[tuple[Examples, Array]]) -> Array:
@@ -110,7 +110,7 @@ def _descend(
         for step in range(steps):
             rising = (step + 1) / (_WARM_SHARE * steps + _WARM_STEPS)
             falling = (steps - step) / steps
-            batch = pieces[step * _SLICES : (step + 1) * _SLICES]
+            batch = minibatches[step * _SLICES : (step + 1) * _SLICES]
             adam.step(gradient_of(batch), peak_rate * min(rising, falling))
             advance(1)
 

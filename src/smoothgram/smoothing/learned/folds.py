@@ -10,6 +10,7 @@ import numpy as np
 from smoothgram.counts.statistics import Totals
 from smoothgram.counts.subtree import Subtree, TokenRows
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import option
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.smoothing.base import CountStore
@@ -44,12 +45,15 @@ def learn(counts: CountStore, valid: Array | None, seed: int, threads: int) -> F
 def _fit_networks(
     folds: list[Examples], valid: Examples | None, seed: int, threads: int
 ) -> Fit | None:
-    """None unless the gain is clear. The folds give `valid` a start, as it is seldom long."""
+    """None unless the gain is clear. `valid` is seldom long, so it only adapts the folds' fit."""
     result = fit(folds, seed, threads) if folds else None
     if valid is not None and valid.chunks:
         adapted = fit([valid], seed, threads, deepcopy(result.networks) if result else None)
         if _is_clear(result) and not _is_clear(adapted):
-            notice("--valid shows no clear gain, as it is likely too short, so it is not used")
+            notice(
+                f"{option('valid')} shows no clear gain, as it is likely too short, "
+                "so it is not used"
+            )
         else:
             result = adapted
     if result and _is_clear(result):

@@ -1,6 +1,6 @@
 """The cross-entropy of a chunk of examples, and its gradient.
 
-Among the unigrams z0 scales both weights, so the share that they pass down stays Kneser-Ney's.
+Among the unigrams z0 scales both weights, so their share of back-off mass stays Kneser-Ney's.
 That share sets p(<unk>), which would otherwise buy a lower loss at the known words' expense.
 """
 
@@ -14,14 +14,14 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing.learned.examples import CHUNK, Examples
 from smoothgram.smoothing.learned.network import HIDDEN, TILE, Networks, backward, forward
 
-_KEPT, _PASSED = 0, 1
+_DISCOUNTED, _MASS = 0, 1
 
 
 class Scratch(NamedTuple):
-    """By order, for one chunk."""
+    """By order, for one chunk. A slope is a partial derivative of the loss."""
 
     hidden: Array
-    weights: Array  # of each row, after the network
+    weights: Array  # each row's discounted count and back-off mass, after the network
     slopes: Array  # of the loss, in each row's z0 and z1
     sums: Array  # of `weights`, for each group
     sum_slopes: Array
@@ -50,7 +50,7 @@ def _weigh(networks: Networks, data: Examples, chunk: int, order: int, work: Scr
             sums[group, side] = work.sum_slopes[order, group, side] = 0
     for row in range(end - first):
         if order == 0:
-            weights[row, _PASSED] = weights[row, _KEPT]
+            weights[row, _MASS] = weights[row, _DISCOUNTED]
         for side in range(2):
             weights[row, side] *= data.weights[first + row, side]
             sums[data.groups[first + row], side] += weights[row, side]
@@ -60,7 +60,7 @@ def _weigh(networks: Networks, data: Examples, chunk: int, order: int, work: Scr
 @inline
 def _has_successors(work: Scratch, order: int, group: int) -> bool:
     """Thinning can leave a context only rows with no count."""
-    return group >= 0 and work.sums[order, group, _PASSED] > 0
+    return group >= 0 and work.sums[order, group, _MASS] > 0
 
 
 @kernel
@@ -76,9 +76,9 @@ def chunk_loss(networks: Networks, data: Examples, chunk: int, work: Scratch) ->
             group = data.token_groups[order, first + token]
             row = data.token_rows[order, first + token]
             if _has_successors(work, order, group):
-                kept, passed = work.sums[order, group, _KEPT], work.sums[order, group, _PASSED]
-                own = work.weights[order, row, _KEPT] if row >= 0 else 0.0
-                probability = (own + passed * probability) / (kept + passed)
+                total, mass = work.sums[order, group, _DISCOUNTED], work.sums[order, group, _MASS]
+                discounted = work.weights[order, row, _DISCOUNTED] if row >= 0 else 0.0
+                probability = (discounted + mass * probability) / (total + mass)
             work.probabilities[order + 1, token] = probability
         loss -= natural_log(probability)
     return loss
@@ -92,14 +92,17 @@ def _token_slopes(data: Examples, first: int, token: int, work: Scratch) -> None
     for order in range(orders - 1, -1, -1):
         group, row = data.token_groups[order, first + token], data.token_rows[order, first + token]
         if _has_successors(work, order, group):
-            passed = work.sums[order, group, _PASSED]
-            slope /= work.sums[order, group, _KEPT] + passed
-            lower, own = work.probabilities[order, token], work.probabilities[order + 1, token]
-            work.sum_slopes[order, group, _KEPT] -= slope * own
-            work.sum_slopes[order, group, _PASSED] += slope * (lower - own)
+            mass = work.sums[order, group, _MASS]
+            slope /= work.sums[order, group, _DISCOUNTED] + mass
+            lower, probability = (
+                work.probabilities[order, token],
+                work.probabilities[order + 1, token],
+            )
+            work.sum_slopes[order, group, _DISCOUNTED] -= slope * probability
+            work.sum_slopes[order, group, _MASS] += slope * (lower - probability)
             if row >= 0:
-                work.slopes[order, row, _KEPT] += slope
-            slope *= passed
+                work.slopes[order, row, _DISCOUNTED] += slope
+            slope *= mass
 
 
 @inline
@@ -111,7 +114,10 @@ def _row_slopes(data: Examples, chunk: int, order: int, work: Scratch) -> None:
             slopes[row, side] += work.sum_slopes[order, data.groups[first + row], side]
             slopes[row, side] *= work.weights[order, row, side]
         if order == 0:
-            slopes[row, _KEPT], slopes[row, _PASSED] = slopes[row, _KEPT] + slopes[row, _PASSED], 0
+            slopes[row, _DISCOUNTED], slopes[row, _MASS] = (
+                slopes[row, _DISCOUNTED] + slopes[row, _MASS],
+                0,
+            )
 
 
 @kernel

@@ -52,9 +52,9 @@ def initial_parameters(orders: int, random: np.random.Generator) -> Array:
 def _standardise(networks: Networks, order: int, features: Array, inputs: Array) -> None:
     centres, scales = networks.centres[order], networks.scales[order]
     for row in range(TILE):
-        own, target = features[min(row, len(features) - 1)], inputs[row * FEATURES :]
+        source, target = features[min(row, len(features) - 1)], inputs[row * FEATURES :]
         for at in range(FEATURES):
-            target[at] = (np.float32(own[at]) - centres[at]) * scales[at]
+            target[at] = (np.float32(source[at]) - centres[at]) * scales[at]
 
 
 @kernel
@@ -92,9 +92,9 @@ def _add_gradient(inputs: Array, width: int, errors: Array, gradient: Array) -> 
         add_product(gradient[row * WIDTH :], inputs[row:], 1, width, errors, TILE)
     bias = gradient[width * WIDTH :]
     for row in range(TILE):
-        own = errors[row * WIDTH :]
+        row_errors = errors[row * WIDTH :]
         for at in range(WIDTH):
-            bias[at] += own[at]
+            bias[at] += row_errors[at]
 
 
 @kernel

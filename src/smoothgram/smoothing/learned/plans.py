@@ -43,14 +43,14 @@ class NetworkSmoother(Smoother):
             yield Plan(partial(_split, self.networks, features))
 
 
-def _split(networks: Networks, traits: OrderFeatures, rows: ContextRows) -> Split:
-    own = words_of(rows.keys) if rows.order == 1 else rows.first_row + np.arange(len(rows.keys))
-    kept, passed = traits.kneser_ney(own)
-    factors = np.empty((len(own), 2), np.float32)
-    for run in slices(len(own), _ROWS_A_RUN):
-        factors[run] = networks.factors(rows.order, traits.features(own[run]))
-    scaled = kept * factors[:, 0]
+def _split(networks: Networks, features: OrderFeatures, rows: ContextRows) -> Split:
+    places = words_of(rows.keys) if rows.order == 1 else rows.first_row + np.arange(len(rows.keys))
+    discounted, discounts = features.kneser_ney(places)
+    factors = np.empty((len(places), 2), np.float32)
+    for run in slices(len(places), _ROWS_A_RUN):
+        factors[run] = networks.factors(rows.order, features.features(places[run]))
+    scaled = discounted * factors[:, 0]
     if rows.order == 1:  # see `loss.py`
-        unscaling = rows.total(kept) / np.maximum(rows.total(scaled), TINY)
-        return Split(scaled * unscaling, rows.total(passed))
-    return Split(scaled, rows.total(passed * factors[:, 1]))
+        unscaling = rows.total(discounted) / np.maximum(rows.total(scaled), TINY)
+        return Split(scaled * unscaling, rows.total(discounts))
+    return Split(scaled, rows.total(discounts * factors[:, 1]))

@@ -1,4 +1,4 @@
-"""What the network knows of a word: how it is spread, how it looks, and the company it keeps."""
+"""Features of a word: its frequency, its burstiness, its spelling, and its neighbours'."""
 
 from collections.abc import Iterable
 
@@ -8,20 +8,26 @@ from smoothgram.counts.subtree import Bigrams
 from smoothgram.counts.table import Counts
 from smoothgram.rows.sums import add_into
 from smoothgram.runtime.arrays import Array
-from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, log_finely, pack
+from smoothgram.smoothing.learned.feature_bytes import (
+    FLAG,
+    at_least_one,
+    log,
+    log_finely,
+    store_features,
+)
 from smoothgram.text.vocabulary import Vocabulary
 
 _FIRST, _SECOND = 0, 1
 
 
-def word_packs(counts: Counts, bigrams: Bigrams) -> Array:
-    """Two int64 packs for each word."""
-    packs = np.empty(2 * counts.vocabulary.size, np.int64)
-    pack(packs, _traits(counts, bigrams))
-    return packs
+def word_features(counts: Counts, bigrams: Bigrams) -> Array:
+    """Int64, flat: two groups of eight features for each word."""
+    groups = np.empty(2 * counts.vocabulary.size, np.int64)
+    store_features(groups, _features(counts, bigrams))
+    return groups
 
 
-def _traits(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
+def _features(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
     unigrams = counts.orders[0]
     raw = at_least_one(unigrams.counts)
     near, middle = (
@@ -33,8 +39,8 @@ def _traits(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
     def total(side: int, by_token: bool, values: Array | None = None) -> Array:
         """For each word on this side of bigrams, a sum over the words beside it. It is exact."""
         sums = np.zeros(len(raw))
-        for *words, own in bigrams():
-            weights = (own if by_token else own > 0).astype(float)
+        for *words, bigram_counts in bigrams():
+            weights = (bigram_counts if by_token else bigram_counts > 0).astype(float)
             if values is not None:
                 weights *= values[words[1 - side]]
             add_into(sums, words[side].astype(np.uint32), weights)
@@ -43,6 +49,7 @@ def _traits(counts: Counts, bigrams: Bigrams) -> Iterable[Array]:
     def mean(side: int, by_token: bool, values: Array) -> Array:
         return total(side, by_token, values) / np.maximum(total(side, by_token), 1)
 
+    # Sameness is log(count / distinct neighbours): how predictable that side of the word is.
     frequency, left_sameness = log(raw), log(raw / at_least_one(unigrams.adjusted))
     right_sameness = log(raw / at_least_one(total(_FIRST, by_token=False)))
     yield from (frequency >> 1, log_finely(raw / near), log_finely(near / middle), left_sameness)

@@ -1,9 +1,16 @@
 """Training past memory: the same kernels and smoothers, on shards that spill to disk.
 
-A window is a token and those before it. Windows are dealt out by the end of their context, so a
-shard holds whole contexts, and with them every longer context that backs off to them. A context
-too common for one shard is a hub: it is counted by streaming, and its windows are dealt out by
-the word before it. The empty context is the first hub.
+A window is a token and the `order` - 1 before it. Windows are partitioned by the last word of
+their context, so a shard holds whole contexts, and every longer context that backs off to them.
+A context too common for one shard is a heavy hitter: it is counted by streaming, and its windows
+are partitioned again by the word before it. The root, the empty context, is treated likewise.
 
-    partitioning -> counting -> estimating (hubs before the shards under them) -> merging
+    root -+- shard: contexts that end in "a" to "that"
+          +- heavy hitter: "the" -+- shard: contexts that end in "a the" to "in the"
+          |                       +- shard: contexts that end in "is the" to "zoo the"
+          +- shard: contexts that end in "them" to "zoo"
+
+Each of these is a node. The ranges are really of word ids, not of spellings.
+
+    partitioning -> node_counts -> estimating (parents before their children) -> merging
 """

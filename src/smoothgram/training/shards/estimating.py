@@ -18,7 +18,7 @@ from smoothgram.smoothing import driver
 from smoothgram.text.word_index import END
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.node_counts import Shard
-from smoothgram.training.shards.tree import NOBODY, Job, Node, Router
+from smoothgram.training.shards.tree import NO_NODE, Job, Node, Router
 
 CONTEXT = np.dtype([("successors", np.uint32), ("backoff", np.float32)])
 ROW = np.dtype([("word", np.uint32), ("log10", np.float32), ("owner", np.int32)])
@@ -49,7 +49,7 @@ def write_root(root: driver.Root, is_frequent: Array, router: Router, folder: Pa
         )
         # <unk> and <s> are kept however rare, but the nodes drop them as contexts.
         is_context = is_frequent[words] & (words != END)
-        owners.append(np.where(is_context, router.of_words(words), NOBODY))
+        owners.append(np.where(is_context, router.of_words(words), NO_NODE))
     return RootOutput(columns, owners, None if root.keep is None else new_positions(root.keep))
 
 
@@ -64,7 +64,7 @@ def write_node(
 ) -> list[Output]:
     """One for each of the node's orders."""
     owners = router.of_words(shard.words, node.suffix)
-    owners[END] = NOBODY
+    owners[END] = NO_NODE
     outputs = []
     estimates = zip(shard.orders, driver.estimate_subtree(subtree, estimation, 1), strict=True)
     for order, (counted, (stored, keep)) in enumerate(estimates, node.first_order):
@@ -75,7 +75,7 @@ def write_node(
         if order < job.order:  # a row's owner follows from its suffix's and its first word
             first_words = gather(shard.words[prefixes_of(counted.contexts)], prefixes_of(keys))
             owners = router.longer(gather(owners, counted.rows.suffixes), first_words)
-        rows["owner"] = owners if order < job.order else NOBODY
+        rows["owner"] = owners if order < job.order else NO_NODE
 
         contexts = np.empty(len(counted.contexts), CONTEXT)
         contexts["successors"] = count_successors(_kept(keys, keep), slice(0, len(contexts)))

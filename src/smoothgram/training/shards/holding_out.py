@@ -18,7 +18,7 @@ from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
 class Held(NamedTuple):
     numbers: Array  # ascending: of these tokens among all
-    words: Array  # a token a column: it, then each word before it; a gap where its history ends
+    words: Array  # uint32: [k, i] is the word k places before token i, or a gap if it has none
 
 
 def held_by_node(

@@ -1,7 +1,8 @@
 """Merge the nodes' outputs into a model's columns, without comparing a single n-gram.
 
 Each row names the node that owns it as a context, and that node lists its contexts in the same
-order. So the next order is read off by taking from the nodes in turn.
+order. So the next order is read off by taking from the nodes in turn: if the bigrams' owners are
+3, 3, 7, the trigrams are the successors of node 3's first two contexts, then of node 7's first.
 
 A run of rows opens every node's file. So where the nodes are too many for the rows that memory
 holds, groups of them are merged first, each into the output of one larger node.
@@ -23,7 +24,7 @@ from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.estimating import CONTEXT, ROW, Output, RootOutput
-from smoothgram.training.shards.tree import NOBODY, Job
+from smoothgram.training.shards.tree import NO_NODE, Job
 
 # Takes each run of merged CONTEXT or ROW records: uint32, with a row for each field.
 Sink = Callable[[Array], None]
@@ -36,11 +37,13 @@ def merge(
     merger = _Merger(job, job.merge_size(len(set().union(*outputs))), threads)
     orders, owners = [root.columns], root.owners
     with progress("Merging", len(outputs)) as advance:
-        for own in outputs:
+        for by_node in outputs:
             lower, upper = orders[-1], OrderColumns.empty(folder)
-            next_owners = None if own is outputs[-1] else Spool(np.int32, folder)
+            next_owners = None if by_node is outputs[-1] else Spool(np.int32, folder)
             runs = map(owners.__getitem__, slices(len(owners), merger.rows_a_run))
-            merger.merge(runs, own, _completing(lower), _filling(upper, next_owners, root.new_ids))
+            merger.merge(
+                runs, by_node, _completing(lower), _filling(upper, next_owners, root.new_ids)
+            )
             orders.append(upper)
             owners = owners if next_owners is None else next_owners
             advance(1)
@@ -85,30 +88,35 @@ class _Merger:
         take_contexts: Sink,
         take_rows: Sink,
     ) -> None:
-        """One order. `owners` are int32 runs: each context's node, or NOBODY, in model order."""
+        """One order. `owners` are int32 runs: each context's node, or NO_NODE, in model order."""
         nodes = max(outputs, default=0) + 1
         if nodes > self.job.fan_in:
             # The square root shares the files evenly between this level and the one below.
             groups = min(math.isqrt(nodes) + 1, self.job.fan_in)
             owners, outputs = self._in_groups(owners, outputs, math.ceil(nodes / groups))
             nodes = groups
-        contexts = _Streams({node: own.contexts for node, own in outputs.items()}, nodes, CONTEXT)
-        rows = _Streams({node: own.rows for node, own in outputs.items()}, nodes, ROW)
+        contexts = _Streams(
+            {node: files.contexts for node, files in outputs.items()}, nodes, CONTEXT
+        )
+        rows = _Streams({node: files.rows for node, files in outputs.items()}, nodes, ROW)
 
         def read_contexts(claim: _Claim) -> tuple[Array, Array]:
             fields = np.zeros((2, len(claim.owners)), np.uint32)
-            has_owner = claim.owners != NOBODY
+            has_owner = claim.owners != NO_NODE
             for field, found in zip(fields, contexts.read(claim), strict=True):
                 field[has_owner] = found
             return claim.owners, fields
 
         def row_claims() -> Iterator[_Claim]:
-            claims = (contexts.claim(own, (own != NOBODY).astype(np.uint32)) for own in owners)
-            for own, fields in ordered_map(read_contexts, claims, self.threads):
+            claims = (
+                contexts.claim(run_owners, (run_owners != NO_NODE).astype(np.uint32))
+                for run_owners in owners
+            )
+            for run_owners, fields in ordered_map(read_contexts, claims, self.threads):
                 take_contexts(fields)
                 successors = fields[0]
                 for run, _ in whole_contexts(successors, self.rows_a_run):
-                    yield rows.claim(own[run], successors[run])
+                    yield rows.claim(run_owners[run], successors[run])
 
         for fields in ordered_map(rows.read, row_claims(), self.threads):
             take_rows(fields)
@@ -129,9 +137,9 @@ class _Merger:
         for path in (outer, *inner.values()):
             path.touch()
         for run in owners:
-            workspace.append(outer, run // width)  # NOBODY stays so
-            for group, own in _by_group(run[run != NOBODY], width):
-                workspace.append(inner[group], own)
+            workspace.append(outer, run // width)  # NO_NODE stays so
+            for group, in_group in _by_group(run[run != NO_NODE], width):
+                workspace.append(inner[group], in_group)
         merged = {}
         for group, path in inner.items():
             merged[group] = Output(workspace.new_path(folder), workspace.new_path(folder))
@@ -151,15 +159,15 @@ def _by_group(nodes: Array, width: int) -> Iterator[tuple[int, Array]]:
     """Each group that occurs, and which of its members do, in their order."""
     groups = (nodes // width).astype(np.uint16)  # which NumPy sorts in linear time
     members = (nodes % width)[groups.argsort(kind="stable")]
-    for group, own in enumerate(np.split(members, np.cumsum(np.bincount(groups)))):
-        if len(own):
-            yield group, own
+    for group, in_group in enumerate(np.split(members, np.cumsum(np.bincount(groups)))):
+        if len(in_group):
+            yield group, in_group
 
 
 class _Claim(NamedTuple):
     """The next `sizes[i]` records of node `owners[i]`, for each i in turn."""
 
-    owners: Array  # int32; the size is 0 for NOBODY
+    owners: Array  # int32; the size is 0 for NO_NODE
     sizes: Array  # uint32
     firsts: Array  # int64, by node: where in its file they start
     totals: Array  # and how many they are
@@ -182,8 +190,8 @@ class _Streams:
         cursors = np.cumsum(claim.totals) - claim.totals
         records = np.empty(claim.totals.sum(), self._dtype)
         for node in np.flatnonzero(claim.totals).tolist():
-            own = records[cursors[node] :][: claim.totals[node]]
-            workspace.read_into(self._paths[node], int(claim.firsts[node]), own)
+            target = records[cursors[node] :][: claim.totals[node]]
+            workspace.read_into(self._paths[node], int(claim.firsts[node]), target)
         fields = np.empty((len(self._dtype.names), len(records)), np.uint32)
         _interleave(claim.owners, claim.sizes, cursors, records.view(np.uint32), fields)
         return fields
@@ -191,13 +199,17 @@ class _Streams:
 
 @kernel
 def _total_by_owner(owners: Array, sizes: Array, totals: Array) -> None:
+    """Sum `sizes` into `totals`, by node. NO_NODE's sizes are 0, so they may go to node 0."""
     for at in range(len(owners)):
         totals[unsigned(max(owners[at], 0))] += sizes[at]
 
 
 @kernel
 def _interleave(owners: Array, sizes: Array, cursors: Array, records: Array, fields: Array) -> None:
-    """`records` are flat and sorted by owner, whose first is at its cursor."""
+    """For each i, copy the next `sizes[i]` records of node `owners[i]` to columns of `fields`.
+
+    `records` is flat uint32, sorted by node, and `cursors[node]` is that node's next record.
+    """
     done = 0
     for at in range(len(owners)):
         owner = unsigned(max(owners[at], 0))

@@ -1,4 +1,4 @@
-"""Count one shard's windows, or finish a hub's counts."""
+"""Count one shard's windows, or finish a heavy hitter's counts."""
 
 from collections import Counter
 from dataclasses import replace
@@ -26,7 +26,9 @@ class ShardOrder(NamedTuple):
     """A row's prefix is one of the order's contexts. At the first order its suffix is a word."""
 
     rows: OrderCounts
-    contexts: Array  # sorted int64: `first word << 32 | the rest's context`, or 0 for the hub's
+    # Sorted int64: `first word << 32 | index of the rest among the contexts one order down`.
+    # At the node's first order the rest is the parent's context, with the index 0.
+    contexts: Array
     occurrences: Array  # of each context, followed by a word or not
 
 
@@ -40,8 +42,10 @@ class Shard(NamedTuple):
 class CountedNode(NamedTuple):
     path: Path  # of its `Shard`
     counts_of_counts: list[tuple[Counter[int], Counter[int]]]  # raw and adjusted, by order
-    extensions: Path  # each word that follows the hub, and after how many of our words
-    bigrams: Path | None  # for `learned`: each one's first word, second word and count
+    # For the parent's adjusted counts: each of its successors, and how many distinct words of
+    # this node precede that n-gram.
+    extensions: Path
+    bigrams: Path | None  # if the smoother needs them: first words, second words and counts
 
 
 class _WindowCounter(NgramCounter):
@@ -58,70 +62,76 @@ class _WindowCounter(NgramCounter):
 
 
 def count_shard(job: Job, node: Node) -> CountedNode:
-    """Every order is counted, but those below the node's first belong to the hubs above it."""
+    """Every order is counted, but those below the node's first belong to its ancestors."""
     cells = workspace.read(node.path, np.uint32).reshape(-1, job.width)
     positions = np.ascontiguousarray(cells[:, job.order :]).view(np.int64).reshape(-1)
     cells = np.ascontiguousarray(cells[:, : job.order])
-    words = _localise(cells.reshape(-1), job.words)
-    # A gap is a word of its own at a window's end, so that its context is counted.
+    words = _to_local_ids(cells.reshape(-1), job.words)
+    # A context at the end of the text has no successor, but pruning needs its full count. So a
+    # gap in the last column is counted as the word `no_word`, whose rows are dropped below. In
+    # the other columns it becomes `no_word + 1`, the counter's gap, which no n-gram crosses.
     no_word = len(words)
     cells[:, :-1][cells[:, :-1] == no_word] = no_word + 1
     counter = _WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions)
     orders, contexts = [], np.zeros(0, np.int64)
-    moves = None  # what a link to each row of the order below becomes, if it changes
+    new_links = None  # maps suffix links to the order below as it is stored, if they differ
     for order, rows in enumerate(counter.orders(job.order, job.needs.document_frequencies), 1):
         last = rows.keys.astype(np.uint32)
         if order == node.first_order - 1:
             follows = (last != no_word) & (rows.adjusted > 0)
             extensions = words[last[follows]], rows.adjusted[follows]
-            moves = last
+            new_links = last
         elif order >= node.first_order:
             sums = sum_into(prefixes_of(rows.keys), rows.counts, len(contexts)).astype(np.uint32)
-            if moves is not None:
-                rows = replace(rows, suffixes=moves.take(rows.suffixes))
+            if new_links is not None:
+                rows = replace(rows, suffixes=new_links.take(rows.suffixes))
             real = last != no_word
-            moves = None if real.all() else new_positions(real).view(np.uint32)
-            orders.append(ShardOrder(rows if moves is None else rows.select(real), contexts, sums))
-        contexts = counter.contexts  # it is already an order ahead
+            new_links = None if real.all() else new_positions(real).view(np.uint32)
+            orders.append(
+                ShardOrder(rows if new_links is None else rows.select(real), contexts, sums)
+            )
+        contexts = counter.contexts  # of the next order, which the counter has begun
     return _finish(job, node, Shard(words, orders), extensions)
 
 
 def finish_heavy_hitter(job: Job, node: Node) -> CountedNode:
     """Once everything under it is counted."""
-    hub: HeavyHitterCounts = workspace.load(node.path)
+    streamed: HeavyHitterCounts = workspace.load(node.path)
     others = np.array(sorted({*range(SPECIAL_WORDS), node.low, *node.suffix}))
-    words, keys, _ = union(hub.words.astype(np.int64), others)
+    words, keys, _ = union(streamed.words.astype(np.int64), others)
     words, keys = words.astype(np.uint32), keys.astype(np.int64)
     is_raw = node.first_order == job.order or node.low == BEGIN
-    adjusted = hub.counts if is_raw else _adjusted_counts(job, hub, node.extensions)
-    rows = OrderCounts(keys, keys.astype(np.uint32), hub.counts, adjusted, hub.document_frequencies)
+    adjusted = streamed.counts if is_raw else _adjusted_counts(job, streamed, node.extensions)
+    rows = OrderCounts(
+        keys, keys.astype(np.uint32), streamed.counts, adjusted, streamed.document_frequencies
+    )
     contexts = make_keys(words.searchsorted([node.low]), np.zeros(1, np.uint32))
-    shard = Shard(words, [ShardOrder(rows, contexts, np.array([hub.total]))])
-    return _finish(job, node, shard, (hub.words, np.ones(len(keys), np.uint32)))
+    shard = Shard(words, [ShardOrder(rows, contexts, np.array([streamed.total]))])
+    return _finish(job, node, shard, (streamed.words, np.ones(len(keys), np.uint32)))
 
 
 def root_counts(job: Job, root: Node) -> tuple[Array, Array, Array | None]:
     """Each word's count, adjusted count and document frequencies. The other nodes come first."""
-    hub: HeavyHitterCounts = workspace.load(root.path)
-    dtype = np.uint32 if hub.total < 1 << 32 else np.int64
+    streamed: HeavyHitterCounts = workspace.load(root.path)
+    dtype = np.uint32 if streamed.total < 1 << 32 else np.int64
     counts, adjusted = np.zeros((2, job.words), dtype)
-    counts[hub.words] = adjusted[hub.words] = hub.counts
+    counts[streamed.words] = adjusted[streamed.words] = streamed.counts
     if job.order > 1:
-        adjusted[hub.words] = _adjusted_counts(job, hub, root.extensions)
+        adjusted[streamed.words] = _adjusted_counts(job, streamed, root.extensions)
         adjusted[BEGIN] = counts[BEGIN]
-    if hub.document_frequencies is None:
+    if streamed.document_frequencies is None:
         return counts, adjusted, None
-    document_frequencies = np.zeros((len(hub.document_frequencies), job.words), dtype)
-    document_frequencies[:, hub.words] = hub.document_frequencies
+    document_frequencies = np.zeros((len(streamed.document_frequencies), job.words), dtype)
+    document_frequencies[:, streamed.words] = streamed.document_frequencies
     return counts, adjusted, document_frequencies
 
 
-def _adjusted_counts(job: Job, hub: HeavyHitterCounts, extensions: list[Path]) -> Array:
+def _adjusted_counts(job: Job, streamed: HeavyHitterCounts, extensions: list[Path]) -> Array:
     adjusted = np.zeros(job.words, np.uint32)
     for path in extensions:
         words, counts = workspace.load(path)
         adjusted[words] += counts
-    return adjusted[hub.words].astype(np.int64) + hub.after_break
+    return adjusted[streamed.words].astype(np.int64) + streamed.starts_text
 
 
 def _finish(job: Job, node: Node, shard: Shard, extensions: tuple[Array, Array]) -> CountedNode:
@@ -138,49 +148,57 @@ def _finish(job: Job, node: Node, shard: Shard, extensions: tuple[Array, Array])
     return CountedNode(path, counts_of_counts, workspace.save(job.folder, extensions), bigrams)
 
 
-def _localise(cells: Array, gap: int) -> Array:
-    """Renumber the words in place, in their order, and give them. A gap becomes their number."""
+def _to_local_ids(cells: Array, gap: int) -> Array:
+    """Replace each id in `cells` by its rank among those present, and give the ids, ascending.
+
+    The special words always count as present. A gap ranks last and is not listed.
+    """
     present = np.zeros(gap // 64 + 1, np.int64)
     for words in (cells, np.array([*range(SPECIAL_WORDS), gap], np.uint32)):
-        _mark(words, present)
+        _mark_present(words, present)
     words = np.empty(min(len(cells) + SPECIAL_WORDS, gap) + 1, np.uint32)
-    count = _rank(present, np.empty(len(present), np.uint32), words, cells)
+    count = _rank_present(present, np.empty(len(present), np.uint32), words, cells)
     return words[: count - 1].copy()
 
 
 @kernel
-def _mark(words: Array, present: Array) -> None:
+def _mark_present(words: Array, present: Array) -> None:
     """`present` has a bit for each word id, 64 to an int64."""
     for word in words:
         present[word >> 6] |= 1 << (signed(word) & 63)
 
 
 @kernel
-def _rank(present: Array, before: Array, words: Array, cells: Array) -> int:
-    """List the marked ids in `words`, turn each of `cells` into its place there, and count them."""
+def _rank_present(present: Array, ranks: Array, words: Array, cells: Array) -> int:
+    """List the ids of the bitmap `present` in `words`, replace `cells` by ranks, and count them.
+
+    `ranks[block]` is filled with the number of bits that are set in the earlier blocks of 64.
+    """
     count = 0
     for block in range(len(present)):
-        before[block], bits = count, present[block]
+        ranks[block], bits = count, present[block]
         while bits:
             words[count] = 64 * block + trailing_zeros(bits)
             bits, count = bits ^ 1 << trailing_zeros(bits), count + 1
     for at in range(len(cells)):
         block = unsigned(cells[at] >> 6)
-        cells[at] = before[block] + count_ones(present[block] & ~(-1 << (signed(cells[at]) & 63)))
+        cells[at] = ranks[block] + count_ones(present[block] & ~(-1 << (signed(cells[at]) & 63)))
     return count
 
 
 @kernel
 def _number_contexts(rows: RawOrder, contexts: Array) -> int:
-    """`rows.keys` hold their suffixes' keys, and get their own. Gives the number of contexts.
+    """List the distinct contexts as `ShardOrder.contexts`, and give their number.
 
-    The rows are sorted by first word and then by suffix, so those of a context stand together.
+    On entry each of `rows.keys` is its suffix's, `suffix's context << 32 | last word`; on return
+    it is `context << 32 | last word`. Rows are sorted by first word and then by suffix, so those
+    of one context are adjacent.
     """
-    count, before = 0, -1
-    for word in range(len(rows.firsts) - 1):
-        for row in range(rows.firsts[word], rows.firsts[word + 1]):
+    count, previous = 0, -1
+    for word in range(len(rows.first_rows) - 1):
+        for row in range(rows.first_rows[word], rows.first_rows[word + 1]):
             context = word << 32 | rows.keys[unsigned(row)] >> 32
-            count += context != before
-            contexts[unsigned(count - 1)] = before = context
+            count += context != previous
+            contexts[unsigned(count - 1)] = previous = context
             rows.keys[unsigned(row)] = count - 1 << 32 | rows.keys[unsigned(row)] & WORD_MASK
     return count

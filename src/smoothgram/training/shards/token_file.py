@@ -31,7 +31,10 @@ class TokenFile:
         return tokens
 
     def runs(self, size: int, history: int) -> Iterator[tuple[int, Array]]:
-        """Each run's position and its tokens, after the `history` before them. A gap comes last."""
+        """Runs of up to `size` tokens, each with its position in the text.
+
+        Each is preceded by the `history` tokens before it, and each part ends with a gap.
+        """
         gap = np.array([self.vocabulary.size], np.uint32)
         before, position = np.repeat(gap, history), 0
         for part in self.parts:

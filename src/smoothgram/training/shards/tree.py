@@ -1,4 +1,4 @@
-"""Which shard or hub owns a context."""
+"""The tree of shards and heavy hitters, and which of its nodes owns a context."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing.needs import Needs
 
 ROOT = 0
-NOBODY = -1
+NO_NODE = -1
 ROWS_A_READ = 256  # enough to pay for opening a file
 
 
@@ -36,15 +36,16 @@ class Job(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The uint32 of a stored window: its words, and for document_frequencies its position."""
+        """How many uint32 a stored window has: its words, and if needed its 64-bit position."""
         return self.order + 2 * self.needs.document_frequencies
 
 
 @dataclass
 class Node:
-    """The contexts that end in a word from `low` to `high`, and then `suffix`, its hub's context.
+    """The contexts that end in a word w, with `low` <= w < `high`, and then in `suffix`.
 
-    A hub is a node of one word that owns only the shortest of these.
+    `suffix` is the parent's context. A heavy hitter has a single w, and owns only the context
+    w + `suffix`; its children own the longer ones.
     """
 
     parent: int
@@ -54,7 +55,7 @@ class Node:
     size: int  # in windows
     path: Path  # of its windows, and later of its counts
     is_heavy_hitter: bool = False
-    # For a hub, the files that its rows' adjusted counts are summed from.
+    # For a heavy hitter, a file from each child; their sum is its rows' adjusted counts.
     extensions: list[Path] = field(default_factory=list)
 
     @property
@@ -68,11 +69,11 @@ class Router:
         keys = np.array([node.parent << 32 | node.low for node in nodes[1:]], np.int64)
         self._owners = (np.argsort(keys) + 1).astype(np.int32)
         self._keys, self._gap = np.sort(keys), words
-        self._has_children = np.zeros(len(nodes) + 1, bool)  # the last is NOBODY's
+        self._has_children = np.zeros(len(nodes) + 1, bool)  # the last is NO_NODE's
         self._has_children[[node.parent for node in nodes[1:]]] = True
 
     def longer(self, owners: Array, earlier: Array) -> Array:
-        """The owners of contexts once a word is put before each."""
+        """The owner of w + h, given the owner of each context h and each `earlier` word w."""
         owners = owners.copy()
         at = np.flatnonzero(self._has_children.take(owners))
         places = self._keys.searchsorted(make_keys(owners[at], earlier[at]), "right") - 1

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.workers import task_folder
 
@@ -39,7 +39,8 @@ def workspace(temp: FileName | None) -> Iterator[Path]:
             name = error.filename and os.fspath(error.filename)
             if isinstance(error, FileNotFoundError) and name and name.startswith(str(folder)):
                 raise SmoothgramError(
-                    f"a task cannot find {name}; every worker must see --temp under the same path"
+                    f"a task cannot find {name}; "
+                    f"every worker must see {option('temp')} under the same path"
                 ) from None
             if error.errno is not None and (not name or name.startswith(str(folder))):
                 error.filename = f"temporary files in {folder.parent}"
