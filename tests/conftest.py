@@ -33,6 +33,7 @@ COMMAND = [sys.executable, "-m", "smoothgram"]
 SMOOTHERS = [name for name in registry.METHODS if name != "learned"]
 NORMALISED = [name for name in SMOOTHERS if name != "stupid-backoff"]
 
+NO_SUCH_FILE = "" if sys.platform == "win32" else "no such file"  # Windows has several wordings
 needs_signals = pytest.mark.skipif(
     sys.platform == "win32", reason="Windows cannot send SIGINT or SIGTERM to a process"
 )

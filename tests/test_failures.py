@@ -11,7 +11,7 @@ from pathlib import Path
 
 import plain
 import pytest
-from conftest import COMMAND, needs_signals
+from conftest import COMMAND, NO_SUCH_FILE, needs_signals
 from xopen import xopen
 
 import smoothgram
@@ -63,7 +63,7 @@ def test_empty_text(refuses, write, tiny_arpa, empty):
 
 
 def test_missing_files(refuses, text, tiny_arpa):
-    missing = "absent: " if sys.platform == "win32" else "absent: no such file"
+    missing = f"absent: {NO_SUCH_FILE}"
     refuses(missing, "train", text, "absent", "-o", "old.sgram")
     refuses(missing, "train", text, "--vocab", "absent", "-o", "old.sgram")
     refuses(missing, "convert", "absent", "-o", "old.sgram")

@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from at_scale import as_json_lines, as_text, disk_that_fills, files_in, sentences, watching_stages
+from conftest import NO_SUCH_FILE
 from xopen import xopen
 
 import smoothgram
@@ -313,17 +315,18 @@ def test_broken_records_are_named_and_set_aside(run, docs, write, options):
     for _ in ("run", "rerun"):
         done = run("filter", "model.sgram", docs, "-o", "out", "--json", *options)
         assert (done.json["broken"], done.json["kept"]) == (6, 100)
-        assert f"{docs}/a.jsonl, line 31: not valid JSON" in done.err
+        assert f"{docs / 'a.jsonl'}, line 31: not valid JSON" in done.err
         aside = Path(RECORDS, "broken/a.jsonl").read_bytes().splitlines()
         assert [line.split(b"\t")[1] for line in aside] == bad
-        assert aside[4].startswith(f"{docs}/a.jsonl, line 35: not valid utf-8".encode())
+        assert aside[4].startswith(f"{docs / 'a.jsonl'}, line 35: not valid utf-8".encode())
     write("docs/a.jsonl", as_json_lines(TEXTS[:30]))
     run("filter", "model.sgram", docs, "-o", "out", *options)
     assert not files_in(Path(RECORDS, "broken"))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="a name there has no control characters")
 def test_names_and_records_cannot_steer_the_terminal(run, docs, write):
-    name = "\x1b[2J\t" + "\udcff" * (os.uname().sysname == "Linux") + ".jsonl"
+    name = "\x1b[2J\t" + "\udcff" * (sys.platform == "linux") + ".jsonl"
     write(f"docs/{name}", as_json_lines(["w1 \x1b[2J"]) + "\x1b[2J\n")
     for options in ([], ["--json"]):
         done = run("filter", "model.sgram", docs, "-o", "out", *options)
@@ -349,12 +352,12 @@ def test_a_json_array_is_refused_by_name(run, docs, write, layout):
     ("arguments", "message"),
     [
         ("docs -o docs", "within the output folder"),
-        ("docs/deep model.sgram -o docs", "docs/deep is within the output folder"),
+        ("docs/deep model.sgram -o docs", "deep is within the output folder"),
         ("docs/a.jsonl -o docs", "also an input"),
         ("docs -o model.sgram", "not a folder"),
         ("docs -o - --json", "cannot both go"),
         ("- docs -o out", "must be the only input"),
-        ("absent -o out", "absent: no such file"),
+        ("absent -o out", f"absent: {NO_SUCH_FILE}"),
         ("docs -o out --field body", "in the field 'body' (the record has 'id, text')"),
         ("docs -o out --field perplexity", "which is written"),
         ("docs -o out --keep 5:40", "two rising quantiles"),
@@ -402,7 +405,10 @@ def test_a_signal_in_mid_file_keeps_the_finished_ones(run, docs, monkeypatch, nu
     def interrupted(self, chunks):
         for chunk in run_chunks(self, chunks):
             if "deep" in chunk.source and not chunk.starts_source:
-                signal.raise_signal(number)
+                if sys.platform == "win32":  # where os.kill would end the process outright
+                    signal.raise_signal(number)
+                else:
+                    os.kill(os.getpid(), number)
                 assert self.stop.wait(60)
             yield chunk
 
