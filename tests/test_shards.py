@@ -195,7 +195,7 @@ def test_the_switch_to_shards_needs_no_option(temp, monkeypatch, caplog, when):
 
 def test_a_vocabulary_that_does_not_fit_is_refused_while_reading(temp):
     lines = (" ".join(f"w{at}x{word}" for word in range(100)) for at in range(100_000))
-    with pytest.raises(SmoothgramError, match=r"distinct words.*raise --memory"):
+    with pytest.raises(SmoothgramError, match=r"distinct words.*raise memory="):
         smoothgram.train(lines, memory="200M", temp=temp)
     assert next(lines)
     assert not list(temp.iterdir())
@@ -227,7 +227,7 @@ def test_any_method_that_is_tuned_by_candidates_needs_memory():
     class Mine(smoothgram.Katz):
         name = "mine"
 
-    with pytest.raises(SmoothgramError, match="--valid with mine works in memory only"):
+    with pytest.raises(SmoothgramError, match="valid= with mine works in memory only"):
         smoothgram.train(TEXT, 3, Mine(), valid=VALID, memory="1G")
 
 

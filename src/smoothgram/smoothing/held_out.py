@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, SHORTER_CONTEXT, backed_off
 from smoothgram.counts.cutoffs import above_threshold, kept_words
 from smoothgram.counts.subtree import Inherited, Subtree, TokenRows
 from smoothgram.counts.table import OrderCounts
@@ -55,13 +56,11 @@ class HeldOut:
         counts = self._unigrams.counts
         base = driver.base_distribution(smoother, self._vocabulary, counts, self._kept_words)
         probabilities = fixed = base[self._words]
+        rule = FIXED_DISTRIBUTION if smoother.fixed_fallback else SHORTER_CONTEXT
         for totals in self._totals:
             discounted, backoffs = self._terms(smoother, smoother.plan(totals), totals.order, base)
-            if smoother.fixed_fallback:
-                applies = self._longest == totals.order
-                probabilities = np.where(applies, discounted + backoffs * fixed, probabilities)
-            else:
-                probabilities = discounted + backoffs * probabilities
+            is_longest = self._longest == totals.order
+            probabilities = backed_off(rule, discounted, backoffs, probabilities, fixed, is_longest)
         probabilities = probabilities / self._sharers
         scored = probabilities[self._scored & (probabilities > 0)]
         return -float(np.log(scored).sum()) / max(len(scored), 1)
