@@ -30,7 +30,7 @@ _SCALE = 10.0**DECIMALS
 
 
 @inline
-def _eight_digits(value: int) -> int:
+def eight_digits(value: int) -> int:
     """The eight digits of a number below 10^8, one in each byte, with the first in the lowest.
 
     Each step splits every lane in two: by 10^4, 100 and 10. A multiply and a shift do the division.
@@ -62,7 +62,7 @@ def write_decimal(value: float, out: Array, at: int) -> int:
     at += (value < 0) & (scaled > 0)
     if scaled >= 100_000_000:
         at, scaled = write_integer(scaled // 100_000_000, out, at), scaled % 100_000_000
-    digits = _eight_digits(scaled)
+    digits = eight_digits(scaled)
     fraction = shift_right(digits, 8)
     out[unsigned(at)] = _ZERO + (digits & 0xFF)
     store64(out, at + 1, (fraction | _ZEROS) << 8 | _POINT)
@@ -72,7 +72,7 @@ def write_decimal(value: float, out: Array, at: int) -> int:
 
 @inline
 def _value_of(digits: int) -> int:
-    """The inverse of `_eight_digits`."""
+    """The inverse of `eight_digits`."""
     digits = shift_right(multiply_low(digits, 2561), 8) & 0x00FF00FF00FF00FF
     digits = shift_right(multiply_low(digits, 6553601), 16) & 0x0000FFFF0000FFFF
     return shift_right(multiply_low(digits, 42949672960001), 32)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
-import orjson
 
 from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.tasks.filtering.json_numbers import MAX_BYTES, write_json_number
 from smoothgram.text.splitting import line_spans
 
-_NUMBER, _COMMA, _CLOSING_BRACE = b"\0,}"
+_NUMBER, _CLOSING_BRACE = b"\0}"
 _BETWEEN_VALUES = re.compile(r"[ \t\r:,]*")
 
 
@@ -45,22 +45,21 @@ def with_fields(lines: bytes, fields: Mapping[str, Array], keep: Array) -> bytes
     text = np.frombuffer(lines, np.uint8)
     _, starts, ends = line_spans(text)
     starts, ends = starts[keep], ends[keep]
-    values = np.column_stack([*fields.values()])[keep].ravel()
-    numbers = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
+    numbers = np.column_stack([*fields.values()])[keep].astype(np.float64, copy=False).ravel()
     ending = "".join(f', "{name}": \0' for name in fields).encode() + b"}\n"
-    out = np.empty(len(text) + len(numbers) + len(ending) * len(ends), np.uint8)
+    out = np.empty(len(text) + MAX_BYTES * len(numbers) + len(ending) * len(ends), np.uint8)
     return out[: _replace_endings(text, starts, ends, ending, numbers, out)].tobytes()
 
 
 @kernel
 def _replace_endings(
-    text: Array, starts: Array, ends: Array, ending: bytes, numbers: bytes, out: Array
+    text: Array, starts: Array, ends: Array, ending: bytes, numbers: Array, out: Array
 ) -> int:
     """Copy each `text[start:end]` up to its last brace, and then `ending`. Returns the length.
 
-    A NUL in `ending` stands for the next of `numbers`, each of which is followed by a comma.
+    A NUL in `ending` stands for the next of `numbers`, which are float64.
     """
-    at = digit = 0
+    at = written = 0
     for line in range(len(starts)):
         start, end = signed(starts[line]), signed(ends[line])
         while text[end] != _CLOSING_BRACE:
@@ -70,10 +69,8 @@ def _replace_endings(
         at += end - start
         for byte in ending:
             if byte == _NUMBER:
-                while numbers[digit] != _COMMA:
-                    out[at] = numbers[digit]
-                    at, digit = at + 1, digit + 1
-                digit += 1
+                at = write_json_number(numbers[written], out, at)
+                written += 1
             else:
                 out[at] = byte
                 at += 1
