@@ -3,21 +3,22 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, as_completed
-from contextlib import closing
+from concurrent.futures import Future
+from contextlib import closing, suppress
 from itertools import chain, islice
+from queue import Empty, SimpleQueue
 from threading import Condition, Event, Thread
 from typing import Generic, TypeVar
 
 from smoothgram.runtime.address_space import address_space_left
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.numbers import whole_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
-_ADDRESSES_A_THREAD = 256 << 20  # bytes: its stack, the heap that malloc reserves, and its work
+_ADDRESS_SPACE_PER_THREAD = 256 << 20  # bytes, for its stack, malloc arena and work
 
 
 def thread_count(threads: int | None) -> int:
@@ -26,9 +27,9 @@ def thread_count(threads: int | None) -> int:
         if hasattr(os, "sched_getaffinity"):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
-    threads = whole_number(threads, "--threads")
+    threads = whole_number(threads, option("threads"))
     if not 1 <= threads <= MAX_THREADS:
-        raise SmoothgramError(f"--threads must be from 1 to {MAX_THREADS}, not {threads}")
+        raise SmoothgramError(f"{option('threads')} must be from 1 to {MAX_THREADS}, not {threads}")
     return threads
 
 
@@ -41,7 +42,7 @@ class _Pool(Generic[Item, Result]):
 
     def __init__(self, work: Callable[[Item], Result], threads: int) -> None:
         self._work = work
-        self._threads = min(threads, address_space_left() // _ADDRESSES_A_THREAD)
+        self._threads = min(threads, address_space_left() // _ADDRESS_SPACE_PER_THREAD)
         self._waiting: deque[tuple[Item, Future[Result]]] = deque()
         self._running: set[object] = set()  # a token for each thread that is at work
         self._changed = Condition()
@@ -120,16 +121,27 @@ def run_all(work: Callable[[Item], Result], items: Iterable[Item], threads: int)
 def completed_map(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int, stop: Event | None = None
 ) -> Iterator[tuple[int, Result]]:
-    """Each item's place and `work(item)`, as they finish. A failure sets `stop`, for long work."""
+    """Each item's index and `work(item)`, as they finish. A failure sets `stop`, for long work."""
     with closing(_Pool(work, threads)) as pool:
         try:
             places = {pool.submit(item): place for place, item in enumerate(items)}
-            for future in as_completed(places):
+            finished: SimpleQueue[Future[Result]] = SimpleQueue()
+            for future in places:
+                future.add_done_callback(finished.put)
+            while places:
+                future = _next_in(finished)
                 yield places.pop(future), future.result()
         except BaseException:
             if stop:
                 stop.set()
             raise
+
+
+def _next_in(queue: SimpleQueue[Item]) -> Item:
+    """Waits in short steps, since on Windows Ctrl-C does not interrupt a wait."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.1)
 
 
 def slices(length: int, size: int = 1 << 18) -> list[slice]:

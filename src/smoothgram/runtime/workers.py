@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
-from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.extras import require
 from smoothgram.runtime.files import FileName, real_path
 from smoothgram.runtime.messages import logger, notice
@@ -36,7 +36,7 @@ class Workers:
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], stop: Event | None = None
     ) -> Iterator[tuple[int, Result]]:
-        """Each item's place and result, as they come. On a cluster a task may run twice."""
+        """Each item's index and result, as they come. On a cluster a task may run twice."""
         if self.client is None:
             yield from completed_map(work, items, self.threads, stop)
             return
@@ -103,7 +103,7 @@ def _lock(folder: Path) -> Any:
 
 
 def _claim(folder: Path) -> Path:
-    """Made once the lock is held. It names the machine, since others may not see that lock."""
+    """A file made once the lock is held. It names the host, as other hosts may not see the lock."""
     return folder / f".locked-on-{socket.gethostname()}"
 
 
@@ -117,7 +117,7 @@ def _is_abandoned(folder: Path) -> bool:
 
 
 def _remove(folder: Path) -> None:
-    """It goes even while tasks write to it: Dask cannot stop one that runs."""
+    """Remove the folder even while tasks write to it, since Dask cannot stop a running task."""
     with suppress(OSError):  # under another name, no task can add to it
         folder = folder.rename(folder.with_name(f"{folder.name}-ended"))
     try:
@@ -131,7 +131,7 @@ def workers_on(cluster: Cluster | None, threads: int) -> Iterator[Workers]:
     if cluster is None:
         yield Workers(threads)
         return
-    distributed = require("distributed", "cluster", "--cluster")
+    distributed = require("distributed", "cluster", option("cluster"))
     with ExitStack() as stack:
         is_ours = cluster == "local"
         if is_ours:
@@ -146,7 +146,8 @@ def workers_on(cluster: Cluster | None, threads: int) -> Iterator[Workers]:
             except (OSError, ValueError) as error:
                 raise SmoothgramError(
                     f"no Dask scheduler answers at {quoted(str(cluster))} ({error}); "
-                    "give the address that `dask scheduler` prints, or --cluster local"
+                    f"give the address that `dask scheduler` prints, "
+                    f"or {option('cluster', 'local')}"
                 ) from None
             stack.enter_context(client)
         if is_ours:  # its workers share our terminal, but not --quiet
@@ -162,7 +163,7 @@ def _local_cluster(workers: int) -> Iterator[Any]:
     import distributed
 
     with ExitStack() as stack:
-        scratch = stack.enter_context(task_folder(None, "smoothgram-dask-"))  # Dask leaves its own
+        scratch = stack.enter_context(task_folder(None, "smoothgram-dask-"))  # Dask would leave it
         stack.enter_context(dask.config.set(temporary_directory=str(scratch)))
         with _children_deaf_to_ctrl_c():
             cluster = stack.enter_context(
