@@ -12,6 +12,7 @@ import click
 
 from smoothgram.cli import (
     comparing,
+    compiling,
     editing,
     filtering,
     kenlm_commands,
@@ -34,6 +35,7 @@ _COMMANDS_BY_JOB: dict[str, Sequence[click.Command]] = {
     "Filter and generate text": [*filtering.COMMANDS, *sampling.COMMANDS],
     "Inspect and change models": editing.COMMANDS,
     "Stand in for KenLM": kenlm_commands.COMMANDS,
+    "Deploy": compiling.COMMANDS,
 }
 
 

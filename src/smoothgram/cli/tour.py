@@ -1,0 +1,200 @@
+"""A short use of every feature, so that every kernel is compiled with the types that it gets.
+
+`smoothgram compile` runs `python -m smoothgram.cli.tour FOLDER` once for each core. A process takes
+each stop that no other has taken, and at the end prints the kernels that it loaded, as JSON.
+A new kernel needs a line here if no stop reaches it: tests/test_compile.py says so.
+"""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import chdir, redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+import smoothgram
+from smoothgram import kenlm
+from smoothgram.cli.main import commands
+from smoothgram.jit import cache, loader
+from smoothgram.runtime.messages import silenced
+from smoothgram.smoothing.registry import METHODS
+
+_SENTENCE = "w1 w2 unseen w3"
+
+
+def _run(*lines: str) -> None:
+    for line in lines:
+        with (
+            Path("text.txt").open(encoding="utf-8") as sys.stdin,
+            Path("output").open("w", encoding="utf-8") as output,
+            redirect_stdout(output),
+        ):
+            commands.main(shlex.split(line), "smoothgram", standalone_mode=False)
+
+
+def _write_text(name: str, sentences: int, seed: int) -> list[str]:
+    """Words by Zipf's law, each swayed by the one before."""
+    ranks = np.random.default_rng(seed).zipf(1.3, (sentences, 10)) % 3000
+    ranks[:, 1:] += ranks[:, :-1] % 3
+    lines = [" ".join([f"w{rank}" for rank in row]) for row in ranks.tolist()]
+    Path(name).write_text("\n".join([*lines, ""]), "utf-8")
+    return lines
+
+
+def _use(model: str) -> None:
+    """All that reads a model, whatever its layout."""
+    _run(
+        f"eval {model} valid.txt",
+        f"score {model} valid.txt",
+        f"score {model} valid.txt --tokens",
+        f"explain {model} '{_SENTENCE}'",
+        f"predict {model} w1",
+        f"generate {model}",
+        f"check {model}",
+        f"convert {model} -o copy.arpa",
+        f"convert {model} -o copy.sgram",
+    )
+    for tokenizer in (None, "words") if model.endswith((".arpa", ".bin")) else (None,):
+        loaded = smoothgram.load(model, tokenizer=tokenizer)
+        loaded.score(_SENTENCE)
+        loaded.score(_SENTENCE.split())
+        loaded.score_batch([_SENTENCE, _SENTENCE.split()])
+        loaded.prob("w2", ["w1"])
+    _use_as_kenlm(model)
+
+
+def _use_as_kenlm(model: str) -> None:
+    _run(f"query {model}", f"query -v summary {model}")
+    loaded = kenlm.Model(model)
+    loaded.score(_SENTENCE)
+    list(loaded.full_scores(_SENTENCE))
+    loaded.BaseScore(kenlm.State(), "w1", kenlm.State())
+    loaded.__contains__("w1")
+
+
+def _train(options: str) -> None:
+    _run(f"train text.txt -n 4 {options}")
+
+
+def shards() -> None:
+    _write_text("large.txt", 15_000, seed=2)
+    sharded = "-n 4 --memory 200M --temp . -o model.sgram"
+    _run(f"train large.txt {sharded}", f"train large.txt {sharded} --prune 0,1 --min-count 2")
+    _run(f"train text.txt {sharded} --no-boundaries")
+    for name in METHODS.keys() - {"learned"}:
+        _run(f"train text.txt {sharded} --smoothing {name}")
+
+
+def kenlm_binaries() -> None:
+    _run("lmplz -o 4 --discount_fallback --prune 0 0 1 --text text.txt --arpa model.arpa")
+    for options in ("probing", "trie", "-q 8 -b 8 trie"):
+        _run(f"build_binary {options} model.arpa model.bin")
+        _use("model.bin")
+    for structure in ("probing", "trie"):
+        _run(f"build_binary -v {structure} model.arpa model.bin", "eval model.bin valid.txt")
+        _use_as_kenlm("model.bin")
+
+
+def learned() -> None:
+    _write_text("large.txt", 12_000, seed=2)
+    for options in ("", "--valid valid.txt --prune 0,1", "--size 5000"):
+        _run(f"train large.txt -n 3 --smoothing learned -o model.sgram {options}")
+
+
+def formats() -> None:
+    for output in ("model.sgram", "model.arpa", "small.sgram --compact", "tiny.sgram --quantize 8"):
+        _train(f"-o {output}")
+        _use(output.split()[0])
+    for options in ("", "--compact"):
+        _train(f"--tokenizer words -o model.sgram {options}")
+        _use("model.sgram")
+    _run("convert model.arpa --lowercase -o lower.sgram", "convert model.sgram -o model.bin")
+
+
+def smoothers() -> None:
+    for name in METHODS.keys() - {"learned"}:
+        for options in ("", "--valid valid.txt", "--prune 0,1"):
+            _train(f"--smoothing {name} {options} -o model.sgram")
+        _run("eval model.sgram valid.txt", "predict model.sgram w1", "check model.sgram")
+    _run("demo", "good-turing text.txt -n 2")
+
+
+def editing() -> None:
+    _train("-o model.sgram")
+    _train("--size 1000 -o small.sgram")
+    _run(
+        "train valid.txt -n 2 -o other.sgram",
+        "mix model.sgram other.sgram -o mixed.sgram",
+        "mix model.sgram other.sgram --valid valid.txt -o mixed.sgram",
+        "prune model.sgram --size 1000 -o small.sgram",
+        "prune model.sgram --threshold 1e-5 --no-refit -o small.sgram",
+        "compare model.sgram other.sgram --test valid.txt",
+        "count text.txt -n 3 -o text.counts",
+        "train valid.txt --counts text.counts -o model.sgram",
+    )
+
+
+def corpora() -> None:
+    lines = Path("valid.txt").read_text("utf-8").splitlines()
+    lines += ["W1, café’s 中文.\nw2"]  # noqa: RUF001
+    rows = [{"id": number, "text": line} for number, line in enumerate(lines)]
+    Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")
+    for name, separator in {"rows.csv": ",", "rows.tsv": "\t"}.items():
+        table = "".join(f'{number}{separator}"{line}"\n' for number, line in enumerate(lines))
+        Path(name).write_text(f"id{separator}text\n{table}", "utf-8")
+    names = ["valid.txt", "rows.jsonl", "rows.csv", "rows.tsv"]
+    if find_spec("pyarrow"):
+        from pyarrow import Table, parquet
+
+        parquet.write_table(Table.from_pylist(rows), "rows.parquet")
+        names.append("rows.parquet")
+    for recipe in ("--tokenizer chars", "--no-boundaries", "--vocab valid.txt", "--max-vocab 99"):
+        _train(f"{recipe} -o other.sgram")
+        _run("eval other.sgram valid.txt --oov unk")
+    _train("--tokenizer words --lowercase -o model.sgram")
+    _run("train valid.txt --tokenizer words --lowercase -o other.sgram")
+    for name in names:
+        _run(
+            f"train {name} -o rows.sgram",
+            f"score model.sgram {name}",
+            f"filter model.sgram {name} -o all-{name[-3:]}",
+            f"filter model.sgram {name} --keep :0.5 --against other.sgram -o best-{name[-3:]}",
+        )
+    smoothgram.train([line.split() for line in lines], 2).score_tokens_batch(lines)
+
+
+# The slowest to compile come first, so that the cores finish together.
+STOPS: list[Callable[[], None]] = [
+    shards,
+    kenlm_binaries,
+    learned,
+    formats,
+    corpora,
+    editing,
+    smoothers,
+]
+
+
+def main(folder: Path) -> None:
+    cache.folders()  # NUMBA_CACHE_DIR may be relative to the folder that we are about to leave
+    for stop in STOPS:
+        try:
+            (folder / stop.__name__).mkdir()
+        except FileExistsError:
+            continue
+        with chdir(folder / stop.__name__), silenced():
+            _write_text("text.txt", 400, seed=0)
+            _write_text("valid.txt", 100, seed=1)
+            stop()
+    names = {
+        code.file_name: f"{code.kernel.function.__module__}.{code.kernel.function.__qualname__}"
+        for code in loader.loaded.values()
+    }
+    print(json.dumps(names))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
