@@ -42,7 +42,7 @@ def mix(
     if not named:
         raise SmoothgramError("there are no models to mix")
     if len({model.recipe for model in named.values()}) != 1:
-        recipes = "; ".join(f"{name}: {model.recipe}" for name, model in named.items())
+        recipes = "; ".join(f"{name}: {model.recipe.as_options()}" for name, model in named.items())
         raise SmoothgramError(f"mixing needs models that share one recipe ({recipes})")
     loaded = list(named.values())
     given = _parse(weights, len(loaded)) if blocks is None else _tuned(loaded, blocks)

@@ -55,7 +55,7 @@ class _Documents(ABC, Generic[Format]):
 Documents = _Documents[Any]
 
 
-class PlainText(_Documents[plain.PlainText]):
+class PlainTextDocuments(_Documents[plain.PlainText]):
     """Each score and a tab stand before the line. Scripts cut by position, so no OOV rate does."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
@@ -69,7 +69,7 @@ class PlainText(_Documents[plain.PlainText]):
         return b"".join([b"".join(row) + b"\n" for row in rows])
 
 
-class JsonLines(_Documents[json_lines.JsonLines]):
+class JsonLinesDocuments(_Documents[json_lines.JsonLines]):
     """A record's bytes are copied as they are, with the scores before its closing brace."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
@@ -77,7 +77,7 @@ class JsonLines(_Documents[json_lines.JsonLines]):
         return json_records.with_fields(lines, scores, keep)
 
 
-class Delimited(_Documents[delimited.Delimited]):
+class DelimitedDocuments(_Documents[delimited.Delimited]):
     """The scores are the last columns. A title above the header is not copied."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
@@ -114,7 +114,7 @@ class _Lines(io.StringIO):
         return super().write(row.removesuffix("\r\n") + "\n")
 
 
-class Parquet(_Documents[parquet.Parquet]):
+class ParquetDocuments(_Documents[parquet.Parquet]):
     """The scores are new columns. The others keep their types, and the file its compression."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
@@ -185,10 +185,10 @@ def _kept_rows(table: Any, keep: Array) -> Any:
 
 
 _WRITERS: dict[type[Records], Callable[[Any, tuple[str, ...]], Documents]] = {
-    plain.PlainText: PlainText,
-    json_lines.JsonLines: JsonLines,
-    delimited.Delimited: Delimited,
-    parquet.Parquet: Parquet,
+    plain.PlainText: PlainTextDocuments,
+    json_lines.JsonLines: JsonLinesDocuments,
+    delimited.Delimited: DelimitedDocuments,
+    parquet.Parquet: ParquetDocuments,
 }
 
 

@@ -26,7 +26,7 @@ from smoothgram.runtime.files import FileName, check_output, is_standard_output,
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.threads import thread_count
 from smoothgram.runtime.workers import Cluster, Workers, task_folder, workers_on
-from smoothgram.tasks.filtering.documents import JsonLines, PlainText
+from smoothgram.tasks.filtering.documents import JsonLinesDocuments, PlainTextDocuments
 from smoothgram.tasks.filtering.files import RECORDS, Band, Run
 from smoothgram.tasks.filtering.inputs import (
     SAMPLED_FILES,
@@ -165,8 +165,8 @@ def _filter_files(
 
 def _write_to_pipe(run: Run, band: Band, pairs: list[Pair]) -> Tally:
     if len(pairs) > 1 and {type(run.documents(pair)) for pair in pairs} not in (
-        {JsonLines},
-        {PlainText},
+        {JsonLinesDocuments},
+        {PlainTextDocuments},
     ):
         raise SmoothgramError(
             "several files can share standard output only if all are JSON Lines, or all plain "
