@@ -23,6 +23,7 @@ from smoothgram.runtime.messages import silenced
 from smoothgram.smoothing.registry import METHODS
 
 _SENTENCE = "w1 w2 unseen w3"
+_IN_SHARDS = "--memory 300M --temp . -o model.sgram"  # enough to tune, too little to count whole
 
 
 def _run(*lines: str) -> None:
@@ -44,19 +45,17 @@ def _write_text(name: str, sentences: int, seed: int) -> list[str]:
     return lines
 
 
-def _use(model: str) -> None:
-    """All that reads a model, whatever its layout."""
+def _use(model: str, lists_ngrams: bool = True) -> None:
+    """All that reads a model. A probing binary can only score."""
     _run(
         f"eval {model} valid.txt",
         f"score {model} valid.txt",
         f"score {model} valid.txt --tokens",
         f"explain {model} '{_SENTENCE}'",
-        f"predict {model} w1",
-        f"generate {model}",
-        f"check {model}",
-        f"convert {model} -o copy.arpa",
-        f"convert {model} -o copy.sgram",
     )
+    if lists_ngrams:
+        _run(f"predict {model} w1", f"generate {model}", f"check {model}")
+        _run(f"convert {model} -o copy.arpa", f"convert {model} -o copy.sgram")
     for tokenizer in (None, "words") if model.endswith((".arpa", ".bin")) else (None,):
         loaded = smoothgram.load(model, tokenizer=tokenizer)
         loaded.score(_SENTENCE)
@@ -85,14 +84,14 @@ def shards() -> None:
     _run(f"train large.txt {sharded}", f"train large.txt {sharded} --prune 0,1 --min-count 2")
     _run(f"train text.txt {sharded} --no-boundaries")
     for name in METHODS.keys() - {"learned"}:
-        _run(f"train text.txt {sharded} --smoothing {name}")
+        _run(f"train text.txt -n 4 {_IN_SHARDS} --smoothing {name}")
 
 
 def kenlm_binaries() -> None:
     _run("lmplz -o 4 --discount_fallback --prune 0 0 1 --text text.txt --arpa model.arpa")
     for options in ("probing", "trie", "-q 8 -b 8 trie"):
         _run(f"build_binary {options} model.arpa model.bin")
-        _use("model.bin")
+        _use("model.bin", lists_ngrams=options != "probing")
     for structure in ("probing", "trie"):
         _run(f"build_binary -v {structure} model.arpa model.bin", "eval model.bin valid.txt")
         _use_as_kenlm("model.bin")
@@ -100,7 +99,7 @@ def kenlm_binaries() -> None:
 
 def learned() -> None:
     _write_text("large.txt", 12_000, seed=2)
-    for options in ("", "--valid valid.txt --prune 0,1", "--size 5000"):
+    for options in ("", "--valid valid.txt --prune 0,1", "--size 5000", _IN_SHARDS):
         _run(f"train large.txt -n 3 --smoothing learned -o model.sgram {options}")
 
 
