@@ -96,3 +96,12 @@ def test_a_state_serves_another_copy_of_the_model():
         assert second.BaseScore(state, word=word, out_state=theirs) == log10
         assert ours == theirs and hash(ours) == hash(theirs)
         state, ours = ours, state
+
+
+def test_a_subclass_can_override_base_score():
+    class Doubled(kenlm.Model):
+        def BaseScore(self, *arguments):
+            return 2 * super().BaseScore(*arguments)
+
+    path, arguments = GOLDEN / "probing.bin", (kenlm.State(), "the", kenlm.State())
+    assert Doubled(path).BaseScore(*arguments) == 2 * kenlm.Model(path).BaseScore(*arguments) < 0

@@ -5,6 +5,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -125,6 +126,13 @@ class Model:
         self._spaced: Callable[[Text], Text] = lambda sentence: sentence
         if stored.format == "sgram" and stored.recipe.changes_text:
             self._apply_recipe(stored)
+        elif type(self).BaseScore is Model.BaseScore:
+            # Skip the method's Python frame. `checked` takes keywords and wrong types, and does
+            # not refer to `self`, as a cycle would keep the file mapped.
+            checked = partial(_base_score, self._base_score)
+            vars(self)["BaseScore"] = as_builtin(
+                calls.score_word, scoring, False, otherwise=checked
+            )
 
     def _apply_recipe(self, stored: StoredModel) -> None:
         def before(call: Any, change: Callable[[str], str], place: int) -> Any:
@@ -167,8 +175,7 @@ class Model:
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         """The word's log10 probability after `in_state`. It overwrites `out_state`."""
-        log10 = self._base_score(in_state, word, out_state)
-        return _refuse(word) if log10 is False else log10
+        return _base_score(self._base_score, in_state, word, out_state)
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
         score = self._base_full_score(in_state, word, out_state)
@@ -193,6 +200,11 @@ class Model:
 
 class LanguageModel(Model):
     """KenLM's older name for `Model`."""
+
+
+def _base_score(call: Callable[..., float], in_state: State, word: str, out_state: State) -> float:
+    log10 = call(in_state, word, out_state)
+    return _refuse(word) if log10 is False else log10
 
 
 def _as_str(text: Text) -> str:
