@@ -162,7 +162,7 @@ def corpora() -> None:
             f"filter model.sgram {name} -o all-{name[-3:]}",
             f"filter model.sgram {name} --keep :0.5 --against other.sgram -o best-{name[-3:]}",
         )
-    smoothgram.train([f"w{number}" for number in range(150_000)], 2)  # the vocabulary must grow
+    smoothgram.train([f"w{number}" for number in range(40_000)], 2)  # the vocabulary must grow
     smoothgram.train([line.split() for line in lines], 2).score_tokens_batch(lines)
 
 
