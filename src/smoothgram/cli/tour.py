@@ -117,7 +117,7 @@ def smoothers() -> None:
     for name in METHODS.keys() - {"learned"}:
         for options in ("", "--valid valid.txt", "--prune 0,1"):
             _train(f"--smoothing {name} {options} -o model.sgram")
-        _run("eval model.sgram valid.txt", "predict model.sgram w1", "check model.sgram")
+        _run("score model.sgram valid.txt", "predict model.sgram w1")
     _run("demo", "good-turing text.txt -n 2")
 
 
