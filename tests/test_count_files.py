@@ -164,7 +164,7 @@ def test_counts_that_do_not_belong_together_are_refused(halves):
         ({"counts": [*halves, "short"]}, "short stops at 2-grams"),
         ({"counts": [*halves, "stream"]}, "stream has no sentence markers"),
         ({"counts": recipes}, "different recipes"),
-        ({"counts": halves, "smoothing": "jelinek-mercer"}, "pass --valid"),
+        ({"counts": halves, "smoothing": "jelinek-mercer"}, "pass valid="),
         ({}, "nothing to count"),
     ]:
         with pytest.raises(SmoothgramError, match=message):
@@ -189,3 +189,18 @@ def test_counts_and_json_cannot_share_standard_output(run, write):
 def test_a_no_break_space_in_a_count_file_is_pointed_out(write, caplog):
     smoothgram.train(counts=write("a.counts", "red\u00a0fox\t2\nhen\t1\n"))
     assert "no-break space" in caplog.text
+
+
+def test_counts_keep_their_recipe(tmp_path):
+    text, path = ["The cat, the hat.", "The hat!"], tmp_path / "c.counts"
+    recipe = {"tokenizer": "words", "lowercase": True}
+    direct = smoothgram.train(text, 2, "witten-bell", **recipe)
+    smoothgram.count(text, 2, **recipe).save(path)
+    for again in ({}, {"lowercase": True}, {"tokenizer": "words"}, recipe):
+        model = smoothgram.train(counts=path, smoothing="witten-bell", **again)
+        assert model.score("The cat!") == direct.score("The cat!")
+    with pytest.raises(smoothgram.SmoothgramError, match="different recipes"):
+        smoothgram.train(counts=path, tokenizer="chars")
+
+    path.write_text("The\t2\n")  # other counts under the same name
+    assert not smoothgram.train(counts=path, smoothing="witten-bell").recipe.lowercase

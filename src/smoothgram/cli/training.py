@@ -51,7 +51,6 @@ def train(texts: list[str], **rest: Any) -> None:
 def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
     """Count n-grams, to merge them or to train later."""
     from smoothgram.runtime.display import to_json
-    from smoothgram.runtime.messages import notice
 
     options.check_output(output, *texts, rest["vocab"])
     options.check_one_result(output, as_json, "the counts")
@@ -59,8 +58,6 @@ def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
     counted.save(output, threads=rest["threads"])
     if as_json:
         print(to_json({"order": counted.order, "ngrams": counted.ngrams, **counted.metadata}, 2))
-    if counted.recipe.changes_text:
-        notice(f"a count file holds no recipe, so pass `{counted.recipe}` to `train --counts` too")
 
 
 COMMANDS = [train, count]

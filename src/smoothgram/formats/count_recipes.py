@@ -6,19 +6,22 @@ from pathlib import Path
 import xxhash
 
 from smoothgram.runtime.files import FileName, open_output
+from smoothgram.runtime.messages import notice
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.subwords import Subwords
 
 _SAMPLE_BYTES = 1 << 20
 
 
-def write_recipe(counts: FileName, recipe: Recipe) -> bool:
-    """For a count file that was just written. Returns False if that is a pipe, which has none."""
+def write_recipe(counts: FileName, recipe: Recipe) -> None:
+    """For a count file that was just written."""
     if str(counts) == "-" or not Path(counts).is_file() or Path(counts).is_symlink():
-        return False
+        if recipe.changes_text:
+            notice(f"a stream holds no recipe, so pass `{recipe.as_options()}` with these counts")
+        return
     if not recipe.changes_text:
         _beside(counts).unlink(missing_ok=True)
-        return True
+        return
     settings = {
         "counts": _digest(counts),
         "tokenizer": recipe.stored_tokenizer,
@@ -27,7 +30,6 @@ def write_recipe(counts: FileName, recipe: Recipe) -> bool:
     }
     with open_output(_beside(counts)) as stream:
         stream.write(json.dumps(settings).encode())
-    return True
 
 
 def read_recipe(counts: FileName) -> Recipe | None:

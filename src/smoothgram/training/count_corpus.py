@@ -95,13 +95,7 @@ def _add_up(
 
     if order is not None:
         check_order(order)
-    recipes = {source.recipe for source in sources if isinstance(source, InMemoryCounts)}
-    recipes |= {options.recipe} - {Recipe()}
-    if len(recipes) > 1:
-        raise SmoothgramError(
-            "these counts and options have different recipes, so they cannot add up"
-        )
-    recipe = recipes.pop() if recipes else options.recipe
+    recipe = _common_recipe(sources, options.recipe)
     merger = CountMerger(options, recipe, options.encoding, order)
     for source in sources:
         if isinstance(source, InMemoryCounts):
@@ -128,6 +122,26 @@ def _add_up(
         "words": int(unigrams.sum() - unigrams[[BEGIN, END]].sum()),
     }
     return InMemoryCounts(merged, recipe, None, metadata)
+
+
+def _common_recipe(sources: list[FileName | InMemoryCounts], given: Recipe) -> Recipe:
+    """The recipe that the counts were made with. The options may repeat it, or add lower case."""
+    from smoothgram.formats.count_recipes import read_recipe
+
+    found = (one.recipe if isinstance(one, InMemoryCounts) else read_recipe(one) for one in sources)
+    recipes = {
+        replace(recipe, lowercase=recipe.lowercase or given.lowercase, boundaries=given.boundaries)
+        for recipe in found
+        if recipe
+    }
+    recipe = next(iter(recipes), given)
+    if given.tokenizer != "whitespace":  # the option brings a subword tokenizer's file
+        recipe = replace(given, lowercase=recipe.lowercase)
+    if recipes - {recipe}:
+        raise SmoothgramError(
+            "these counts and options have different recipes, so they cannot add up"
+        )
+    return recipe
 
 
 def count_text(

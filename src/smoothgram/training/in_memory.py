@@ -43,11 +43,12 @@ class InMemoryCounts(CountStore):
         return tuple(int(np.count_nonzero(rows.counts)) for rows in self.counts.orders)
 
     def save(self, path: FileName, *, threads: int | None = None) -> None:
-        """Write SRILM's text format."""
-        from smoothgram.formats import count_files
+        """Write SRILM's text format, and the recipe in a hidden file beside it."""
+        from smoothgram.formats import count_files, count_recipes
 
         with open_output(path) as stream:
             count_files.write(stream, self.counts, thread_count(threads))
+        count_recipes.write_recipe(path, self.recipe)
 
     @property
     def vocabulary(self) -> Vocabulary:
