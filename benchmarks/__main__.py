@@ -13,12 +13,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import bench, containers, quality, scale, speed, survey
+from benchmarks import bench, containers, cores, quality, scale, speed, survey
 
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(speed.headline, speed.variety, survey.survey, survey.first_run),
+        *(speed.headline, speed.variety, cores.cores, survey.survey, survey.first_run),
         *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
         *(scale.bounded, scale.growth, scale.filtering, containers.containers),
     )
