@@ -7,6 +7,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.formats.quirks import Quirk
 from smoothgram.lm.protocol import LanguageModel
 from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.files import FileName
 from smoothgram.text.recipe import Recipe
 
 
@@ -27,6 +28,7 @@ class StoredModel:
     format: str | None = None  # of the file that it was read from
     fingerprint: str | None = None  # of that file's content, if the file is mapped
     quirks: frozenset[Quirk] = frozenset()  # of that file, if it is ARPA
+    temp: FileName | None = None  # the folder that the user named for temporary files
 
     @property
     def table(self) -> Table:
