@@ -1,7 +1,9 @@
 """Learned smoothing."""
 
 import lzma
+import string
 
+import languages
 import numpy as np
 import plain
 import pytest
@@ -35,6 +37,12 @@ def test_it_beats_kneser_ney_with_and_without_oovs(models, brown):
     learned, usual = (model.evaluate(brown[1]) for model in models)
     assert learned.perplexity < 0.97 * usual.perplexity
     assert learned.perplexity_known < 0.97 * usual.perplexity_known
+
+
+def test_gibberish_ranks_below_text(models, brown):
+    junk = languages.gibberish(string.ascii_lowercase, 20)
+    best_junk = min(models[0].evaluate([line]).perplexity_spelled for line in junk)
+    assert all(models[0].evaluate([line]).perplexity_spelled < best_junk for line in brown[1][:20])
 
 
 def test_it_sums_to_one(models):

@@ -155,7 +155,7 @@ def test_memory_is_in_proportion_to_the_text():
     [
         ({"order": 0}, "from 1 to 64"),
         ({"order": 65}, "from 1 to 64"),
-        ({"threads": 0}, "--threads"),
+        ({"threads": 0}, "threads= must"),
         ({"smoothing": "kneser"}, "kneser-ney"),
         ({"smoothing": "kneser-ney:discounts=2/2/2"}, "at most 1, 2 and 3"),
         ({"prune": "0,2,1"}, "decrease"),
