@@ -208,8 +208,6 @@ def test_a_vocabulary_that_does_not_fit_is_refused_while_reading(temp):
         ("--cluster local --size 100", "--size works in memory only"),
         ("--memory 1G --counts corpus.txt", "--counts works in memory only"),
         ("--memory 1G --smoothing katz --valid corpus.txt", "--valid with katz works in memory"),
-        ("--memory 1G --format kenlm", "built in memory"),
-        ("--memory 1G --compact", "built in memory"),
         ("--memory 1G --prune 2,1", "--prune"),
         ("--memory 100M", "at least 200M"),
         ("--memory 0", "at least 200M"),

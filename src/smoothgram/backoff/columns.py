@@ -65,11 +65,14 @@ class Columns(NgramRows):
         return runs
 
     def run_keys(self, order: int, contexts: slice, rows: slice) -> Array:
-        words = self.orders[order - 1].words[rows]
+        words = self.last_words(order, rows)
         if order == 1:
             return words.astype(np.int64)
         counts = self.successor_counts(order - 1, contexts)
         return make_keys(np.repeat(np.arange(len(counts), dtype=np.uint32), counts), words)
+
+    def last_words(self, order: int, rows: slice) -> Array:
+        return self.orders[order - 1].words[rows]
 
     def values(self, order: int, rows: slice) -> tuple[Array, Array]:
         return self.orders[order - 1].log10s[rows], self.orders[order - 1].backoffs[rows]

@@ -56,6 +56,10 @@ class NgramRows(ABC):
         """The int64 keys of such a run. Their prefixes may count from its first context."""
 
     @abstractmethod
+    def last_words(self, order: int, rows: slice) -> Array:
+        """Each row's last word, as uint32."""
+
+    @abstractmethod
     def values(self, order: int, rows: slice) -> tuple[Array, Array]:
         """The float32 log10s and back-offs. The latter are empty at the top order."""
 
@@ -96,6 +100,9 @@ class Listing(NgramRows):
 
     def run_keys(self, order: int, contexts: slice, rows: slice) -> Array:
         return self.keys[order - 1][rows]
+
+    def last_words(self, order: int, rows: slice) -> Array:
+        return self.keys[order - 1][rows].astype(np.uint32)
 
     def values(self, order: int, rows: slice) -> tuple[Array, Array]:
         _, log10s, backoffs = self.levels[order - 1]

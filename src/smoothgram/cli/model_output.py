@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import click
-
 import smoothgram
 from smoothgram.cli import options
 
@@ -13,18 +11,16 @@ class ModelOutput:
 
     def __init__(self, rest: dict[str, Any], *inputs: str | None) -> None:
         from smoothgram.formats.model_files import format_for
+        from smoothgram.runtime.limits import Limits
+        from smoothgram.runtime.threads import thread_count
 
         self._path, self._as_json = rest.pop("output"), rest.pop("as_json")
         self._how = {name: rest.pop(name) for name in ("format", "compact", "quantize")}
-        self._threads = rest["threads"]
-        format = format_for(self._path, **self._how)
+        limits = Limits.parse(rest.get("memory"), rest.get("temp"))
+        self._threads = limits.threads(thread_count(rest["threads"]))
+        format_for(self._path, **self._how)
         options.check_output(self._path, *inputs)
         options.check_one_result(self._path, self._as_json, "the model")
-        needs_memory = format == "kenlm" or self._how["compact"] or self._how["quantize"]
-        if needs_memory and (rest.get("memory") or rest.get("cluster")):
-            raise click.UsageError(
-                "a compact file or KenLM's binary is built in memory; write plain .sgram or ARPA."
-            )
 
     def save(self, model: "smoothgram.Model") -> None:
         from smoothgram.runtime.messages import notice

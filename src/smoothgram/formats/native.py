@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, SHORTER_CONTEXT, Fallback
-from smoothgram.backoff.layouts.compact import Compact, Widths
+from smoothgram.backoff.layouts.compact import Compact
 from smoothgram.backoff.layouts.packing import Assembly, Packer
 from smoothgram.backoff.layouts.trie import SLOTS, Trie
 from smoothgram.backoff.table import Table
@@ -59,7 +59,7 @@ def write(
     metadata = {"format": "smoothgram", "version": version, "model": json.dumps(description)}
     tensors = {
         **(
-            _compact_tensors(table, quantize, threads)
+            _compact_tensors(model, quantize, threads)
             if compact or quantize
             else _trie_tensors(table, threads)
         ),
@@ -92,13 +92,15 @@ def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
     }
 
 
-def _compact_tensors(table: Table, bits: int | None, threads: int) -> dict[str, Tensor]:
+def _compact_tensors(model: StoredModel, bits: int | None, threads: int) -> dict[str, Tensor]:
     """The word index is left out, since it is large and quick to build."""
-    from smoothgram.backoff.layouts.compacting import compact
+    from smoothgram.backoff.layouts.compacting import Compactor
 
-    layout = compact(table.listing(threads), bits, threads)
-    widths = np.ascontiguousarray(layout.orders[:, : len(Widths._fields)])
-    return {"widths": Tensor.of(widths), "bits": Tensor.of(layout.data)}
+    compactor = Compactor(model.table.listed(threads), bits, threads, model.temp)
+    return {
+        "widths": Tensor.of(np.array(compactor.widths, np.int64)),
+        "bits": Tensor(np.uint8, (compactor.size,), compactor.pieces()),
+    }
 
 
 def read(content: FileContent, name: str, mapped: bool) -> StoredModel:

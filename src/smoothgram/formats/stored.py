@@ -28,7 +28,7 @@ class StoredModel:
     format: str | None = None  # of the file that it was read from
     fingerprint: str | None = None  # of that file's content, if the file is mapped
     quirks: frozenset[Quirk] = frozenset()  # of that file, if it is ARPA
-    temp: FileName | None = None  # the folder that the user named for temporary files
+    temp: FileName | None = None  # for writers' working arrays; see `Limits.spill_folder`
 
     @property
     def table(self) -> Table:

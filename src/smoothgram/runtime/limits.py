@@ -50,6 +50,10 @@ class Limits:
         """Bytes for the whole process."""
         return self.memory or int(_FREE_SHARE * available_memory()) + INTERPRETER
 
+    def spill_folder(self) -> FileName | None:
+        """Where working arrays go; None if, with no limit given, they may stay in memory."""
+        return self.temp or (default_temp() if self.are_given else None)
+
     def threads(self, wanted: int) -> int:
         return min(wanted, 1 + self.memory // _BYTES_A_THREAD) if self.memory else wanted
 

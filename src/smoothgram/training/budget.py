@@ -3,18 +3,16 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
-from smoothgram.runtime.files import FileName
+from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.memory import OutOfRoom, Slabs, available_memory
 from smoothgram.runtime.messages import notice
-from smoothgram.runtime.workers import Cluster, workers_on
+from smoothgram.runtime.workers import workers_on
 from smoothgram.smoothing.base import CountStore
 from smoothgram.smoothing.needs import MEGABYTE, Needs
 from smoothgram.text.sources import Corpus
@@ -34,25 +32,6 @@ _BYTES_A_THREAD = 250 * MEGABYTE  # each further thread needs so much of the lim
 _BYTES_A_TOKEN = 32  # while counting in memory
 _BYTES_A_MERGED_SHARD = 50 << 10  # for each thread, which has a few reads of it in hand
 _LEAST_FAN_IN = 64
-
-
-@dataclass(frozen=True)
-class Limits:
-    memory: int | None = None
-    temp: FileName | None = None
-    cluster: Cluster | None = None
-
-    def __post_init__(self) -> None:
-        if self.memory is not None and self.memory < LEAST_MEMORY:
-            raise SmoothgramError(
-                f"{option('memory')} must be at least 200M, as Python and NumPy take half that"
-            )
-        if self.temp is not None and not Path(self.temp).is_dir():
-            raise SmoothgramError(f"{option('temp', str(self.temp))} is not a folder")
-
-    @property
-    def are_given(self) -> bool:
-        return self.memory is not None or self.cluster is not None
 
 
 class _Budget:

@@ -10,13 +10,13 @@ from smoothgram.lm.encoder import Encoder
 from smoothgram.model import Model
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.errors import SmoothgramError, option
-from smoothgram.runtime.memory import parse_size
+from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.base import CountStore, Fitted, Smoother
 from smoothgram.smoothing.registry import DEFAULT_METHOD, smoother_from
 from smoothgram.text.sources import Block, Corpus
-from smoothgram.training.budget import Limits, counted_within
+from smoothgram.training.budget import counted_within
 from smoothgram.training.count_corpus import (
     DEFAULT_ORDER,
     CountSources,
@@ -82,13 +82,13 @@ def train(
         order = DEFAULT_ORDER if order is None else order
         counting = counted_within(limits, corpus, order, text, needs, threads)
     with counting as store:
-        return smooth(store, smoother, threads, valid_blocks, thresholds_for(prune, store.order))
+        model = smooth(store, smoother, threads, valid_blocks, thresholds_for(prune, store.order))
+    return Model(replace(model.stored, temp=limits.spill_folder()))
 
 
 def _grouped(options: TrainKeywords) -> tuple[Limits, TextOptions]:
-    memory, temp = options.pop("memory", None), options.pop("temp", None)
-    limits = Limits(
-        None if memory is None else parse_size(memory), temp, options.pop("cluster", None)
+    limits = Limits.parse(
+        options.pop("memory", None), options.pop("temp", None), options.pop("cluster", None)
     )
     return limits, TextOptions(**cast(TextKeywords, options))
 

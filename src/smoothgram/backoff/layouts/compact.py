@@ -16,6 +16,7 @@ from smoothgram.backoff.layouts.bits import PackedRows, float_of
 from smoothgram.jit.intrinsics import load64, prefetch, reinterpret
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, frozen
+from smoothgram.runtime.memory import forget_pages
 from smoothgram.runtime.threads import slices
 from smoothgram.text.vocabulary import Vocabulary
 
@@ -184,11 +185,20 @@ class _PackedColumn:
         start, stop, _ = rows.indices(len(self))
         values = np.empty(max(stop - start, 0), np.uint32)
         _read_field(self.layout, self.order, self.field, start, values)
+        self._forget_pages(start, stop)
         if self.field == _WORD and values.max(initial=0) >= self.layout.orders[0, 0]:
             raise damaged_table()
         if self.dtype is np.float32 and not (values.view(np.float32) < np.inf).all():  # NaN too
             raise damaged_table()
         return values.view(self.dtype)
+
+    def _forget_pages(self, start: int, stop: int) -> None:
+        """Those of these rows, and of their order's tables and pointers."""
+        fields = self.layout.orders[self.order - 1].tolist()
+        widths, data = Widths(*fields[: len(Widths._fields)]), self.layout.data
+        packed, parts = data[fields[len(widths)] :], widths.part_bytes()
+        forget_pages(packed[start * widths.row_bits // 8 : stop * widths.row_bits // 8])
+        forget_pages(packed[parts[0] : sum(parts)])
 
 
 @kernel

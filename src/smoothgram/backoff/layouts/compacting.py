@@ -1,113 +1,162 @@
-"""Lay a listing out compactly, with its values exact or quantised."""
+"""Lay rows out compactly, with their values exact or quantised, a run at a time."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from smoothgram.backoff.layouts.compact import BLOCK, FEWEST_CODE_BITS, RAW, Compact, Widths
-from smoothgram.backoff.layouts.quantising import Codebook, Quantiser
-from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.columns import Column
+from smoothgram.backoff.layouts.compact import BLOCK, FEWEST_CODE_BITS, RAW, Widths
+from smoothgram.backoff.layouts.quantising import Codebook, Quantiser, mean_of
+from smoothgram.backoff.listing import NgramRows
 from smoothgram.jit.intrinsics import shift_right
 from smoothgram.jit.kernel import kernel
 from smoothgram.lm.logarithm import powers_of_ten
-from smoothgram.rows.keys import count_successors, prefixes_of
-from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
-from smoothgram.runtime.threads import run_all, slices
+from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.files import FileName
+from smoothgram.runtime.scratch import Computed, Scratch
+from smoothgram.runtime.threads import ordered_map, run_all, slices
 from smoothgram.text.word_index import BEGIN, END
 
 _ROWS_A_RUN = 1 << 16  # a multiple of 64, so each run fills whole words
 
+_Books = tuple[Codebook | None, Codebook | None]  # of an order's log10s, and of its back-offs
 
-def compact(listing: Listing, bits: int | None, threads: int) -> Compact:
-    """With `bits`, each value above order 1 takes at most so many."""
-    parts, widths = [np.zeros(8, np.uint8)], []
-    joint = np.ones(1)  # p(w1 ... wn) for each row: how often it is used, to weigh its rounding
-    for at, (keys, log10s, backoffs) in enumerate(listing.levels):
-        books: list[Codebook | None] = [None, None]
+
+class Compactor:
+    """First passes choose the codebooks and the `widths`. Then `pieces` gives `Compact.data`."""
+
+    def __init__(
+        self, ngrams: NgramRows, bits: int | None, threads: int, temp: FileName | None
+    ) -> None:
+        """With `bits`, each value above order 1 takes at most so many."""
+        self._ngrams, self._threads, sizes = ngrams, threads, ngrams.sizes
+        self._books: list[_Books] = [(None, None)] * len(sizes)
         if bits:
-            joint = joint.take(prefixes_of(keys)) * powers_of_ten(np.minimum(log10s, 0))
-            if at == 0:
-                joint[BEGIN] = joint[END]
-            elif len(keys):
-                weights = joint + 0.1 * joint.mean() + 1e-300  # rare n-grams count a little too
-                books = _codebooks(log10s, backoffs, weights, bits, threads)
-        order_widths, order_parts = _lay_out(listing, at, books, threads)
-        widths.append(order_widths)
-        parts += [part.reshape(-1).view(np.uint8) for part in order_parts]
-    return Compact.of(frozen(np.concatenate([*parts, parts[0]])), np.array(widths))
+            scratch = Scratch.for_bytes(16 * max(sizes), temp)
+            for order, joint in enumerate(_joint_probabilities(ngrams, scratch, threads), 2):
+                if len(joint):
+                    self._books[order - 1] = _codebooks(ngrams, order, joint, bits, threads)
+        self.widths = [self._widths(order) for order in range(1, len(sizes) + 1)]
+        self.size = 16 + sum(sum(widths.part_bytes()) for widths in self.widths)  # in bytes
+
+    def _widths(self, order: int) -> Widths:
+        sizes = self._ngrams.sizes
+        word_bits = (sizes[0] - 1).bit_length() if order > 1 else 0
+        log10_bits, backoff_bits = (book.bits if book else RAW for book in self._books[order - 1])
+        if order == len(sizes):
+            return Widths(sizes[-1], word_bits, log10_bits, 0, 0, 0)
+        # For each width of offset, how many blocks it could not span.
+        wide = np.zeros(RAW, np.int64)
+        for _, offsets in self._blocks(order):
+            wide += len(offsets) - np.sort(offsets[:, -1]).searchsorted(1 << np.arange(RAW))
+        blocks = sizes[order - 1] // BLOCK + 1
+        bits = min(range(1, RAW), key=lambda width: width * blocks + 64 * int(wide[width]))
+        return Widths(sizes[order - 1], word_bits, log10_bits, backoff_bits, bits, int(wide[bits]))
+
+    def pieces(self) -> Iterator[Array]:
+        yield np.zeros(8, np.uint8)
+        for order, (widths, books) in enumerate(zip(self.widths, self._books, strict=True), 1):
+            yield from ordered_map(partial(self._packed, order), self._runs(order), self._threads)
+            yield from (book.values for book in books if book)
+            if widths.pointer_bits:
+                yield from self._block_tables(order, widths)
+        yield np.zeros(8, np.uint8)
+
+    def _runs(self, order: int) -> list[slice]:
+        """The last includes the sentinel row."""
+        return slices(self._ngrams.sizes[order - 1] + 1, _ROWS_A_RUN)
+
+    def _stored(self, order: int, run: slice) -> slice:
+        """The run without the sentinel."""
+        return slice(run.start, min(run.stop, self._ngrams.sizes[order - 1]))
+
+    def _offsets(self, order: int, run: slice) -> tuple[Array, Array]:
+        """For each block of a run, its number of successors, and where each row's start in them."""
+        counts = np.zeros((-((run.start - run.stop) // BLOCK), BLOCK), np.int64)
+        stored = self._ngrams.successor_counts(order, self._stored(order, run))
+        counts.reshape(-1)[: len(stored)] = stored
+        ends = counts.cumsum(axis=1)
+        return ends[:, -1], ends - counts
+
+    def _blocks(self, order: int) -> Iterator[tuple[Array, Array]]:
+        """For each run, its blocks' first pointers, and their rows' offsets from those."""
+        done, runs = 0, self._runs(order)
+        for sizes, offsets in ordered_map(partial(self._offsets, order), runs, self._threads):
+            yield done + np.cumsum(sizes) - sizes, offsets
+            done += int(sizes.sum())
+
+    def _block_tables(self, order: int, widths: Widths) -> Iterator[Array]:
+        """`CompactOrder.bases`, and then its `wide_pointers`."""
+        wide = 0
+        for bases, offsets in self._blocks(order):
+            is_wide = offsets[:, -1] >> widths.pointer_bits > 0
+            yield np.where(is_wide, ~(wide + np.cumsum(is_wide) - 1), bases)
+            wide += int(is_wide.sum())
+        for bases, offsets in self._blocks(order) if wide else ():
+            is_wide = offsets[:, -1] >> widths.pointer_bits > 0
+            yield bases[is_wide, None] + offsets[is_wide]
+
+    def _packed(self, order: int, run: slice) -> Array:
+        widths, rows, size = self.widths[order - 1], self._stored(order, run), run.stop - run.start
+        columns = [self._ngrams.last_words(order, rows)]
+        columns += map(_coded, self._ngrams.values(order, rows), self._books[order - 1])
+        if widths.pointer_bits:
+            columns.append(self._offsets(order, run)[1].reshape(-1)[:size])
+        fields = np.zeros((4, size), np.uint32)
+        for field, values in zip(fields, columns, strict=False):
+            field[: len(values)] = values
+        bits = (widths.word_bits, widths.log10_bits, widths.backoff_bits, widths.pointer_bits)
+        packed = np.zeros(-(-size // 64) * widths.row_bits, np.int64)
+        _pack(fields, np.array(bits), packed)
+        return packed
 
 
-def _codebooks(
-    log10s: Array, backoffs: Array | None, weights: Array, bits: int, threads: int
-) -> list[Codebook | None]:
+def _joint_probabilities(ngrams: NgramRows, scratch: Scratch, threads: int) -> Iterator[Column]:
+    """For each order from 2, each row's p(w1 ... wn): how often it is used."""
+
+    def probabilities(order: int, rows: slice) -> Array:
+        return powers_of_ten(np.minimum(ngrams.values(order, rows)[0], 0))
+
+    def extend(order: int, lower: Column, run: tuple[slice, slice]) -> Array:
+        contexts, rows = run
+        successors = ngrams.successor_counts(order - 1, contexts)
+        return np.repeat(lower[contexts], successors) * probabilities(order, rows)
+
+    unigrams = probabilities(1, slice(0, ngrams.sizes[0]))
+    unigrams[BEGIN] = unigrams[END]
+    joint = scratch.spool(np.float64)
+    joint.append(unigrams)
+    del unigrams
+    for order in range(2, len(ngrams.sizes) + 1):
+        lower, joint = joint, scratch.spool(np.float64)
+        for run in ordered_map(partial(extend, order, lower), ngrams.context_runs(order), threads):
+            joint.append(run)
+        yield joint
+
+
+def _codebooks(ngrams: NgramRows, order: int, joint: Column, bits: int, threads: int) -> _Books:
     """Back-offs are much alike, so they get only as many bits as match the log10s' precision."""
-    bits = min(bits, max(len(log10s).bit_length(), FEWEST_CODE_BITS))
-    columns = [column for column in (log10s, backoffs) if column is not None]
-    quantisers = run_all(lambda column: Quantiser(column, weights), columns, threads)
-    book = quantisers[0].codebook(bits)
-    if backoffs is None:
-        return [book, None]
+    bits, floor = min(bits, max(len(joint).bit_length(), FEWEST_CODE_BITS)), 0.1 * mean_of(joint)
+    weights = Computed(len(joint), lambda rows: joint[rows] + floor + 1e-300)  # rare rows count too
+
+    def quantiser(side: int) -> Quantiser:
+        values = Computed(len(joint), lambda rows: ngrams.values(order, rows)[side])
+        return Quantiser(values, weights)
+
+    quantisers = run_all(quantiser, range(1 + (order < len(ngrams.sizes))), threads)
+    book = quantisers.pop(0).codebook(bits)
+    if not quantisers:
+        return book, None
     for fewer in range(max(bits - 3, FEWEST_CODE_BITS), bits + 1):
-        other = quantisers[1].codebook(fewer)
+        other = quantisers[0].codebook(fewer)
         if other.error <= book.error:
             break
-    return [book, other]
-
-
-class _Pointers(NamedTuple):
-    bits: int  # of an offset
-    offsets: Array  # uint32, of each row from its block's base
-    bases: Array  # as in `CompactOrder`
-    wide: Array  # int64, a row for each wide block
-
-
-_NO_POINTERS = _Pointers(0, np.zeros(0, np.uint32), np.zeros(0, np.int64), np.zeros(0, np.int64))
-
-
-def _lay_out(
-    listing: Listing, at: int, books: list[Codebook | None], threads: int
-) -> tuple[Widths, list[Array]]:
-    keys, log10s, backoffs = listing.levels[at]
-    log10_bits, backoff_bits = (book.bits if book else RAW for book in books)
-    if backoffs is None:
-        backoffs, backoff_bits, pointers = log10s[:0], 0, _NO_POINTERS
-    else:
-        pointers = _pointers(listing.keys[at + 1], len(keys))
-    word_bits = (listing.sizes[0] - 1).bit_length() if at else 0
-    bits = (word_bits, log10_bits, backoff_bits, pointers.bits)
-    widths = Widths(len(keys), *bits, len(pointers.wide))
-    packed = np.zeros(widths.part_bytes()[0] // 8, np.int64)
-
-    def pack(rows: slice) -> None:
-        fields = np.zeros((len(bits), rows.stop - rows.start), np.uint32)
-        codes = map(_coded, (log10s[rows], backoffs[rows]), books)
-        for field, values in zip(fields, (keys[rows], *codes, pointers.offsets[rows]), strict=True):
-            field[: len(values)] = values
-        _pack(fields, np.array(bits), packed[rows.start // 64 * widths.row_bits :])
-
-    run_all(pack, slices(len(keys) + 1, _ROWS_A_RUN), threads)
-    tables = [book.values for book in books if book]
-    return widths, [packed, *tables, pointers.bases, pointers.wide]
+    return book, other
 
 
 def _coded(values: Array, book: Codebook | None) -> Array:
     return book.codes(values) if book else values.view(np.uint32)
-
-
-def _pointers(next_keys: Array, rows: int) -> _Pointers:
-    """Where each row's successors start, with the width of offset that takes the least space."""
-    pointers = np.full((rows // BLOCK + 1, BLOCK), len(next_keys), np.int64)
-    pointers[0, 0] = 0
-    np.cumsum(count_successors(next_keys, slice(0, rows)), out=pointers.reshape(-1)[1 : rows + 1])
-    bases, spans = pointers[:, 0].copy(), pointers[:, -1] - pointers[:, 0]
-    bits = min(
-        range(1, RAW), key=lambda width: width * len(spans) + 64 * int((spans >> width > 0).sum())
-    )
-    is_wide = spans >> bits > 0
-    wide = pointers[is_wide]
-    pointers -= bases[:, None]
-    bases[is_wide] = ~np.arange(len(wide))
-    return _Pointers(bits, pointers.reshape(-1).astype(np.uint32), bases, wide)
 
 
 @kernel

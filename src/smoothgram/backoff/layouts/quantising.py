@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.columns import Column
+from smoothgram.rows.keys import ROWS_A_RUN, new_positions
+from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.threads import slices
 
 _MOST_SAMPLES = 1 << 20
 _STEPS = 60
@@ -27,20 +31,10 @@ class Codebook(NamedTuple):
 class Quantiser:
     """Zero and minus infinity stay exact."""
 
-    def __init__(self, values: Array, weights: Array) -> None:
+    def __init__(self, values: Column, weights: Column) -> None:
         """`weights` tell how often each value is used."""
-        self._fixed = [value for value in (-np.inf, 0.0) if (values == value).any()]
-        step = len(values) // _MOST_SAMPLES + 1
-        # Values of high weight are all used, and every `step`-th stands for the others.
-        is_heavy = weights > step * weights.mean() if step > 1 else np.zeros(len(values), bool)
-        weights = np.where(is_heavy, weights, weights * step)
-        is_taken = is_heavy.copy()
-        is_taken[::step] = True
-        if len(values):  # the extremes too
-            is_taken[[values.argmax(), np.where(values > -np.inf, values, 0).argmin()]] = True
-        taken = np.flatnonzero(is_taken & (values != 0) & (values > -np.inf))
-        self._points, which = np.unique(values[taken].astype(float), return_inverse=True)
-        self._weights = np.bincount(which, weights[taken], len(self._points))
+        self._fixed, extremes = _landmarks(values)
+        self._points, self._weights = _pooled(*_sample(values, weights, extremes))
 
     def codebook(self, bits: int) -> Codebook:
         size = (1 << bits) - len(self._fixed)
@@ -54,7 +48,9 @@ class Quantiser:
     def _lloyd(self, size: int) -> tuple[Array, float]:
         """Move each centre to the mean of the points nearest to it. Also give the error."""
         points, weights = self._points, self._weights
-        masses, moments = (np.append(0, np.cumsum(terms)) for terms in (weights, weights * points))
+        masses, moments = np.zeros((2, len(points) + 1))
+        np.cumsum(weights, out=masses[1:])
+        np.cumsum(np.multiply(weights, points, out=moments[1:]), out=moments[1:])
         centres = self._first_centres(size)
         for _ in range(_STEPS):
             inner = points.searchsorted((centres[:-1] + centres[1:]) / 2)
@@ -62,11 +58,70 @@ class Quantiser:
             mass = np.diff(masses[edges])
             means = np.diff(moments[edges]) / np.maximum(mass, 1e-300)
             centres = np.sort(np.where(mass > 1e-9 * masses[-1], means, centres))
-        errors = points - np.repeat(centres, np.diff(edges))
-        return centres, float(np.average(errors**2, weights=weights))
+        del masses, moments
+        errors = (points - np.repeat(centres, np.diff(edges))) ** 2
+        return centres, float(np.average(errors, weights=weights))
 
     def _first_centres(self, size: int) -> Array:
         """Spaced by about the cube root of the density, which is the best for many centres."""
         mass, edges = np.histogram(self._points, 4 * min(size, 1 << 10), weights=self._weights)
         running = np.concatenate([[0], np.cumsum(np.sqrt(np.sqrt(mass * np.sqrt(np.sqrt(mass)))))])
         return np.interp((np.arange(size) + 0.5) / size * running[-1], running, edges)
+
+
+def mean_of(column: Column) -> float:
+    """As NumPy's of the whole array, to the last bit: it adds by halves, cut at multiples of 8."""
+
+    def total(start: int, stop: int) -> float:
+        if stop - start <= ROWS_A_RUN:
+            return float(column[start:stop].sum())
+        middle = start + (stop - start) // 16 * 8
+        return total(start, middle) + total(middle, stop)
+
+    return total(0, len(column)) / len(column)
+
+
+def _landmarks(values: Column) -> tuple[list[float], list[int]]:
+    """Which of minus infinity and zero occur; and the first rows of the finite extremes."""
+    fixed, highest, lowest = set(), [], []
+    for rows in slices(len(values), ROWS_A_RUN):
+        run = values[rows]
+        fixed |= {value for value in (-np.inf, 0.0) if (run == value).any()}
+        finite = np.where(run > -np.inf, run, 0)
+        highest.append((-run.max(), rows.start + int(run.argmax())))
+        lowest.append((finite.min(), rows.start + int(finite.argmin())))
+    return sorted(fixed), [min(side)[1] for side in (highest, lowest) if side]
+
+
+def _sample(values: Column, weights: Column, extremes: list[int]) -> tuple[Array, Array]:
+    """The extremes and the values of high weight, and every `step`-th to stand for the others."""
+    step = len(values) // _MOST_SAMPLES + 1
+    heavy = step * mean_of(weights) if step > 1 else np.inf
+    room = min(len(values), 2 * _MOST_SAMPLES + 4)  # at most one row in `step` is heavy
+    samples, sample_weights, size = np.empty(room, np.float32), np.empty(room), 0
+    for rows in slices(len(values), ROWS_A_RUN):
+        run, run_weights = values[rows], weights[rows]
+        is_taken = run_weights > heavy
+        is_taken[-rows.start % step :: step] = True
+        is_taken[[row - rows.start for row in extremes if rows.start <= row < rows.stop]] = True
+        taken = np.flatnonzero(is_taken & (run != 0) & (run > -np.inf))
+        new, size = slice(size, size + len(taken)), size + len(taken)
+        samples[new] = run[taken]
+        sample_weights[new] = run_weights[taken] * np.where(run_weights[taken] > heavy, 1, step)
+    return samples[:size], sample_weights[:size]
+
+
+def _pooled(samples: Array, weights: Array) -> tuple[Array, Array]:
+    """The distinct samples, ascending, and each one's total weight. It overwrites `samples`.
+
+    `np.unique` would take twice the memory.
+    """
+    ranking = samples.argsort()
+    samples.sort()
+    is_new = np.ones(len(samples), bool)
+    is_new[1:] = samples[1:] != samples[:-1]
+    which = np.empty(len(samples), np.int32)
+    which[ranking] = new_positions(is_new)
+    del ranking
+    points = samples[is_new].astype(float)
+    return points, sum_into(which.view(np.uint32), weights, len(points))

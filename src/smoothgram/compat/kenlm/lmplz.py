@@ -13,6 +13,7 @@ import psutil
 from smoothgram.formats.arpa import writer as arpa_writer
 from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.runtime.files import FileName, display_name, open_output
+from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
 from smoothgram.smoothing.needs import MEGABYTE, Needs
@@ -22,7 +23,7 @@ from smoothgram.text.sources import Block, Corpus
 from smoothgram.text.splitting import Spans, split
 from smoothgram.text.training_text import TextReader
 from smoothgram.text.word_index import SPECIAL_WORDS
-from smoothgram.training.budget import Limits, counted_within
+from smoothgram.training.budget import counted_within
 from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for

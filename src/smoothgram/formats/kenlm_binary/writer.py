@@ -1,31 +1,35 @@
 """Write KenLM's probing binary."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.listing import Listing
-from smoothgram.backoff.plain import plain_listing
+from smoothgram.backoff.listing import NgramRows, SpelledRun
+from smoothgram.backoff.plain import plain_values, require_plain
+from smoothgram.backoff.table import Table
 from smoothgram.formats.arpa.writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
+from smoothgram.formats.kenlm_binary.hash_tables import HashTable
 from smoothgram.formats.kenlm_binary.header import PROBING, Header
 from smoothgram.formats.kenlm_binary.probing import NO_SUCCESSORS, SIGN, extended_key
 from smoothgram.formats.kenlm_binary.settings import unknown_to_record
 from smoothgram.formats.kenlm_binary.words import hashes_of
 from smoothgram.formats.stored import StoredModel
-from smoothgram.jit.intrinsics import prefetch, remainder
-from smoothgram.jit.kernel import inline, kernel
-from smoothgram.rows.keys import spell_out, words_of
-from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.jit.kernel import kernel
+from smoothgram.rows.keys import new_positions
+from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice, progress
+from smoothgram.runtime.scratch import Scratch
 from smoothgram.runtime.threads import ordered_map, slices
-from smoothgram.text.word_index import END, UNKNOWN
+from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 
 _USUAL_TOP_ORDER = 6
 _ROWS_A_RUN = 1 << 15
-_AHEAD = 16
+_SCRATCH_BYTES_A_ROW = 56  # of the largest order: two orders' entries, and one's suffixes
 
 
 @dataclass(frozen=True)
@@ -44,108 +48,110 @@ def write(
     if model.table.order > _USUAL_TOP_ORDER:
         notice(f"KenLM must be compiled for order {model.table.order} to load this file")
     unknown = unknown_to_record(model.recipe, vocabulary.unknown)
-    listing = plain_listing(model.table, threads, "written for KenLM")
+    require_plain(model.table, "written for KenLM")
+    ngrams = model.table.listed(threads)
+    # KenLM takes a missing marker for <unk>, so that has no id.
     kept = vocabulary.listed_mask() | (np.arange(vocabulary.size) == UNKNOWN)
-    if not kept.all():  # KenLM takes a missing marker for <unk>
-        listing = listing.select([kept, *[None] * (len(listing.levels) - 1)], threads)
-    header = Header(
-        PROBING, listing.sizes, settings.multiplier, settings.with_words, model.recipe, unknown
-    )
-    stream.write(header.to_bytes() + np.array([0, listing.sizes[0]], "<u4").tobytes())
-    stream.write(_word_table(hashes_of(vocabulary.spans)[kept], header).data)
-    unigrams = _unigrams(listing, None if vocabulary.is_open else settings.missing_unknown)
-    stream.write(unigrams.tobytes() + bytes(8))  # KenLM has room for one more
-    with progress("Writing", sum(listing.sizes[1:])) as advance:
-        orders = range(2, len(listing.levels) + 1)
-        tables = ordered_map(lambda order: _table(listing, order, header), orders, threads)
-        for size, table in zip(listing.sizes[1:], tables, strict=True):
-            stream.write(table.data)
-            advance(size)
+    sizes = [int(kept.sum()), *ngrams.sizes[1:]]
+    header = Header(PROBING, sizes, settings.multiplier, settings.with_words, model.recipe, unknown)
+    scratch = Scratch.for_bytes(_SCRATCH_BYTES_A_ROW * max(sizes), model.temp)
+    stream.write(header.to_bytes() + np.array([0, sizes[0]], "<u4").tobytes())
+    for piece in _word_table(hashes_of(vocabulary.spans)[kept], header, scratch).pieces():
+        stream.write(piece.data)
+    for piece in _ngram_tables(
+        _Rows(model.table, ngrams, kept), header, settings, scratch, threads
+    ):
+        stream.write(piece.data)
     if settings.with_words:
-        specials = compress([b"<unk>\0", b"<s>\0", b"</s>\0"], kept)
-        others = vocabulary.spellings[vocabulary.spans.ends[END] + 1 :].tobytes()
-        stream.write(b"".join(specials) + others.replace(b"\n", b"\0"))
+        stream.write(b"".join(compress([b"<unk>\0", b"<s>\0", b"</s>\0"], kept)))
+        others = vocabulary.spellings[vocabulary.spans.ends[END] + 1 :]
+        for run in slices(len(others)):
+            stream.write(others[run].tobytes().replace(b"\n", b"\0"))
 
 
-def _word_table(hashes: Array, header: Header) -> Array:
+def _word_table(hashes: Array, header: Header, scratch: Scratch) -> HashTable:
     """From each word's hash to its id, which is its place. `<unk>`, at 0, is left out."""
-    table = np.zeros((header.buckets(len(hashes)), 3), np.uint32)
-    _insert(table, hashes[1:], np.arange(1, len(hashes), dtype=np.uint32).reshape(-1, 1))
+    table = HashTable(header.buckets(len(hashes)), 3, scratch)
+    for run in slices(len(hashes) - 1, _ROWS_A_RUN):
+        ids = np.arange(run.start, run.stop) + 1
+        entries = np.column_stack([hashes[ids], ids, ids])
+        table.entries.add(entries, table.homes(entries))
     return table
 
 
-def _unigrams(listing: Listing, unknown_log10: float | None) -> Array:
-    unigrams = _values(listing, 1, slice(0, listing.sizes[0]))
-    if unknown_log10 is not None:
-        unigrams.view(np.float32)[UNKNOWN, 0] = unknown_log10
-    unigrams[words_of(listing.keys[1]), 0] &= np.uint32(SIGN - 1)  # a bigram ends in these
-    return unigrams
+class _Hashed(NamedTuple):
+    """A run of rows, as `HashTable` takes them. All are int64."""
+
+    entries: Array
+    homes: Array
+    suffixes: Array  # a column: the key of each n-gram without its first word
+    suffix_homes: Array
 
 
-def _values(listing: Listing, order: int, rows: slice) -> Array:
-    """Each row's log10 and any back-off, as uint32 with KenLM's flags."""
-    _, log10s, backoffs = listing.levels[order - 1]
-    values = np.column_stack([log10s[rows]] if backoffs is None else [log10s[rows], backoffs[rows]])
-    values[values == -np.inf] = LOG10_ZERO
-    bits = values.view(np.uint32)
-    bits[:, 0] |= np.uint32(SIGN)
-    if backoffs is not None:
-        flags = (listing.successor_counts(order, rows) == 0) * np.uint32(NO_SUCCESSORS)
-        bits[:, 1] = np.where(values[:, 1] == 0, flags, bits[:, 1])
-    return bits
+class _Rows:
+    """A model's rows in KenLM's terms. `kept` marks the words that it has ids for."""
+
+    def __init__(self, table: Table, ngrams: NgramRows, kept: Array) -> None:
+        self.table, self.ngrams, self.kept = table, ngrams, kept
+        self._ids = None if kept.all() else new_positions(kept).view(np.uint32)
+
+    def runs(self, order: int) -> Iterator[SpelledRun]:
+        return self.ngrams.spelled(order, partial(slices, size=_ROWS_A_RUN))
+
+    def values(self, rows: slice, words: Array) -> Array:
+        """For each row, two uint32: its log10 and any back-off, with KenLM's flags."""
+        order, stored = len(words), self.ngrams.values(len(words), rows)
+        log10s, backoffs = plain_values(self.table, order, words[0] == BEGIN, words[-1], *stored)
+        values = np.zeros((len(log10s), 2), np.float32)
+        values[:, 0], values[: len(backoffs), 1] = log10s, backoffs
+        values[values == -np.inf] = LOG10_ZERO
+        bits = values.view(np.uint32)
+        bits[:, 0] |= np.uint32(SIGN)
+        if order < self.table.order:
+            flags = (self.ngrams.successor_counts(order, rows) == 0) * np.uint32(NO_SUCCESSORS)
+            bits[:, 1] = np.where(values[:, 1] == 0, flags, bits[:, 1])
+        return bits
+
+    def hashed(self, table: HashTable, lower: HashTable | None, run: SpelledRun) -> _Hashed:
+        """With no `lower` table the suffixes are unigrams, whose homes are their ids."""
+        rows, words = run[0], run[1]()
+        values = self.values(rows, words).view(np.int64)
+        words = words if self._ids is None else self._ids.take(words)
+        keys = words[-1].astype(np.int64)
+        for earlier in words[-2:0:-1]:
+            _extend_keys(keys, earlier)
+        suffixes = keys[:, None].copy()
+        _extend_keys(keys, words[0])
+        entries = np.column_stack([keys, values, np.arange(rows.start, rows.stop)])
+        suffix_homes = lower.homes(suffixes) if lower else suffixes[:, 0]
+        return _Hashed(entries, table.homes(entries), suffixes, suffix_homes)
 
 
-def _table(listing: Listing, order: int, header: Header) -> Array:
-    is_top = order == len(listing.levels)
-    table = np.zeros((header.buckets(listing.sizes[order - 1]), 3 if is_top else 4), np.uint32)
-    for rows in slices(listing.sizes[order - 1], _ROWS_A_RUN):
-        _insert(table, _keys(listing, order, rows, order), _values(listing, order, rows))
-    for rows in slices(0 if is_top else listing.sizes[order], _ROWS_A_RUN):
-        _mark_extended(table, _keys(listing, order + 1, rows, order))
-    return table
-
-
-def _keys(listing: Listing, order: int, rows: slice, length: int) -> Array:
-    """KenLM's keys for the last `length` words of these rows."""
-    words = spell_out(listing.keys[: order - 1], listing.keys[order - 1][rows])
-    keys = words[-1].astype(np.int64)
-    for earlier in words[-length:-1][::-1]:
-        _extend_keys(keys, earlier)
-    return keys
+def _ngram_tables(
+    rows: _Rows, header: Header, settings: Settings, scratch: Scratch, threads: int
+) -> Iterator[Array]:
+    """Every order's bytes. Each waits for the next order, which tells what is extended."""
+    unigrams = np.concatenate([rows.values(run, spell()) for run, spell in rows.runs(1)])[rows.kept]
+    if not rows.table.vocabulary.is_open:
+        unigrams.view(np.float32)[UNKNOWN, 0] = settings.missing_unknown
+    lower = None
+    with progress("Writing", sum(header.counts[1:])) as advance:
+        for order, size in enumerate(header.counts[1:], 2):
+            table = HashTable(header.buckets(size), 3 + (order < len(header.counts)), scratch)
+            for run in ordered_map(partial(rows.hashed, table, lower), rows.runs(order), threads):
+                table.entries.add(run.entries, run.homes)
+                if lower:
+                    lower.extended.add(run.suffixes, run.suffix_homes)
+                else:
+                    unigrams[run.suffix_homes, 0] &= np.uint32(SIGN - 1)
+                advance(len(run.entries))
+            # KenLM has room for one more unigram.
+            yield from lower.pieces() if lower else (unigrams, np.zeros(2, np.uint32))
+            lower = table
+        yield from table.pieces()
 
 
 @kernel
 def _extend_keys(keys: Array, words: Array) -> None:
     for at in range(len(keys)):
         keys[at] = extended_key(keys[at], words[at])
-
-
-@inline
-def _bucket_of(table: Array, keys: Array, at: int) -> int:
-    """Where a key is, or would go. A bucket is uint32: the key's halves, then its values."""
-    ahead = remainder(keys[unsigned(min(at + _AHEAD, len(keys) - 1))], len(table))
-    prefetch(table, ahead * table.shape[1])
-    prefetch(table, (ahead + 3) * table.shape[1])
-    bucket = remainder(keys[at], len(table))
-    while True:
-        found = signed(table[unsigned(bucket), 1]) << 32 | table[unsigned(bucket), 0]
-        if (found == 0) | (found == keys[at]):
-            return bucket
-        bucket = bucket + 1 if bucket + 1 < len(table) else 0
-
-
-@kernel
-def _insert(table: Array, keys: Array, values: Array) -> None:
-    """Add each int64 key, with its row of uint32 `values`. The table must have room to spare."""
-    for at in range(len(keys)):
-        bucket = unsigned(_bucket_of(table, keys, at))
-        table[bucket, 0], table[bucket, 1] = keys[at], keys[at] >> 32
-        for column in range(values.shape[1]):
-            table[bucket, 2 + column] = values[at, column]
-
-
-@kernel
-def _mark_extended(table: Array, keys: Array) -> None:
-    """Clear SIGN on the log10 of each of `keys`."""
-    for at in range(len(keys)):
-        table[unsigned(_bucket_of(table, keys, at)), 2] &= SIGN - 1

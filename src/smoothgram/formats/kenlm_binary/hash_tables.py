@@ -1,0 +1,130 @@
+"""Build KenLM's linear-probing tables a range of buckets at a time.
+
+The bytes are those of inserting every entry into one table, in row order. An entry that probes
+past the end of its range *overflows* into the next range, where it takes its turn by its row.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from smoothgram.formats.kenlm_binary.probing import SIGN
+from smoothgram.jit.intrinsics import prefetch, remainder
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.rows.bins import Bins
+from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.scratch import Scratch
+
+# The int64 fields of an entry. VALUES is one uint32, or two with the first in the low half.
+KEY, VALUES, ROW = range(3)
+
+_RANGE_BITS = 18
+_AHEAD = 16
+
+
+class HashTable:
+    """Add to `entries` in row order, and to `extended` in any; then read `pieces`.
+
+    `extended` takes the keys of the entries whose first value is to lose its SIGN.
+    A bucket is `width` uint32: the key's halves, and then the values.
+    """
+
+    def __init__(self, buckets: int, width: int, scratch: Scratch) -> None:
+        self._width = width
+        self.homes = partial(_homes, buckets)
+        self.entries = Bins(slice(0, buckets), _RANGE_BITS, 3, self.homes, scratch)
+        self.extended = Bins(slice(0, buckets), _RANGE_BITS, 1, self.homes, scratch)
+
+    def pieces(self) -> Iterator[Array]:
+        """The table, front to back."""
+        overflow = np.zeros((0, 3), np.int64)
+        # The last range overflows into the first, so the table's end is built once beforehand.
+        for _, wrapped in self._build(self._first_to_reach_the_end(), overflow):
+            overflow = wrapped
+        return (buckets for buckets, _ in self._build(0, overflow))
+
+    def _first_to_reach_the_end(self) -> int:
+        """The first bin with enough entries to fill all the spare buckets after it."""
+        sizes = self.entries.sizes
+        spare = np.array([part.stop - part.start for part in self.entries.ranges]) - sizes
+        return int((sizes >= spare.sum() - np.cumsum(spare)).argmax())
+
+    def _build(self, first_bin: int, overflow: Array) -> Iterator[tuple[Array, Array]]:
+        """Each range's buckets and its overflow, given the overflow into the first."""
+        leaves = zip(self.entries.leaves(first_bin), self.extended.leaves(first_bin), strict=True)
+        for (part, runs), (_, extended) in leaves:
+            buckets = np.zeros((part.stop - part.start, self._width), np.uint32)
+            arrivals, overflows = overflow, []
+            for entries in runs:
+                starts = self.homes(entries) - part.start
+                turns = entries[:, ROW].searchsorted(arrivals[:, ROW]) if len(arrivals) else ()
+                if due := int(np.searchsorted(turns, len(entries))):
+                    entries = np.insert(entries, turns[:due], arrivals[:due], axis=0)
+                    starts, arrivals = np.insert(starts, turns[:due], 0), arrivals[due:]
+                overflows.append(_inserted(buckets, entries, starts))
+            overflows.append(_inserted(buckets, arrivals, np.zeros(len(arrivals), np.int64)))
+            overflow = np.concatenate(overflows)
+            for keys in extended:
+                starts = self.homes(keys) - part.start
+                beyond = keys[starts[: _clear_signs(buckets, keys, starts)], KEY]
+                overflow[np.isin(overflow[:, KEY], beyond), VALUES] &= ~SIGN
+            yield buckets, overflow
+
+
+def _homes(buckets: int, records: Array) -> Array:
+    """The bucket at which each record's probing starts."""
+    homes = np.empty(len(records), np.int64)
+    _store_homes(records, buckets, homes)
+    return homes
+
+
+def _inserted(buckets: Array, entries: Array, starts: Array) -> Array:
+    """Insert the entries, and give those that overflow."""
+    return entries[starts[: _insert(buckets, entries, starts)]]
+
+
+@kernel
+def _store_homes(records: Array, buckets: int, homes: Array) -> None:
+    for at in range(len(homes)):
+        homes[at] = remainder(records[at, KEY], buckets)
+
+
+@inline
+def _probe(buckets: Array, records: Array, starts: Array, at: int) -> int:
+    """Where a record's key is, or would go; `len(buckets)` if that is past the end."""
+    prefetch(buckets, starts[unsigned(min(at + _AHEAD, len(starts) - 1))] * buckets.shape[1])
+    bucket = starts[at]
+    while bucket < len(buckets):
+        found = signed(buckets[unsigned(bucket), 1]) << 32 | buckets[unsigned(bucket), 0]
+        if (found == 0) | (found == records[at, KEY]):
+            break
+        bucket += 1
+    return bucket
+
+
+@kernel
+def _insert(buckets: Array, entries: Array, starts: Array) -> int:
+    """Probe from `starts`. Returns how many entries overflow, and lists them in `starts`."""
+    overflowing = 0
+    for at in range(len(starts)):
+        bucket = _probe(buckets, entries, starts, at)
+        if bucket == len(buckets):
+            starts[overflowing], overflowing = at, overflowing + 1
+            continue
+        for column in range(buckets.shape[1]):
+            buckets[unsigned(bucket), column] = entries[at, column >> 1] >> 32 * (column & 1)
+    return overflowing
+
+
+@kernel
+def _clear_signs(buckets: Array, keys: Array, starts: Array) -> int:
+    """Probe from `starts`. Returns how many keys overflowed, and lists them in `starts`."""
+    overflowing = 0
+    for at in range(len(starts)):
+        bucket = _probe(buckets, keys, starts, at)
+        if bucket == len(buckets):
+            starts[overflowing], overflowing = at, overflowing + 1
+        else:
+            buckets[unsigned(bucket), 2] &= SIGN - 1
+    return overflowing
