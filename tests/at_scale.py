@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +81,29 @@ def watching_stages(mishaps=None):
         patch.setattr(messages, "_display", display)
         yield started
     assert not waiting, f"no such stage among {started}"
+
+
+_KILLED_RUN = """
+import sys, psutil, pytest
+from at_scale import force_shards, watching_stages
+from smoothgram.cli.main import commands
+
+force_shards(pytest.MonkeyPatch(), int(sys.argv[1]))
+with watching_stages({sys.argv[2]: psutil.Process().kill}):
+    commands.main(sys.argv[3:], standalone_mode=False)
+"""
+
+
+def killed_run(stage, *arguments, stdin=""):
+    """Run a command on shards as small as this process's, and kill it outright in `stage`."""
+    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    done = subprocess.run(
+        [sys.executable, "-c", _KILLED_RUN, *map(str, [budget.MOST_WINDOWS, stage, *arguments])],
+        input=stdin.encode(),
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": path},
+    )
+    assert done.returncode and b"Traceback" not in done.stderr, done.stderr.decode()
 
 
 @contextmanager

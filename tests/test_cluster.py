@@ -18,6 +18,7 @@ from at_scale import (
     disk_that_fills,
     files_in,
     force_shards,
+    killed_run,
     sentences,
     wait_until,
     watching_stages,
@@ -26,11 +27,13 @@ from conftest import COMMAND, needs_signals
 
 import smoothgram
 from smoothgram.runtime import workers
+from smoothgram.text import file_parts, sources
+from smoothgram.text.training_text import TextReader
 
 pytest.importorskip("distributed")
 
 TEXT, VALID = sentences(300), sentences(60, seed=1)
-STAGES = ["Reading", "Dealing", "Counting", "Smoothing", "Merging", "Writing"]
+STAGES = ["Reading", "Partitioning", "Counting", "Smoothing", "Merging", "Writing"]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="limits another process")
 
 
@@ -46,6 +49,7 @@ def expected(write, folder, monkeypatch):
     (folder / "temp").mkdir()
     smoothgram.train(write("text", as_text(TEXT)), 3).save("expected.sgram")
     force_shards(monkeypatch, 300)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 500)  # so that the text has several parts
     return Path("expected.sgram").read_bytes()
 
 
@@ -111,11 +115,55 @@ def test_any_number_of_workers_gives_the_same_bytes(dask, expected, count):
     assert dask.client.status == "running"  # it is the caller's to close
 
 
-@pytest.mark.parametrize("stage", ["Smoothing", "Counting", "Dealing"])
+@pytest.mark.parametrize("stage", STAGES)
 def test_a_killed_worker_changes_nothing(dask, train, stage):
     dask.scale(max(2, len(dask.workers)))
     with watching_stages({stage: dask.kill_worker}):
         assert "wrote model.sgram" in train(dask.address).err
+
+
+@pytest.mark.parametrize("stage", ["Counting", "Writing"])
+def test_a_killed_caller_resumes_while_its_tasks_run_on(dask, run, expected, stage):
+    dask.scale(2)
+    command = ["train", "text", "-n", 3, "--temp", "temp", "--cluster", dask.address]
+    killed_run(stage, *command, "-o", "model.sgram")
+    assert "resuming" in run(*command, "-o", "model.sgram").err
+    assert Path("model.sgram").read_bytes() == expected
+    assert not list(Path("temp").iterdir())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"boundaries": False},
+        {"min_count": 3, "bad_lines": "skip", "unk": "w2"},
+        {"vocab": ["w", "1", "2", "unseen"], "tokenizer": "chars", "closed_vocab": True},
+    ],
+    ids=str,
+)
+def test_workers_read_files_and_ranges_themselves(dask, expected, write, monkeypatch, options):
+    dask.scale(1)
+    bad = b"a \xff\n" * ("bad_lines" in options)
+    files = [write("a", bad + b"x w1"), Path("text"), write("b.jsonl", as_json_lines(VALID))]
+    smoothgram.train(files, 3, output="expected.arpa", **options)
+    monkeypatch.setattr(TextReader, "_encode", None)  # only in this process
+    smoothgram.train(files, 3, output="model.arpa", cluster=dask.client, temp="temp", **options)
+    assert Path("model.arpa").read_bytes() == Path("expected.arpa").read_bytes()
+
+
+def test_a_fault_in_a_range_has_its_line_in_the_file(dask, train, write):
+    dask.scale(1)
+    write("text", as_text([*TEXT[:200], "a <s> b", *TEXT[200:], "a </s> b"]))
+    assert "--bad-lines skip" in train(dask.address, "text, line 201: <s>").err
+
+
+def test_text_that_workers_cannot_read_comes_through_the_caller(dask, train, expected, monkeypatch):
+    dask.scale(1)
+    smoothgram.train(iter(TEXT), 3, cluster=dask.client, temp="temp", output="model.sgram")
+    assert Path("model.sgram").read_bytes() == expected
+    stamp = file_parts.FileStamp.of  # the workers will seem to have another file of that name
+    monkeypatch.setattr(file_parts.FileStamp, "of", lambda path: stamp(path)._replace(changed=0))
+    assert "cannot see all of the text" in train(dask.address).err
 
 
 @pytest.mark.parametrize("smoothing", ["jelinek-mercer", "good-turing", "learned"])
@@ -139,7 +187,7 @@ def test_a_signal_in_each_stage(dask, train, stage):
 
 
 @on_linux
-@pytest.mark.parametrize("stage", ["Reading", "Dealing", "Counting"])
+@pytest.mark.parametrize("stage", ["Reading", "Partitioning", "Counting"])
 def test_a_workers_full_disk_names_the_folder(dask, train, folder, stage):
     dask.scale(1)
     with disk_that_fills([dask.workers[0].pid]) as fill, watching_stages({stage: fill}):

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from conftest import COMMAND
 
+from smoothgram.runtime import limits
 from smoothgram.runtime.memory import parse_size
 from smoothgram.runtime.threads import run_all, thread_count
 from smoothgram.runtime.workers import task_folder
-from smoothgram.training.shards import workspace
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and /dev")
 
@@ -194,8 +194,8 @@ def test_shards_keep_off_a_ram_disk(tmp_path, monkeypatch, kind, chosen):
     monkeypatch.delenv("TMPDIR", raising=False)
     monkeypatch.setattr("tempfile.tempdir", mount.mountpoint)
     monkeypatch.setattr("psutil.disk_partitions", lambda all: [mount])
-    monkeypatch.setattr(workspace, "_LARGE_TEMP", tmp_path)
-    assert workspace.default_temp() == tmp_path / chosen
+    monkeypatch.setattr(limits, "_LARGE_TEMP", tmp_path)
+    assert limits.default_temp() == tmp_path / chosen
 
 
 @posix

@@ -22,7 +22,7 @@ from smoothgram.training import budget
 from smoothgram.training.shards import partitioning, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
-STAGES = ["Reading", "Dealing", "Counting", "Smoothing", "Merging"]
+STAGES = ["Reading", "Partitioning", "Counting", "Smoothing", "Merging"]
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def in_shards(text, temp, windows=150, **options):
     with pytest.MonkeyPatch.context() as patch, watching_stages() as stages:
         force_shards(patch, windows)
         model = smoothgram.train(text, memory="2G", temp=temp, **options)
-    assert "Dealing" in stages
+    assert "Partitioning" in stages
     return model
 
 
@@ -146,7 +146,7 @@ def test_the_merge_opens_files_in_step_with_the_text(temp, monkeypatch):
         opens_an_ngram = []
         for lines in (1000, 4000):
             text = plain.random_lines(0, lines, words=2000)
-            ngrams = sum(in_shards(text, temp, 400, order=3).ngrams[1:])
+            ngrams = sum(in_shards(text, temp, 400, order=3, threads=1).ngrams[1:])
             opens_an_ngram.append(len(opened) / ngrams)
         return opens_an_ngram[1] / opens_an_ngram[0]
 
@@ -270,16 +270,16 @@ def test_lmplz_takes_memory_and_temp(run, temp, monkeypatch):
 
 def test_counts_past_32_bits(temp, monkeypatch):
     """Each hub is told that it saw everything 2^32 times as often, which no ratio should feel."""
-    text, count_heavy_hitter = (
+    text, heavy_hitter_counts = (
         ["a b"] * 6 + ["a c"] * 2 + ["b a", "c a"] * 4,
-        partitioning.count_heavy_hitter,
+        partitioning.heavy_hitter_counts,
     )
 
     def magnified(*arguments):
-        hub = count_heavy_hitter(*arguments)
+        hub = heavy_hitter_counts(*arguments)
         return hub._replace(counts=hub.counts << 32, total=hub.total << 32)
 
-    monkeypatch.setattr(partitioning, "count_heavy_hitter", magnified)
+    monkeypatch.setattr(partitioning, "heavy_hitter_counts", magnified)
     model = in_shards(text, temp, 1, order=3, smoothing="mle")
     assert model.prob("a") == pytest.approx(16 / 48)
     assert model.prob("b", ["a"]) == pytest.approx(6 / 16)
@@ -292,14 +292,15 @@ def test_counts_past_32_bits(temp, monkeypatch):
 
 def test_positions_past_32_bits(temp, monkeypatch):
     """`learned` asks how far apart an n-gram's repeats are, here on either side of 2^32."""
-    from smoothgram.training.shards.token_file import TokenFile
+    from smoothgram.training.shards.windows import TextWindows
 
-    text, runs = sentences(4000, words=300), TokenFile.runs
+    def later(*arguments):
+        return (run._replace(position=run.position + 2**32 - 9000) for run in runs(*arguments))
+
+    text, runs = sentences(4000, words=300), TextWindows.runs
     options = {"order": 3, "smoothing": "learned", "valid": VALID * 20}
     expected = saved(smoothgram.train(text, **options))
-    monkeypatch.setattr(
-        TokenFile, "runs", lambda *own: ((at + 2**32 - 9000, run) for at, run in runs(*own))
-    )
+    monkeypatch.setattr(TextWindows, "runs", later)
     assert saved(in_shards(text, temp, 2500, **options)) == expected
 
 

@@ -31,7 +31,7 @@ from smoothgram.cli.options import given, paths
 def train(texts: list[str], **rest: Any) -> None:
     """Train a model on text, or on count files."""
     output = ModelOutput(rest, *texts, *rest["counts"], rest["vocab"], rest["valid"])
-    output.save(smoothgram.train(paths(texts) or None, **given(rest)))
+    smoothgram.train(paths(texts) or None, output=output.save, **given(rest))
 
 
 @click.command(cls=options.TakesCounts)

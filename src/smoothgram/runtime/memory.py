@@ -96,9 +96,10 @@ class Slabs:
 class Spool:
     """An append-only array in an anonymous temporary file, deleted when nothing uses it."""
 
-    def __init__(self, dtype: "DTypeLike", folder: FileName | None) -> None:
+    def __init__(self, dtype: "DTypeLike", folder: FileName | None, file: Any = None) -> None:
+        """`file` is an unbuffered nameless file to use, in place of a new one."""
         self.dtype, self.length = np.dtype(dtype), 0
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._file = file or tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         self._folder, self._lock = folder or tempfile.gettempdir(), ProcessLock()
         # Not closed at exit, since another exit handler may still read it.
         weakref.finalize(self, self._file.close).atexit = False

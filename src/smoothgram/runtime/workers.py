@@ -6,9 +6,11 @@ import pickle
 import shutil
 import signal
 import socket
+import stat
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
@@ -27,46 +29,84 @@ Result = TypeVar("Result")
 Cluster = Any
 
 _CONNECT_SECONDS = 10
+_BATCHES_A_THREAD = 4  # so that none is left long with the last
+_FEWEST_BATCHES_ON_DASK = 8  # its workers may not have started yet
 
 
 class Workers:
     def __init__(self, threads: int, client: Any = None) -> None:
         self.threads, self.client = threads, client
 
+    @property
+    def batches(self) -> int:
+        """How many tasks to divide a job into."""
+        if self.client is None:
+            return _BATCHES_A_THREAD * self.threads
+        with _reporting_failures(self.client):
+            threads = sum(self.client.nthreads().values())
+        return max(_BATCHES_A_THREAD * threads, _FEWEST_BATCHES_ON_DASK)
+
+    def map_in_batches(
+        self, work: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[tuple[int, Result]]:
+        """`map` for many small items, as each Dask task costs its caller milliseconds."""
+        if self.client is None or not items:
+            yield from self.map(work, items)
+            return
+        count = min(self.batches, len(items))
+        batches = [items[first::count] for first in range(count)]
+        for first, results in self.map(partial(_each, work), batches):
+            yield from zip(range(first, len(items), count), results, strict=True)
+
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], stop: Event | None = None
     ) -> Iterator[tuple[int, Result]]:
         """Each item's index and result, as they come. On a cluster a task may run twice."""
-        if self.client is None:
+        if self.client is None or not items:
             yield from completed_map(work, items, self.threads, stop)
             return
-        from distributed import CancelledError, KilledWorker, as_completed
+        from distributed import as_completed
 
         # As bytes, which the scheduler passes on unopened: it may not see the files they name.
         shared = pickle.dumps(work)
         tasks = [pickle.dumps(item) for item in items]
         futures = []
         try:
-            futures = self.client.map(_call, tasks, work=shared, version=__version__, pure=False)
-            places = {future.key: place for place, future in enumerate(futures)}
-            for future in as_completed(futures, loop=self.client.loop):
-                yield places[future.key], future.result()
-                future.release()  # or it would run again if its worker died
-        except KilledWorker:
-            raise SmoothgramError(
-                "one task has killed several workers, so Dask gave it up; they may need more "
-                "memory, and their logs will say"
-            ) from None
-        except (Exception, CancelledError) as error:
-            if self.client.status == "running" and not isinstance(error, CancelledError):
-                raise
-            raise SmoothgramError(
-                "the Dask scheduler has gone, or has cancelled the tasks; check it, and run again"
-            ) from None
+            with _reporting_failures(self.client):
+                futures = self.client.map(
+                    _call, tasks, work=shared, version=__version__, pure=False
+                )
+                places = {future.key: place for place, future in enumerate(futures)}
+                for future in as_completed(futures, loop=self.client.loop):
+                    yield places[future.key], future.result()
+                    future.release()  # or it would run again if its worker died
         finally:
             unfinished = [future for future in futures if future.status == "pending"]
             if unfinished and self.client.status == "running":
                 self.client.cancel(unfinished)
+
+
+@contextmanager
+def _reporting_failures(client: Any) -> Iterator[None]:
+    from distributed import CancelledError, KilledWorker
+
+    try:
+        yield
+    except KilledWorker:
+        raise SmoothgramError(
+            "one task has killed several workers, so Dask gave it up; they may need more "
+            "memory, and their logs will say"
+        ) from None
+    except (Exception, CancelledError) as error:
+        if client.status == "running" and not isinstance(error, CancelledError):
+            raise
+        raise SmoothgramError(
+            "the Dask scheduler has gone, or has cancelled the tasks; check it, and run again"
+        ) from None
+
+
+def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [*map(work, items)]
 
 
 def _call(item: bytes, work: bytes, version: str) -> Any:
@@ -78,22 +118,42 @@ def _call(item: bytes, work: bytes, version: str) -> Any:
 
 
 @contextmanager
-def task_folder(parent: FileName | None, prefix: str) -> Iterator[Path]:
-    """A new private folder. Those with this prefix that killed runs left are removed first.
+def task_folder(parent: FileName | None, prefix: str, key: str | None = None) -> Iterator[Path]:
+    """A private folder: the one that a killed run with this `key` left, or else a new one.
 
-    A run holds a lock in its folder, and the system frees that lock however the run ends.
+    Any others with this prefix that killed runs left are removed. A run holds a lock in its folder,
+    and the system frees that lock however the run ends.
     """
     parent = real_path(parent or tempfile.gettempdir())
-    for other in list(parent.glob(f"{prefix}*")):
-        if _is_abandoned(other):
-            _remove(other)
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    folder = None
     with ExitStack() as stack:
-        stack.callback(_remove, folder)
-        with suppress(OSError, NotImplementedError):  # a file system may have no locks
-            stack.enter_context(_lock(folder))
-            _claim(folder).touch()
+        stack.callback(lambda: folder and _remove(folder))
+        for other in list(parent.glob(f"{prefix}*")):
+            with ExitStack() as lock:
+                if not _take_if_abandoned(other, lock):
+                    continue
+                if key and not folder and (other / f".key-{key}").exists():
+                    folder = other
+                    stack.push(lock.pop_all())
+                    continue
+                _forget_key(other)
+            _remove(other)
+        if not folder:
+            folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+            with suppress(OSError, NotImplementedError):  # a file system may have no locks
+                stack.enter_context(_lock(folder))
+                _claim(folder).touch()
+                if key:
+                    (folder / f".key-{key}").touch()
+        stack.callback(_forget_key, folder)
         yield folder
+
+
+def _forget_key(folder: Path) -> None:
+    """Done under the lock, so that no run resumes in a folder that is being removed."""
+    with suppress(OSError):
+        for path in folder.glob(".key-*"):
+            path.unlink()
 
 
 def _lock(folder: Path) -> Any:
@@ -107,12 +167,16 @@ def _claim(folder: Path) -> Path:
     return folder / f".locked-on-{socket.gethostname()}"
 
 
-def _is_abandoned(folder: Path) -> bool:
+def _take_if_abandoned(folder: Path, stack: ExitStack) -> bool:
+    """Hold its lock in `stack`. Only a folder that no other user can have written to is trusted."""
     with suppress(OSError, NotImplementedError):  # a held lock raises TimeoutError, an OSError
-        is_mine = not hasattr(os, "getuid") or folder.lstat().st_uid == os.getuid()
-        if is_mine and not folder.is_symlink() and _claim(folder).exists():
-            with _lock(folder):
-                return True
+        status = folder.lstat()
+        is_private = not hasattr(os, "getuid") or (
+            status.st_uid == os.getuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+        )
+        if is_private and not folder.is_symlink() and _claim(folder).exists():
+            stack.enter_context(_lock(folder))
+            return True
     return False
 
 

@@ -14,6 +14,7 @@ from smoothgram.runtime.files import plain_size, plain_suffix
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text import sources
+from smoothgram.text.file_parts import FilePart, range_blocks
 from smoothgram.text.records import tables
 from smoothgram.text.records.base import Parsed
 from smoothgram.text.records.folders import files_under
@@ -33,11 +34,19 @@ def read_blocks(
     field: str | None = None,
     threads: int = 1,
     skip_broken: bool = False,
+    cuts_lines: bool = False,
 ) -> Iterator[Block]:
-    """The corpus in one pass. A `str` is a file or a folder, but within an iterable a document."""
+    """The corpus in one pass. A `str` is a file or a folder, but within an iterable a document.
+
+    With `cuts_lines`, a very long line of a plain file comes in several blocks.
+    """
+    reader = _CorpusReader(encoding, field, threads, skip_broken, cuts_lines)
+    if isinstance(corpus, FilePart):
+        yield from reader.part_blocks(corpus)
+        return
     items = _items(corpus, field)
     with progress(doing, _size(items)) as advance:
-        for block in _CorpusReader(encoding, field, threads, skip_broken).blocks(items):
+        for block in reader.blocks(items):
             yield block
             advance(len(block.data))
 
@@ -145,6 +154,7 @@ class _CorpusReader:
     field: str | None = None
     threads: int = 1
     skip_broken: bool = False
+    cuts_lines: bool = False
 
     def blocks(self, items: Iterable[Any]) -> Iterator[Block]:
         number = 1
@@ -159,10 +169,19 @@ class _CorpusReader:
             yield from chain.from_iterable(map(self._file_blocks, files))
             number = 1
 
+    def part_blocks(self, part: FilePart) -> Iterator[Block]:
+        for file, span in part.ranges:
+            if span is None:
+                yield from self._file_blocks(file.path)
+            else:
+                yield from range_blocks(
+                    file.path, span, self.encoding, part.numbers_lines, self.cuts_lines
+                )
+
     def _file_blocks(self, path: Path) -> Iterator[Block]:
         records = records_in(path, self.field, self.encoding)
         if isinstance(records, PlainText):  # its blocks are checked by the threads that use them
-            return records.chunks()
+            return records.source.blocks(self.cuts_lines)
         return map(self._valid_block, ordered_map(records.parse, records.chunks(), self.threads))
 
     def _valid_block(self, parsed: Parsed) -> Block:

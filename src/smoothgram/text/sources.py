@@ -38,10 +38,13 @@ class Block:
     unit: str = "line"  # what `first_line` counts in the source: one for each document
     record_numbers: Array | None = None  # of each document, unless they count up from `first_line`
     left_out: int = 0  # broken records
+    # For a reader that lets long lines be cut: the block is only a piece of one line.
+    joins_previous: bool = False
+    joins_next: bool = False
 
     @property
     def starts_source(self) -> bool:
-        return self.first_line == 1
+        return self.first_line == 1 and not self.joins_previous
 
     @property
     def documents(self) -> int:

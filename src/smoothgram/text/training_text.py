@@ -1,7 +1,8 @@
 """Read a training corpus into one array of word ids."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -28,7 +29,8 @@ from smoothgram.text.padding import (
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Block, Corpus, checked
-from smoothgram.text.splitting import split
+from smoothgram.text.splitting import line_spans, split
+from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import END, UNKNOWN
 
@@ -51,6 +53,17 @@ class _EncodedBlock(NamedTuple):
     """One block's tokens, under the collector's ids."""
 
     tokens: Array
+    sentences: int
+    words: int
+    skipped_lines: int
+    joins_next: bool = False  # as in `Block`
+
+
+class WordsRead(NamedTuple):
+    """All but the tokens, of a part of a corpus that another process read."""
+
+    spellings: Array  # uint8: each word in order of its id there, and an LF after it
+    counts: Array  # by that id, if they were tallied
     sentences: int
     words: int
     skipped_lines: int
@@ -83,18 +96,46 @@ class TextReader:
         return {"sentences": self.sentences, "words": self.words}
 
     def blocks(self, corpus: Corpus, threads: int) -> Iterator[Block]:
+        cuts_lines = not self.recipe.subwords  # whose tokens may span a space
         return read_blocks(
-            corpus, self.encoding, "Reading", self.field, threads, self.skip_bad_lines
+            corpus, self.encoding, "Reading", self.field, threads, self.skip_bad_lines, cuts_lines
         )
 
-    def pieces(self, corpus: Corpus, threads: int) -> Iterator[Array]:
-        for piece in ordered_map(self._encode, self.blocks(corpus, threads), threads):
+    def pieces(self, corpus: Corpus, threads: int) -> Generator[Array, None, None]:
+        pieces = ordered_map(self._encode, self.blocks(corpus, threads), threads)
+        for piece in _without_bad_long_lines(pieces) if self.skip_bad_lines else pieces:
             self.sentences += piece.sentences
             self.words += piece.words
             self.skipped_lines += piece.skipped_lines
             if self.options.needs_counts or self.options.closed_vocab or self.skip_bad_lines:
                 self._tally(piece.tokens)
             yield piece.tokens
+
+    def maker_for_parts(self) -> Callable[[], "TextReader"]:
+        """It can be pickled. Its readers leave the choice of words to this one."""
+        chosen = self.options
+        options = VocabularyOptions(
+            None, chosen.min_count, chosen.max_vocab, chosen.closed_vocab, unk=chosen.unk
+        )
+        bad_lines = "skip" if self.skip_bad_lines else "error"
+        return partial(TextReader, self.recipe, options, self.encoding, bad_lines, self.field)
+
+    def words_read(self) -> WordsRead:
+        """In place of `finish`, for a reader of a part."""
+        words = self.collector.words()
+        counts = self._counts[: len(words.starts)]
+        return WordsRead(words.text, counts, self.sentences, self.words, self.skipped_lines)
+
+    def gather(self, part: WordsRead) -> Array:
+        """Add a part that was read elsewhere, and give the id here of each of its words."""
+        ids = self.collector.ids(line_spans(part.spellings))
+        self.sentences += part.sentences
+        self.words += part.words
+        self.skipped_lines += part.skipped_lines
+        if len(part.counts):
+            self._grow_counts()
+            self._counts[ids[: len(part.counts)]] += part.counts
+        return ids
 
     def finish(self) -> tuple[Vocabulary, Array]:
         """The vocabulary, and the map from the collector's ids to its ids, for `renumber`."""
@@ -118,6 +159,8 @@ class TextReader:
     def _encode(self, block: Block) -> _EncodedBlock:
         block, skipped = checked(block, self.skip_bad_lines)
         block, skipped = as_sentences(block, self.recipe), skipped + block.left_out
+        if block.joins_previous and self.recipe.tokenizer == "chars":
+            block = replace(block, data=WORD_GAP.encode() + block.data[1:])  # for its space
         tokens, lines = self.padded(block)
         bad = lines[:, STRAY_MARKERS] > 0
         if bad.any():
@@ -127,12 +170,14 @@ class TextReader:
                     f"put each sentence on a line of its own, or pass {option('bad_lines', 'skip')}"
                 )
             tokens = tokens[np.repeat(~bad, np.diff(lines[:, TOKENS_END], prepend=0))]
+        if self.recipe.boundaries:  # a line that was cut has no markers at the cut
+            tokens = tokens[block.joins_previous : len(tokens) - block.joins_next]
         if block.starts_source:
             tokens = np.concatenate([np.array([WORD_BITS], np.uint32), tokens])
         words = lines[~bad, WORDS]
-        return _EncodedBlock(
-            tokens, int((words > 0).sum()), int(words.sum()), skipped + int(bad.sum())
-        )
+        sentences = 0 if block.joins_previous else int((words > 0).sum())
+        skipped += int(bad.sum())
+        return _EncodedBlock(tokens, sentences, int(words.sum()), skipped, block.joins_next)
 
     def padded(self, block: Block) -> Padded:
         spans = split(self.recipe.apply(block, self.options.unk))
@@ -141,9 +186,26 @@ class TextReader:
         )
 
     def _tally(self, tokens: Array) -> None:
+        self._grow_counts()
+        _tally(tokens, self._counts)
+
+    def _grow_counts(self) -> None:
         if len(self._counts) < (size := self.collector.size):
             self._counts = np.pad(self._counts, (0, 2 * size - len(self._counts)))
-        _tally(tokens, self._counts)
+
+
+def _without_bad_long_lines(pieces: Iterator[_EncodedBlock]) -> Iterator[_EncodedBlock]:
+    """Hold back a line that was cut until it ends, since a fault anywhere drops all of it."""
+    line = []
+    for piece in pieces:
+        line.append(piece)
+        if piece.joins_next:
+            continue
+        if len(line) > 1 and any(part.skipped_lines for part in line):
+            first = line[0].tokens[:1]
+            line = [_EncodedBlock(first[first == WORD_BITS], 0, 0, 1)]  # a file's gap stays
+        yield from line
+        line = []
 
 
 def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> TrainingText:

@@ -1,9 +1,13 @@
 """Count in memory if the job fits there, and in shards if not."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
@@ -15,10 +19,13 @@ from smoothgram.runtime.messages import notice
 from smoothgram.runtime.workers import workers_on
 from smoothgram.smoothing.base import CountStore
 from smoothgram.smoothing.needs import MEGABYTE, Needs
+from smoothgram.text.file_parts import files_of
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import MAX_TOKENS_IN_MEMORY, TextReader, join_pieces
 from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.in_memory import InMemoryCounts
+
+T = TypeVar("T")
 
 LEAST_MEMORY = 200 * MEGABYTE
 FEWEST_WINDOWS, MOST_WINDOWS = 1 << 15, 1 << 20  # in a shard; larger ones are no faster
@@ -48,7 +55,7 @@ class _Budget:
         words = self._needs.bytes_a_word * self._collector.size + 2 * self._collector.spelling_bytes
         return _INTERPRETER + self._needs.fixed_bytes + int(share_of_words * words)
 
-    def watching(self, pieces: Iterator[Array]) -> Iterator[Array]:
+    def watching(self, pieces: Iterator[T]) -> Generator[T, None, None]:
         """Pass the pieces of text on, and fail as soon as the vocabulary alone is too large."""
         for piece in pieces:
             # The first test spares a small job from asking the machine.
@@ -78,11 +85,7 @@ class _Budget:
         if tokens <= _ALWAYS_FITS and not self._limits.are_given:
             return math.inf
         room = self._total - self._needed() - _COMPILER - self._needs.unsharded_bytes
-        if (
-            self._limits.cluster is not None
-            or tokens > MAX_TOKENS_IN_MEMORY
-            or tokens * _BYTES_A_TOKEN >= room
-        ):
+        if tokens > MAX_TOKENS_IN_MEMORY or tokens * _BYTES_A_TOKEN >= room:
             return -1
         return (room - tokens * _BYTES_A_TOKEN / 2) / self._needs.bytes_an_ngram
 
@@ -107,8 +110,12 @@ def counted_within(
     options: TextOptions,
     needs: Needs,
     threads: int,
+    purpose: object = None,
 ) -> Iterator[CountStore]:
-    """The corpus's counts. If they are in shards, those last until the block ends."""
+    """The corpus's counts. If they are in shards, those last until the block ends.
+
+    `purpose` is whatever else decides the model, for its `repr`. Without one, no run is resumed.
+    """
     check_order(order)
     if limits.memory and limits.memory <= (least := _INTERPRETER + needs.fixed_bytes):
         raise SmoothgramError(
@@ -120,7 +127,10 @@ def counted_within(
         reader = options.reader()
         budget = _Budget(limits, needs, reader)
         pieces = budget.watching(reader.pieces(corpus, threads))
-        early, most_rows = budget.take_what_fits(pieces)
+        files = files_of(corpus)  # before reading, so that a later change is noticed
+        early, most_rows = (
+            ([], -1.0) if limits.cluster is not None else budget.take_what_fits(pieces)
+        )
         text, counts = None, None
         if most_rows >= 0:
             text = join_pieces(early, reader, threads)
@@ -143,22 +153,38 @@ def counted_within(
                 "this will not fit in memory, so it is trained in shards; "
                 f"{option('temp')} says where they go"
             )
-        from smoothgram.training.shards import sharded, token_file, tree, workspace
+        from smoothgram.training.shards import opening, reading, run_key, tree
 
-        with workspace.workspace(limits.temp) as folder:
-            file = token_file.spill(text, _draining(early, pieces), reader, folder.parent)
-            del text
-            windows = budget.windows_a_shard(order, threads)
-            fan_in = budget.fan_in(threads)
-            job = tree.Job(
-                folder,
-                order,
-                file.vocabulary.size,
-                windows,
-                fan_in,
-                needs,
-            )
-            yield sharded.ShardedCounts(job, workers, file, reader.recipe, reader.metadata)
+        def read(folder: Path) -> opening.ReadText:
+            nonlocal text
+            if text:
+                parts = [reading.write_tokens([text.tokens], folder)]
+                vocabulary, text = text.vocabulary, None
+                ids = np.arange(vocabulary.size + 1, dtype=np.uint32)
+            else:
+                if files and limits.cluster is not None:
+                    parts = [
+                        *budget.watching(reading.read_on_workers(files, reader, workers, folder))
+                    ]
+                else:
+                    parts = [reading.write_tokens(_draining(early, pieces), folder)]
+                vocabulary, ids = reader.finish()
+            sizes = budget.windows_a_shard(order, threads), budget.fan_in(threads), workers.batches
+            job = tree.Job(folder, order, vocabulary.size, *sizes, needs)
+            tokens = reading.token_file(parts, ids, folder)
+            return opening.ReadText(job, tokens, vocabulary, reader.metadata)
+
+        def abandon_reading() -> None:
+            nonlocal text
+            text = None
+            early.clear()
+            pieces.close()
+
+        key = run_key.run_key(files, reader, order, needs, limits.memory or 0, threads, purpose)
+        with opening.counted_in_shards(
+            read, abandon_reading, reader.recipe, workers, limits.temp, key
+        ) as sharded:
+            yield sharded
 
 
 def _draining(early: list[Array], later: Iterator[Array]) -> Iterator[Array]:

@@ -1,20 +1,27 @@
 """Training: read, count, smooth."""
 
-from collections.abc import Sequence
+import pickle
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Unpack, cast
 
+import xxhash
+
+from smoothgram.formats.model_files import format_for
 from smoothgram.formats.stored import StoredModel
 from smoothgram.lm.encoder import Encoder
 from smoothgram.model import Model
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.errors import SmoothgramError, option
+from smoothgram.runtime.files import FileName, check_output
 from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.base import CountStore, Fitted, Smoother
 from smoothgram.smoothing.registry import DEFAULT_METHOD, smoother_from
+from smoothgram.text.file_parts import files_of
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.training.budget import counted_within
 from smoothgram.training.count_corpus import (
@@ -41,6 +48,7 @@ def train(
     prune: str | int | Sequence[int] | None = None,
     size: int | None = None,
     threads: int | None = None,
+    output: FileName | Callable[[Model], object] | None = None,
     **options: Unpack[TrainKeywords],
 ) -> Model:
     """Train a model. The options are those of `smoothgram train`.
@@ -49,6 +57,8 @@ def train(
     rows. `field` names the text's column, there and in `valid`.
     `counts` are count files, or results of `count`, to add. The order is theirs, or else 5.
     `cluster` is a Dask scheduler's address, "local", or a `distributed.Client`.
+    `output` is a file to save the model in, or a function that saves it. Unlike a later `save`,
+    that is part of the run: a cluster's workers write it, and a killed run resumes at it.
     """
     smoother, threads = smoother_from(smoothing), thread_count(threads)
     order, size = optional_whole_number(order, "order"), optional_whole_number(size, "size")
@@ -58,6 +68,7 @@ def train(
             f"{option('size')} and {option('prune')} both choose n-grams; pass one of them"
         )
     limits, text = _grouped(options)
+    save = _saver(output, corpus, threads)
     valid_blocks = None if valid is None else valid_text(valid, text.encoding, text.field)
     sources, needs = listed(counts), smoother.needs(has_valid=valid is not None)
     in_memory_only = {
@@ -76,14 +87,43 @@ def train(
         with_frequencies = needs.document_frequencies or size is not None
         counted = count_all(corpus, sources, order, text, threads, with_frequencies)
         if size is not None:
-            return _smooth_to_size(counted, smoother, size, valid_blocks, threads)
+            return save(_smooth_to_size(counted, smoother, size, valid_blocks, threads))
         counting = nullcontext(counted)
     else:
         order = DEFAULT_ORDER if order is None else order
-        counting = counted_within(limits, corpus, order, text, needs, threads)
+        purpose = _purpose(smoother, thresholds_for(prune, order), valid_blocks)
+        counting = counted_within(limits, corpus, order, text, needs, threads, purpose)
     with counting as store:
         model = smooth(store, smoother, threads, valid_blocks, thresholds_for(prune, store.order))
-    return Model(replace(model.stored, temp=limits.spill_folder()))
+        return save(Model(replace(model.stored, temp=limits.spill_folder())))
+
+
+def _saver(
+    output: FileName | Callable[[Model], object] | None, corpus: Corpus | None, threads: int
+) -> Callable[[Model], Model]:
+    """A function that saves the model and returns it. A bad file name is refused now."""
+    if output is not None and not callable(output):
+        format_for(output, None)
+        files = None if corpus is None else files_of(corpus)
+        check_output(output, *(file.path for file in files or ()))
+        output = partial(Model.save, path=output, threads=threads)
+
+    def save(model: Model) -> Model:
+        if output is not None:
+            output(model)
+        return model
+
+    return save
+
+
+def _purpose(smoother: Smoother, thresholds: Sequence[int], valid: list[Block] | None) -> object:
+    """As `counted_within` takes it. A user's own smoother may change unnoticed, so it has none."""
+    if not type(smoother).__module__.startswith("smoothgram."):
+        return None
+    held_out = xxhash.xxh3_128()
+    for block in valid or ():
+        held_out.update(pickle.dumps((block.data, block.document_starts, block.tokenized)))
+    return smoother, thresholds, held_out.hexdigest()
 
 
 def _grouped(options: TrainKeywords) -> tuple[Limits, TextOptions]:

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 from smoothgram.formats.arpa import writer as arpa_writer
+from smoothgram.formats.stored import StoredModel
 from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.runtime.files import FileName, display_name, open_output
 from smoothgram.runtime.limits import Limits
@@ -40,7 +41,7 @@ class _Reader(TextReader):
 
     def blocks(self, corpus: Corpus, threads: int) -> Iterator[Block]:
         """Plain text, whatever it looks like."""
-        return text_blocks(cast(FileName, corpus), self.encoding)
+        return text_blocks(cast(FileName, corpus), self.encoding, cuts_lines=True)
 
     def padded(self, block: Block) -> Padded:
         spans = split(block.data)
@@ -80,9 +81,12 @@ def run(given: Namespace) -> None:
     options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
     thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
     with counted_within(
-        _limits(given), given.text, given.order, options, Needs(), threads
+        _limits(given), given.text, given.order, options, Needs(), threads, (smoother, thresholds)
     ) as counted:
-        stored = smooth(counted, smoother, threads, None, thresholds).stored
+        _write(smooth(counted, smoother, threads, None, thresholds).stored, given, threads)
+
+
+def _write(stored: StoredModel, given: Namespace, threads: int) -> None:
     with open_output(given.arpa) as stream:
         if given.verbose_header:
             source, words = printable(display_name(given.text)), stored.metadata["words"]

@@ -41,9 +41,11 @@ class InputFile:
             with self._pipe[0]:
                 yield self._pipe[1], self.head
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, cuts_lines: bool = False) -> Iterator[Block]:
         with self.opened() as (stream, head):
-            yield from stream_blocks(stream, self.name, self.encoding, head, self._takes_cr)
+            yield from stream_blocks(
+                stream, self.name, self.encoding, head, self._takes_cr, cuts_lines=cuts_lines
+            )
 
     @cached_property
     def sample(self) -> str:

@@ -12,5 +12,8 @@ are partitioned again by the word before it. The root, the empty context, is tre
 
 Each of these is a node. The ranges are really of word ids, not of spellings.
 
-    partitioning -> node_counts -> estimating (parents before their children) -> merging
+    reading -> partitioning -> node_counts -> estimating (parents before children) -> merging
+
+Each stage is a few steps, and each step a list of tasks that pass files to one another. Threads and
+Dask's workers run the same tasks (`steps.py`).
 """

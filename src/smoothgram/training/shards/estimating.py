@@ -1,18 +1,17 @@
 """Have the driver smooth each node, and write its rows for `merging.py`."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.columns import OrderColumns
 from smoothgram.backoff.listing import shared_with_padding
 from smoothgram.counts.cutoffs import above_threshold
 from smoothgram.counts.subtree import Subtree
-from smoothgram.rows.keys import count_successors, new_positions, prefixes_of
+from smoothgram.rows.keys import count_successors, make_keys, new_positions, prefixes_of
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import slices
 from smoothgram.smoothing import driver
 from smoothgram.text.word_index import END
@@ -25,38 +24,57 @@ ROW = np.dtype([("word", np.uint32), ("log10", np.float32), ("owner", np.int32)]
 
 
 class Output(NamedTuple):
-    """One order of one node, sorted as the whole model is."""
+    """One order of one node, sorted as the whole model is.
+
+    The model is merged in ranges of first words. So `contexts` starts with a pair of int64 for each
+    splitter: the first of its own records, and the first of `rows`, that belong to that range.
+    """
 
     contexts: Path  # CONTEXT records
     rows: Path  # ROW records; the owner is the node that has the row as a context
 
 
 class RootOutput(NamedTuple):
-    columns: OrderColumns[Spool]  # the words and their log10s
-    owners: Spool  # int32: the node that has each word as a context
-    new_ids: Array | None  # by counted word, if any were pruned
+    """The words that the model keeps."""
+
+    size: int
+    words: Path  # uint32
+    log10s: Path  # float32
+    owners: Path  # int32: the node that has each word as a context
+    new_ids: Path | None  # uint32, by counted word, if any were pruned
+    splitters: Array  # the counted word at which each range of the merge starts, and the last ends
+    first_rows: Array  # the same places among the kept words
 
 
-def write_root(root: driver.Root, is_frequent: Array, router: Router, folder: Path) -> RootOutput:
-    """`is_frequent` marks the words that pass the pruning threshold."""
-    columns, owners = OrderColumns.empty(folder), Spool(np.int32, folder)
-    for run in slices(len(root.log10s)):
-        words = np.arange(*run.indices(len(root.log10s)))
-        words = words if root.keep is None else words[root.keep[run]]
-        columns.words.append(len(columns.words) + np.arange(len(words)))
-        columns.log10s.append(
-            shared_with_padding(root.log10s[words], words, root.vocabulary.padding)
-        )
+def write_root(
+    job: Job, log10s: Array, keep: Array | None, counts: Array, threshold: int, router: Router
+) -> RootOutput:
+    """The arrays are by counted word. A word whose count passes `threshold` can be a context."""
+    paths, size = [workspace.new_path(job.folder) for _ in range(3)], 0
+    for run in slices(job.words):
+        words = np.arange(run.start, run.stop)
+        words = words if keep is None else words[keep[run]]
         # <unk> and <s> are kept however rare, but the nodes drop them as contexts.
-        is_context = is_frequent[words] & (words != END)
-        owners.append(np.where(is_context, router.of_words(words), NO_NODE))
-    return RootOutput(columns, owners, None if root.keep is None else new_positions(root.keep))
+        is_context = (counts[words] > threshold) & (words != END)
+        owners = np.where(is_context, router.of_words(words), NO_NODE).astype(np.int32)
+        ids = np.arange(size, size := size + len(words), dtype=np.uint32)
+        for path, column in zip(paths, (ids, log10s[words], owners), strict=True):
+            workspace.append(path, column)
+    ends = np.cumsum(counts, dtype=np.int64)
+    cuts = np.arange(0, ends[-1], job.task_size(int(ends[-1])))[1:]
+    splitters = first_rows = np.unique([0, *ends.searchsorted(cuts), job.words])
+    new_ids = None
+    if keep is not None:
+        new_ids = workspace.write(job.folder, new_positions(keep).astype(np.uint32))
+        first_rows = np.flatnonzero(keep).searchsorted(splitters)
+    return RootOutput(size, paths[0], paths[1], paths[2], new_ids, splitters, first_rows)
 
 
 def write_node(
     estimation: driver.Estimation,
     router: Router,
     padding: int,
+    splitters: Array,
     job: Job,
     node: Node,
     shard: Shard,
@@ -81,9 +99,23 @@ def write_node(
         contexts["successors"] = count_successors(_kept(keys, keep), slice(0, len(contexts)))
         contexts["backoff"] = stored.backoffs
         keep_contexts = above_threshold(counted.occurrences, order - 1, estimation.thresholds)
-        records = _kept(contexts, keep_contexts), _kept(rows, keep)
-        outputs.append(Output(*(workspace.write(job.folder, part) for part in records)))
+        starts = make_keys(shard.words.searchsorted(splitters), np.zeros(len(splitters), np.uint32))
+        starts = _kept(counted.contexts, keep_contexts).searchsorted(starts)
+        outputs.append(write_output(job, _kept(contexts, keep_contexts), _kept(rows, keep), starts))
     return outputs
+
+
+def write_output(job: Job, contexts: Array, rows: Array, starts: Array) -> Output:
+    """`starts` are the places among `contexts` of the splitters."""
+    row_starts = np.cumsum(
+        [0, *(int(contexts["successors"][a:b].sum()) for a, b in pairwise(starts))], dtype=np.int64
+    )
+    head = np.column_stack(
+        [starts + 2 * len(starts), row_starts]
+    )  # an int64 is as long as a CONTEXT
+    output = Output(workspace.write(job.folder, head), workspace.write(job.folder, rows))
+    workspace.append(output.contexts, contexts)
+    return output
 
 
 def _kept(values: Array, keep: Array | None) -> Array:

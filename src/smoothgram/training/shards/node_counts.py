@@ -20,6 +20,7 @@ from smoothgram.text.word_index import BEGIN, SPECIAL_WORDS
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.partitioning import HeavyHitterCounts
 from smoothgram.training.shards.tree import Job, Node
+from smoothgram.training.shards.windows import StoredWindows
 
 
 class ShardOrder(NamedTuple):
@@ -63,7 +64,7 @@ class _WindowCounter(NgramCounter):
 
 def count_shard(job: Job, node: Node) -> CountedNode:
     """Every order is counted, but those below the node's first belong to its ancestors."""
-    cells = workspace.read(node.path, np.uint32).reshape(-1, job.width)
+    cells = StoredWindows(node.windows).whole(job)
     positions = np.ascontiguousarray(cells[:, job.order :]).view(np.int64).reshape(-1)
     cells = np.ascontiguousarray(cells[:, : job.order])
     words = _to_local_ids(cells.reshape(-1), job.words)
@@ -96,7 +97,7 @@ def count_shard(job: Job, node: Node) -> CountedNode:
 
 def finish_heavy_hitter(job: Job, node: Node) -> CountedNode:
     """Once everything under it is counted."""
-    streamed: HeavyHitterCounts = workspace.load(node.path)
+    streamed: HeavyHitterCounts = workspace.load(node.counts)
     others = np.array(sorted({*range(SPECIAL_WORDS), node.low, *node.suffix}))
     words, keys, _ = union(streamed.words.astype(np.int64), others)
     words, keys = words.astype(np.uint32), keys.astype(np.int64)
@@ -112,7 +113,7 @@ def finish_heavy_hitter(job: Job, node: Node) -> CountedNode:
 
 def root_counts(job: Job, root: Node) -> tuple[Array, Array, Array | None]:
     """Each word's count, adjusted count and document frequencies. The other nodes come first."""
-    streamed: HeavyHitterCounts = workspace.load(root.path)
+    streamed: HeavyHitterCounts = workspace.load(root.counts)
     dtype = np.uint32 if streamed.total < 1 << 32 else np.int64
     counts, adjusted = np.zeros((2, job.words), dtype)
     counts[streamed.words] = adjusted[streamed.words] = streamed.counts

@@ -1,8 +1,14 @@
-"""Partition the windows until each shard is small enough, counting heavy hitters on the way."""
+"""Partition the windows until each shard is small enough, counting heavy hitters on the way.
 
-from collections.abc import Callable, Iterator
+The nodes that are too large are split a level at a time, in three steps: tasks tally the words of
+their share of a node's windows, one task for each node plans its parts from those tallies, and the
+first tasks then write their windows to a file for each part.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,26 +18,17 @@ from smoothgram.counts.table import DOCUMENT_WINDOWS
 from smoothgram.jit.intrinsics import prefetch
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.messages import progress
-from smoothgram.runtime.threads import ordered_map
-from smoothgram.runtime.workers import Workers
+from smoothgram.runtime.messages import Advance, progress
 from smoothgram.text.word_index import END
 from smoothgram.training.shards import workspace
+from smoothgram.training.shards.steps import Steps
 from smoothgram.training.shards.token_file import TokenFile
-from smoothgram.training.shards.tree import NO_NODE, ROOT, Job, Node
+from smoothgram.training.shards.tree import ROOT, Job, Node, WindowFile
+from smoothgram.training.shards.windows import Windows, WindowSource, stored_sources, text_sources
 
 _FAN_OUT = 120  # a part aims at 1/120 of its node or more, so there are under 255 parts
 _SKIPPED = 255  # the uint8 part of a window that goes to no child
 _PREFETCH = 32
-
-
-class Windows(NamedTuple):
-    """Window i is `order` words from `cells[i * stride]`. In a text they overlap."""
-
-    cells: Array
-    stride: int
-    size: int
-    position: int  # of the first, in a text; stored windows hold their own
 
 
 class HeavyHitterCounts(NamedTuple):
@@ -44,137 +41,164 @@ class HeavyHitterCounts(NamedTuple):
     total: int  # how often the context occurs, followed by a word or not
 
 
-WindowSource = Callable[[], Iterator[Windows]]
+class _Split(NamedTuple):
+    """Windows whose contexts end in `suffix`, to divide by the word before it."""
+
+    parent: int  # of the parts: the node whose context `suffix` is
+    suffix: tuple[int, ...]
+    low: int  # that word is from `low`, up to `high`
+    high: int
+    counts_parent: bool  # these are all of the parent's windows, so it is counted now
+    sources: list[WindowSource]
 
 
-def partition_all(job: Job, workers: Workers, text: TokenFile) -> list[Node]:
-    """Every node, the root first. The text is split here, and large nodes by the workers."""
-    with progress("Dealing") as advance:
-        source = text_windows(job, text)
-        counts = workspace.save(job.folder, count_heavy_hitter(job, source, 0))
-        nodes = [Node(ROOT, (), 0, job.words, len(text), counts, is_heavy_hitter=True)]
-        parts = _under(ROOT, partition(job, source, (), 0, job.words, workers.threads))
-        while parts:
-            large = [node for node in parts if node.size > job.most_windows]
+class _Tally(NamedTuple):
+    """Of one source. Words, with the gap, come with their int64 counts."""
+
+    splitting: tuple[Array, Array]  # the words before the suffix
+    last: tuple[Array, Array]  # the windows' last words
+    starting_text: Array  # those last words that are marked in `HeavyHitterCounts.starts_text`
+
+
+def partition_all(job: Job, steps: Steps, text: TokenFile) -> list[Node]:
+    """Every node, the root first."""
+    nodes = [Node(ROOT, (), 0, job.words, len(text), is_heavy_hitter=True)]
+    splits = [_Split(ROOT, (), 0, job.words, True, text_sources(job, text))]
+    with progress("Partitioning") as advance:
+        while splits:
+            parts = _split_all(job, steps, splits, nodes, advance)
             nodes += [node for node in parts if node.size <= job.most_windows]
-            parts = []
-            for at, (counts_path, children) in workers.map(partial(split_node, job), large):
-                node = large[at]
-                node.path.unlink()
-                parent = node.parent
-                if counts_path:
-                    node.path, parent = counts_path, len(nodes)
-                    nodes.append(node)
-                parts += _under(parent, children)
-                advance(1)
+            large = [node for node in parts if node.size > job.most_windows]
+            splits, level_size = [], sum(node.size for node in large)
+            for node in large:
+                sources = stored_sources(job, node.windows, level_size)
+                if node.high - node.low > 1:
+                    split = _Split(node.parent, node.suffix, node.low, node.high, False, sources)
+                else:
+                    suffix = (node.low, *node.suffix)
+                    split = _Split(len(nodes), suffix, 0, job.words, True, sources)
+                    nodes.append(replace(node, windows=[], is_heavy_hitter=True))
+                splits.append(split)
     return nodes
 
 
-def _under(parent: int, parts: list[Node]) -> list[Node]:
-    return [replace(part, parent=parent) for part in parts]
+def _split_all(
+    job: Job, steps: Steps, splits: list[_Split], nodes: list[Node], advance: Advance
+) -> list[Node]:
+    """The parts of one level. The heavy hitters among `nodes` that it counts get their `counts`."""
+    shares = [split._replace(sources=[source]) for split in splits for source in split.sources]
+    tallies = iter(steps.run(partial(_tally, job), shares, advance=advance))
+    tallied = [(split, [next(tallies) for _ in split.sources]) for split in splits]
+    plans = steps.run(partial(_plan, job), tallied, lambda task: task[1])
+    tasks = [
+        (source, len(split.suffix), splitters)
+        for split, (_, splitters) in zip(splits, plans, strict=True)
+        for source in split.sources
+    ]
+    written = iter(steps.run(partial(_scatter, job), tasks, lambda task: task[0].paths, advance))
+    parts = []
+    for split, (counts, splitters) in zip(splits, plans, strict=True):
+        if counts:
+            nodes[split.parent].counts = counts
+        by_source = [next(written) for _ in split.sources]
+        for part, (low, high) in enumerate(pairwise(splitters)):
+            files = [by_part[part] for by_part in by_source if part in by_part]
+            size = sum(file.size for file in files)
+            parts.append(Node(split.parent, split.suffix, low, high, size, files))
+    return parts
 
 
-def text_windows(job: Job, text: TokenFile) -> WindowSource:
-    def windows() -> Iterator[Windows]:
-        for position, cells in text.runs(job.run_size, job.order - 1):
-            yield Windows(cells, 1, len(cells) - job.order + 1, position)
-
-    return windows
-
-
-def stored_windows(job: Job, node: Node) -> WindowSource:
-    def windows() -> Iterator[Windows]:
-        size = job.run_size
-        for first in range(0, node.size, size):
-            cells = workspace.read(node.path, np.uint32, first * job.width, size * job.width)
-            yield Windows(cells, job.width, len(cells) // job.width, 0)
-
-    return windows
+def _tally(job: Job, share: _Split) -> Path:
+    column = job.order - 2 - len(share.suffix)
+    splitting, last = np.zeros((2, job.words + 1), np.int64)
+    starts_text = np.zeros(job.words + 1, bool)
+    for windows in share.sources[0].runs(job):
+        if column >= 0:
+            _count_last_words(windows, column + 1, -1, splitting, starts_text)
+        if share.counts_parent:
+            _count_last_words(windows, job.order, column, last, starts_text)
+    tally = _Tally(_sparse(splitting), _sparse(last), np.flatnonzero(starts_text))
+    return workspace.save(job.folder, tally)
 
 
-def split_node(job: Job, node: Node) -> tuple[Path | None, list[Node]]:
-    """Split a node that is too large. Gives its counts, if it is a heavy hitter, and its parts.
-
-    The caller sets each part's `parent`.
-    """
-    source = stored_windows(job, node)
-    if not node.is_heavy_hitter:
-        return None, partition(job, source, node.suffix, node.low, node.high, 1)
-    suffix = (node.low, *node.suffix)
-    counts = workspace.save(job.folder, count_heavy_hitter(job, source, len(suffix)))
-    return counts, partition(job, source, suffix, 0, job.words, 1)
+def _sparse(counts: Array) -> tuple[Array, Array]:
+    words = np.flatnonzero(counts != 0)
+    return words.astype(np.uint32), counts[words]
 
 
-def count_heavy_hitter(job: Job, source: WindowSource, depth: int) -> HeavyHitterCounts:
-    """`depth` is the length of its context."""
-    counts, starts_text = np.zeros(job.words + 1, np.int64), np.zeros(job.words + 1, bool)
-    for windows in source():
-        _count_last_words(windows, job.order, job.order - 2 - depth, counts, starts_text)
-    words = np.flatnonzero(counts[:-1])
+def _plan(job: Job, task: tuple[_Split, list[Path]]) -> tuple[Path | None, list[int]]:
+    """The parent's counts if they are due, and the words at which parts start and the last ends."""
+    split, tallies = task
+    sizes, last = np.zeros((2, job.words + 1), np.int64)
+    starts_text = np.zeros(job.words + 1, bool)
+    for tally in map(workspace.load, tallies):
+        for totals, (words, counts) in ((sizes, tally.splitting), (last, tally.last)):
+            totals[words] += counts
+        starts_text[tally.starting_text] = True
+    sizes[END] = 0
+    splitters = []
+    if len(split.suffix) < job.order - 1:
+        splitters = [*_splitters(sizes[split.low : split.high], split.low, job.most_windows)]
+    del sizes
+    if not split.counts_parent:
+        return None, splitters
+    counted = heavy_hitter_counts(job, split.sources, last, starts_text)
+    return workspace.save(job.folder, counted), splitters
+
+
+def heavy_hitter_counts(
+    job: Job, sources: list[WindowSource], counts: Array, starts_text: Array
+) -> HeavyHitterCounts:
+    """The last two are by word. Document frequencies take passes over all windows in order."""
+    words, word_counts = _sparse(counts[:-1])
     document_frequencies = None
     if job.needs.document_frequencies:
         document_frequencies = np.empty((len(DOCUMENT_WINDOWS), len(words)), np.int64)
         for window, row in zip(DOCUMENT_WINDOWS, document_frequencies, strict=True):
             window_ends, by_word = np.zeros((2, job.words + 1), np.int64)
-            for windows in source():
-                _count_document_frequencies(windows, job.order, window, window_ends, by_word)
+            for source in sources:
+                for windows in source.runs(job):
+                    _count_document_frequencies(windows, job.order, window, window_ends, by_word)
             row[:] = by_word[words]
     return HeavyHitterCounts(
-        words.astype(np.uint32),
-        counts[words],
-        starts_text[words],
-        document_frequencies,
-        int(counts.sum()),
+        words, word_counts, starts_text[words], document_frequencies, int(counts.sum())
     )
 
 
-def partition(
-    job: Job, source: WindowSource, suffix: tuple[int, ...], low: int, high: int, threads: int
-) -> list[Node]:
-    """Split the windows by the word before `suffix`. Those that have none are left out."""
-    column = job.order - 2 - len(suffix)
-    if column < 0:
-        return []
-    sizes = np.zeros(job.words + 1, np.int64)
-    for windows in source():
-        _count_last_words(windows, column + 1, -1, sizes, np.zeros(0, bool))
-    sizes[END] = 0
-    nodes = [
-        Node(NO_NODE, suffix, start, stop, size, workspace.new_path(job.folder))
-        for start, stop, size in _ranges(sizes[low:high], low, job.most_windows)
-    ]
-    del sizes
-    parts = np.full(job.words + 1, _SKIPPED, np.uint8)
-    for part, node in enumerate(nodes):
-        parts[node.low : node.high] = part
-        node.is_heavy_hitter = node.size > job.most_windows and node.high - node.low == 1
+def _scatter(job: Job, task: tuple[WindowSource, int, list[int]]) -> dict[int, WindowFile]:
+    """Each part's windows, by the word before a suffix of this length. Some have no such word."""
+    source, suffix_length, splitters = task
+    if not splitters:
+        return {}
+    column, parts = job.order - 2 - suffix_length, np.full(job.words + 1, _SKIPPED, np.uint8)
+    for part, (low, high) in enumerate(pairwise(splitters)):
+        parts[low:high] = part
     parts[END] = _SKIPPED
-
-    def sort(windows: Windows) -> tuple[Array, Array]:
+    files: dict[int, WindowFile] = {}
+    cells = np.empty((job.run_size, job.width), np.uint32)
+    for windows in source.runs(job):
         ends, window_parts = np.zeros(_SKIPPED + 1, np.int64), np.empty(windows.size, np.uint8)
-        cells = np.empty((windows.size, job.width), np.uint32)
         _sort_by_part(windows, job.order, column, parts, window_parts, ends, cells)
-        return cells, ends
-
-    if any(node.size for node in nodes):
-        for cells, ends in ordered_map(sort, source(), threads):
-            for node, rows in zip(nodes, np.split(cells, ends), strict=False):
-                if len(rows):
-                    workspace.append(node.path, rows)
-    return nodes
+        for part, (start, end) in enumerate(pairwise([0, *ends[: len(splitters) - 1].tolist()])):
+            if start < end:
+                path, size = files.get(part) or (workspace.new_path(job.folder), 0)
+                workspace.append(path, cells[start:end])
+                files[part] = WindowFile(path, size + end - start)
+    return files
 
 
-def _ranges(sizes: Array, first: int, most_windows: int) -> Iterator[tuple[int, int, int]]:
-    """(low, high, windows) for ranges that cover the words from `first`, given each one's size.
+def _splitters(sizes: Array, first: int, most_windows: int) -> Iterator[int]:
+    """The edges of ranges that cover the words from `first`, given each word's number of windows.
 
     Only a range of a single word can pass the target size. `sizes` is overwritten.
     """
     ends = np.cumsum(sizes, out=sizes)
     target, start, done = max(most_windows, -(-int(ends[-1]) // _FAN_OUT)), 0, 0
+    yield first
     while start < len(ends):
-        stop = max(int(ends.searchsorted(done + target, "right")), start + 1)
-        yield first + start, first + stop, int(ends[stop - 1]) - done
-        start, done = stop, int(ends[stop - 1])
+        start = max(int(ends.searchsorted(done + target, "right")), start + 1)
+        done = int(ends[start - 1])
+        yield first + start
 
 
 @kernel

@@ -12,21 +12,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from smoothgram.backoff.columns import Columns
+from smoothgram.backoff.listing import shared_with_padding
 from smoothgram.backoff.table import Table
 from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.subtree import Inherited, Visitor
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.messages import progress
-from smoothgram.runtime.workers import Workers
+from smoothgram.runtime.messages import Advance, progress
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.training.shards import holding_out, node_counts, partitioning, workspace
-from smoothgram.training.shards.estimating import Output, write_node, write_root
+from smoothgram.training.shards.estimating import Output, RootOutput, write_node, write_root
 from smoothgram.training.shards.inheritance import InheritedFiles
 from smoothgram.training.shards.merging import merge
+from smoothgram.training.shards.shared_column import SharedColumn
+from smoothgram.training.shards.steps import Steps
 from smoothgram.training.shards.token_file import TokenFile
 from smoothgram.training.shards.tree import ROOT, Job, Node, Router
 
@@ -38,49 +41,61 @@ class ShardedCounts(CountStore):
     spool_folder: Path
 
     def __init__(
-        self, job: Job, workers: Workers, text: TokenFile, recipe: Recipe, metadata: dict[str, Any]
+        self,
+        job: Job,
+        steps: Steps,
+        text: TokenFile,
+        vocabulary: Vocabulary,
+        recipe: Recipe,
+        metadata: dict[str, Any],
     ) -> None:
-        self._job, self._workers, self.tokens = job, workers, text
-        self.recipe, self.metadata = recipe, metadata
+        self._job, self._steps, self.tokens = job, steps, text
+        self._vocabulary, self.recipe, self.metadata = vocabulary, recipe, metadata
         self.spool_folder = job.folder.parent  # for nameless files, which outlast the job's
-        self._nodes = partitioning.partition_all(job, workers, text)
+        self._nodes = partitioning.partition_all(job, steps, text)
+        if not job.needs.text:
+            steps.remove([part.tokens for part in text.parts])
         self._bigrams: list[Path] = []
         self._counts_of_counts = [(Counter[int](), Counter[int]()) for _ in range(job.order)]
         self._router = Router(self._nodes, job.words)
+        self._merged: list[Columns] = []
         self._count()
 
     def _count(self) -> None:
         job, nodes = self._job, self._nodes
         shards = [node for node in nodes if node.size and not node.is_heavy_hitter]
         heavy_hitters = [node for node in nodes[1:] if node.is_heavy_hitter]
-        with progress("Counting", sum(node.size for node in shards)) as advance:
+        with progress("Counting", len(shards) + len(heavy_hitters)) as advance:
             self._count_nodes(node_counts.count_shard, shards, advance)
-        for order in range(job.order, 1, -1):
-            ready = [node for node in heavy_hitters if node.first_order == order]
-            self._count_nodes(node_counts.finish_heavy_hitter, ready, lambda amount: None)
-        self._unigrams = workspace.save(job.folder, node_counts.root_counts(job, nodes[ROOT]))
+            for order in range(job.order, 1, -1):
+                ready = [node for node in heavy_hitters if node.first_order == order]
+                self._count_nodes(node_counts.finish_heavy_hitter, ready, advance)
+        (self._unigrams,) = self._steps.run(partial(_count_root, job), [nodes[ROOT]])
 
     def _count_nodes(
         self,
         count: Callable[[Job, Node], node_counts.CountedNode],
         nodes: list[Node],
-        advance: Callable[[int], None],
+        advance: Advance,
     ) -> None:
-        for at, counted in self._workers.map(partial(count, self._job), nodes):
-            node = nodes[at]
-            node.path.unlink()
-            node.path = counted.path
+        def used_up(node: Node) -> list[Path]:
+            if node.is_heavy_hitter:
+                return [node.counts, *node.extensions]
+            return [file.path for file in node.windows]
+
+        results = self._steps.run(partial(count, self._job), nodes, used_up, advance)
+        for node, counted in zip(nodes, results, strict=True):
+            node.counts, node.windows, node.extensions = counted.path, [], []
             self._nodes[node.parent].extensions.append(counted.extensions)
             if counted.bigrams:
                 self._bigrams.append(counted.bigrams)
             for below, (raw, adjusted) in enumerate(counted.counts_of_counts, node.first_order - 1):
                 self._counts_of_counts[below][0].update(raw)
                 self._counts_of_counts[below][1].update(adjusted)
-            advance(node.size)
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self.tokens.vocabulary
+        return self._vocabulary
 
     @property
     def order(self) -> int:
@@ -112,8 +127,9 @@ class ShardedCounts(CountStore):
     def counts_of(self, parts: list[slice], threads: int) -> "ShardedCounts":
         job = self._job._replace(folder=workspace.new_path(self._job.folder))
         job.folder.mkdir()
-        text = replace(self.tokens, parts=tuple(parts))
-        rest = ShardedCounts(job, self._workers, text, self.recipe, {})
+        text = replace(self.tokens, counted=tuple(parts))
+        steps = Steps(job.folder, self._steps.workers)
+        rest = ShardedCounts(job, steps, text, self.vocabulary, self.recipe, {})
         rest.spool_folder = self.spool_folder
         removal = weakref.finalize(rest, shutil.rmtree, job.folder, ignore_errors=True)
         removal.atexit = False  # or a forked child would remove it on leaving
@@ -134,25 +150,51 @@ class ShardedCounts(CountStore):
         unigrams = self.unigrams
         root = driver.estimate_root(unigrams, self.bigrams, estimation)
         files = InheritedFiles.of_root(self._job, root.inherited)
-        is_frequent = unigrams.orders[0].counts > max(thresholds[:1], default=0)
-        first = write_root(root, is_frequent, self._router, self.spool_folder)
         vocabulary, fallback = root.vocabulary, root.fallback
-        del unigrams, root, is_frequent  # each is as large as the vocabulary
+        first = self._steps.run_here(
+            partial(
+                write_root,
+                self._job,
+                shared_with_padding(root.log10s, np.arange(len(root.log10s)), vocabulary.padding),
+                root.keep,
+                unigrams.orders[0].counts,
+                max(thresholds[:1], default=0),
+                self._router,
+            )
+        )
+        del unigrams, root  # each is as large as the vocabulary
+        work = partial(write_node, estimation, self._router, vocabulary.padding, first.splitters)
+        return Table(vocabulary, self._merged_rows(first, work, files), fallback)
 
+    def _merged_rows(
+        self, root: RootOutput, write: Callable[..., list[Output]], files: InheritedFiles
+    ) -> Columns:
+        """Have `write` turn each node's counts into rows, which uses them up, and merge those."""
         outputs: list[dict[int, Output]] = [{} for _ in range(self.order)]
-        nodes = [at for at, node in enumerate(self._nodes) if at != ROOT and node.size]
-        work = partial(write_node, estimation, self._router, vocabulary.padding)
+        nodes = {at: () for at, node in enumerate(self._nodes) if at != ROOT and node.size}
         with progress("Smoothing", len(nodes)) as advance:
-            for at, written in self._parents_first(work, files, dict.fromkeys(nodes, ())):
-                self._nodes[at].path.unlink()
+            for at, written in self._parents_first(write, files, nodes, True, advance):
                 for order, output in enumerate(written, self._nodes[at].first_order):
                     outputs[order - 1][at] = output
-                advance(1)
-        columns = merge(self._job, first, outputs[1:], self.spool_folder, self._workers.threads)
-        return Table(vocabulary, columns, fallback)
+        columns = Columns(merge(self._job, self._steps, root, outputs[1:]), self.spool_folder)
+        self._merged.append(columns)
+        return columns
+
+    def detach(self) -> None:
+        """Let the models that were made here outlast the run's folder and its workers."""
+        for columns in self._merged:
+            for order in columns.orders:
+                for column in order:
+                    assert isinstance(column, SharedColumn)
+                    column.detach(self.spool_folder)
 
     def _parents_first(
-        self, work: Callable[..., T], root: InheritedFiles, extras: Mapping[int, tuple[Path, ...]]
+        self,
+        work: Callable[..., T],
+        root: InheritedFiles,
+        extras: Mapping[int, tuple[Path, ...]],
+        uses_up: bool = False,
+        advance: Advance = lambda amount: None,
     ) -> Iterator[tuple[int, T]]:
         """Each node of `extras`, with `work(job, node, shard, subtree, *its extras)`.
 
@@ -169,10 +211,20 @@ class ShardedCounts(CountStore):
             tasks = [
                 (self._nodes[at], for_children[self._nodes[at].parent], extras[at]) for at in nodes
             ]
-            for at, (result, files) in self._workers.map(partial(_run, work, self._job), tasks):
+            results = self._steps.run(
+                partial(_run, work, self._job),
+                tasks,
+                lambda task: [task[0].counts] * uses_up,
+                advance,
+            )
+            for at, (result, files) in zip(nodes, results, strict=True):
                 if files:
-                    for_children[nodes[at]] = files
-                yield nodes[at], result
+                    for_children[at] = files
+                yield at, result
+
+
+def _count_root(job: Job, root: Node) -> Path:
+    return workspace.save(job.folder, node_counts.root_counts(job, root))
 
 
 def _run(
@@ -180,6 +232,6 @@ def _run(
 ) -> tuple[T, InheritedFiles | None]:
     """On a worker: one node's result, and what its children inherit."""
     node, files, extras = task
-    shard = workspace.load(node.path)
+    shard = workspace.load(node.counts)
     subtree = files.subtree(job, node, shard)
     return work(job, node, shard, subtree, *extras), files.for_children(job, shard, subtree)

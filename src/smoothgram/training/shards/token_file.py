@@ -1,64 +1,78 @@
-"""A training text's tokens in a temporary file."""
+"""A training text's tokens in temporary files."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.memory import Spool, spooled
-from smoothgram.text.training_text import TextReader, TrainingText, renumber
-from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import WordIndex
+from smoothgram.text.training_text import renumber
+from smoothgram.training.shards import workspace
+
+
+class TokenPart(NamedTuple):
+    """What one reader wrote."""
+
+    tokens: Path  # uint32, under that reader's ids
+    size: int
+    ids: Path  # uint32: the vocabulary's id for each of those, and lastly a gap's
 
 
 @dataclass(frozen=True)
 class TokenFile:
-    """As in `TrainingText`, once `ids` has renumbered them."""
+    """Sliced like the tokens of a `TrainingText`."""
 
-    spool: Spool
-    ids: Array
-    vocabulary: Vocabulary
-    parts: tuple[slice, ...] = (slice(0, None),)  # those that are read, with a gap between
+    parts: Sequence[TokenPart]
+    gap: int
+    counted: tuple[slice, ...] = (slice(0, None),)  # each is followed by a gap
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(part.size for part in self.parts)]
 
     def __len__(self) -> int:
-        return len(self.spool)
+        return self._starts[-1]
 
     def __getitem__(self, run: slice) -> Array:
-        tokens = self.spool[run]
-        renumber(tokens, self.ids, tokens)
+        start, stop, _ = run.indices(len(self))
+        tokens = np.empty(max(stop - start, 0), np.uint32)
+        for at, first, piece in _pieces(self._starts, start, tokens):
+            workspace.read_into(self.parts[at].tokens, first, piece)
+            renumber(piece, np.asarray(np.memmap(self.parts[at].ids, np.uint32, "r")), piece)
         return tokens
 
-    def runs(self, size: int, history: int) -> Iterator[tuple[int, Array]]:
-        """Runs of up to `size` tokens, each with its position in the text.
+    @cached_property
+    def _counted(self) -> list[range]:
+        return [range(len(self))[run] for run in self.counted]
 
-        Each is preceded by the `history` tokens before it, and each part ends with a gap.
-        """
-        gap = np.array([self.vocabulary.size], np.uint32)
-        before, position = np.repeat(gap, history), 0
-        for part in self.parts:
-            start, stop, _ = part.indices(len(self))
-            for first in range(start, max(stop, start + 1), size):
-                run = self[first : min(first + size, stop)]
-                is_last = first + size >= stop
-                tokens = np.concatenate([before, run, gap] if is_last else [before, run])
-                yield position, tokens
-                before = tokens[len(tokens) - history :]
-                position += len(tokens) - history
+    @property
+    def windows(self) -> int:
+        """One ends at each counted token, and at each gap between or after them."""
+        return sum(len(run) + 1 for run in self._counted)
+
+    def of_windows(self, run: slice, order: int) -> Array:
+        """The tokens that end these windows, after the `order` - 1 that come before the first."""
+        starts = [0, *accumulate(len(counted) + 1 for counted in self._counted)]
+        tokens = np.full(run.stop - run.start + order - 1, self.gap, np.uint32)
+        start = max(run.start - order + 1, 0)
+        for at, first, piece in _pieces(starts, start, tokens[start - run.stop :]):
+            wanted = self._counted[at][first : first + len(piece)]
+            piece[: len(wanted)] = self[wanted.start : wanted.stop]
+        return tokens
 
 
-def spill(
-    text: TrainingText | None, pieces: Iterable[Array], reader: TextReader, folder: Path
-) -> TokenFile:
-    """A text that was read whole, or else a reader's pieces. The vocabulary goes to disk too."""
-    spool = Spool(np.uint32, folder)
-    for piece in [text.tokens] if text else pieces:
-        spool.append(piece)
-    if text:
-        vocabulary, ids = text.vocabulary, np.arange(text.vocabulary.size + 1, dtype=np.uint32)
-    else:
-        vocabulary, ids = reader.finish()
-    spellings = spooled(vocabulary.spellings, folder)
-    index = WordIndex(spooled(vocabulary.require_words().slots, folder))
-    return TokenFile(spool, ids, replace(vocabulary, spellings=spellings, index=index))
+def _pieces(starts: list[int], start: int, out: Array) -> Iterator[tuple[int, int, Array]]:
+    """Divide `out`, which stands for the places from `start` on, among parts with these `starts`.
+
+    Yields a part's number, the first place within it, and its piece of `out`.
+    """
+    while len(out):
+        at = bisect_right(starts, start) - 1
+        size = starts[at + 1] - start
+        yield at, start - starts[at], out[:size]
+        start, out = start + size, out[size:]

@@ -23,12 +23,17 @@ class Job(NamedTuple):
     words: int  # also the id of a gap
     most_windows: int  # in a shard
     fan_in: int  # the most nodes that are merged at once
+    tasks: int  # how many a pass over the text or the model is divided into
     needs: Needs
 
     @property
     def run_size(self) -> int:
         """How many windows or rows are streamed at a time."""
         return min(self.most_windows // 2 + 1, 1 << 18)
+
+    def task_size(self, windows: int) -> int:
+        """How many of these windows a task takes."""
+        return max(-(-windows // self.tasks), self.most_windows)
 
     def merge_size(self, nodes: int) -> int:
         """A run of the merge reads from every node's file, so it grows with their number."""
@@ -38,6 +43,11 @@ class Job(NamedTuple):
     def width(self) -> int:
         """How many uint32 a stored window has: its words, and if needed its 64-bit position."""
         return self.order + 2 * self.needs.document_frequencies
+
+
+class WindowFile(NamedTuple):
+    path: Path
+    size: int  # in windows
 
 
 @dataclass
@@ -53,7 +63,8 @@ class Node:
     low: int
     high: int
     size: int  # in windows
-    path: Path  # of its windows, and later of its counts
+    windows: list[WindowFile] = field(default_factory=list)  # in text order, until it is counted
+    counts: Path = Path()  # of its `Shard`; before that, of a heavy hitter's `HeavyHitterCounts`
     is_heavy_hitter: bool = False
     # For a heavy hitter, a file from each child; their sum is its rows' adjusted counts.
     extensions: list[Path] = field(default_factory=list)

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,26 +12,14 @@ import numpy as np
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.limits import default_temp
 from smoothgram.runtime.workers import task_folder
-
-_LARGE_TEMP = Path("/var/tmp")
-
-
-def default_temp() -> Path:
-    """The system's temporary folder, unless that is a RAM disk that the user did not choose."""
-    folder = Path(tempfile.gettempdir())
-    if "TMPDIR" not in os.environ and os.access(_LARGE_TEMP, os.W_OK):
-        import psutil
-
-        mounts = psutil.disk_partitions(all=True)
-        if any(mount.fstype == "tmpfs" and Path(mount.mountpoint) == folder for mount in mounts):
-            return _LARGE_TEMP
-    return folder
 
 
 @contextmanager
-def workspace(temp: FileName | None) -> Iterator[Path]:
-    with task_folder(temp or default_temp(), "smoothgram-") as folder:
+def workspace(temp: FileName | None, key: str | None) -> Iterator[Path]:
+    """A new folder, or the one that a killed run with this `key` left."""
+    with task_folder(temp or default_temp(), "smoothgram-", key) as folder:
         try:
             yield folder
         except OSError as error:
@@ -67,6 +54,13 @@ def load(path: Path) -> Any:
 def append(path: Path, array: Array) -> None:
     with path.open("ab") as file:
         file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def write_at(path: Path, first: int, array: Array) -> None:
+    """Write into a file that other tasks fill too, from its item number `first`."""
+    with path.open("r+b") as file:
+        file.seek(first * array.itemsize)
+        file.write(np.ascontiguousarray(array).data)
 
 
 def write(folder: Path, array: Array) -> Path:
