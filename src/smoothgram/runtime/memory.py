@@ -6,13 +6,12 @@ import os
 import re
 import tempfile
 import weakref
-from contextlib import suppress
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from smoothgram.runtime import cgroups
 from smoothgram.runtime.address_space import address_space_left
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option, printable
@@ -25,11 +24,6 @@ if TYPE_CHECKING:
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B?", re.IGNORECASE)
 _HUGE_PAGE = 1 << 21
 _SLAB_BYTES = 1 << 25
-_CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
-_CGROUP_LIMITS = (
-    ("/sys/fs/cgroup", "memory.max"),
-    ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-)
 
 
 class OutOfRoom(Exception):
@@ -53,23 +47,9 @@ def available_memory() -> int:
     """Bytes left to this process: the least of free RAM, its cgroup limits and `ulimit -v`."""
     import psutil
 
-    process = psutil.Process().memory_info()
-    limits = [psutil.virtual_memory().available]
-    for path in _cgroup_limit_files():
-        with suppress(OSError, ValueError):
-            limits.append(int(path.read_text()) - process.rss)
-    return min(*limits, address_space_left())
-
-
-def _cgroup_limit_files() -> list[Path]:
-    """The memory limits of this process's cgroups and their parents (Docker, Slurm)."""
-    groups = {Path("/")}
-    with suppress(OSError):
-        for line in _CGROUP_MEMBERSHIP.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers in ("", "memory"):
-                groups |= {Path(group), *Path(group).parents}
-    return [Path(f"{root}{group}", name) for root, name in _CGROUP_LIMITS for group in groups]
+    free = psutil.virtual_memory().available
+    in_group = cgroups.memory_left(psutil.Process().memory_info().rss)
+    return min(free, free if in_group is None else in_group, address_space_left())
 
 
 class Slabs:
