@@ -1,12 +1,20 @@
 """Sorting, finding and merging rows, and row numbers too large to reach by training."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smoothgram.backoff.layouts.packing import Assembly
-from smoothgram.backoff.layouts.trie import LOW_BITS, SLOT_WIDTH, SUCCESSORS, TOP_SLOT_WIDTH, Trie
+from smoothgram.backoff.columns import Columns, OrderColumns
+from smoothgram.backoff.layouts import packing
+from smoothgram.backoff.layouts.trie import (
+    LOW_BITS,
+    Trie,
+    capacity,
+    successors_in,
+)
 from smoothgram.jit.kernel import kernel
 from smoothgram.rows.buckets import Buckets
 from smoothgram.rows.index import ABSENT, RowIndex
@@ -105,19 +113,23 @@ def _ranges(trie, limit, ranges):
 
 
 @given(
-    st.lists(st.sampled_from([0, 1, 1 << 30, 1 << 31, LOW_BITS]), min_size=1, max_size=30),
+    st.lists(st.sampled_from([0, 1, 1 << 30, 1 << 31, LOW_BITS - 1]), min_size=1, max_size=30),
     st.integers(1, 6),
 )
-def test_successors_are_found_past_four_billion_slots(sizes, pieces):
+def test_successors_are_found_past_four_billion_slots(sizes, rows_a_run):
     """Only the first order is real. The second is a number of slots, which are never read."""
-    edges = np.cumsum([0, *sizes])
-    slots = np.zeros((len(sizes), SLOT_WIDTH), np.uint32)
-    slots[:, SUCCESSORS] = edges[:-1] & LOW_BITS
-    parts = [(1, part) for part in np.array_split(slots, pieces)]
-    assembly = Assembly([len(sizes), int(edges[-1])])
-    cells = list(assembly.cells(iter([*parts, (2, np.zeros((0, TOP_SLOT_WIDTH), np.uint32))])))
-    assert len(assembly.wraps) == assembly.wrap_count == edges[-1] >> 32
-    trie = Trie(np.concatenate(cells), assembly.orders, np.array(assembly.wraps, np.int64))
+    counts = np.array([successors_in.function(size) for size in sizes], np.uint32)
+    edges = np.cumsum([0, *(capacity.function(count) for count in counts.tolist())])
+    words, values = np.arange(len(sizes), dtype=np.uint32), np.zeros(len(sizes), np.float32)
+    unigrams = OrderColumns(words, values, values, counts)
+    rows = Columns([unigrams, OrderColumns(*(column[:0] for column in unigrams))], None)
+    rows.context_runs = lambda order, threads: []
+    with mock.patch.object(packing, "ROWS_A_RUN", rows_a_run):
+        packer = packing.Packer(rows, 1)
+    assert len(packer.wraps) == edges[-1] >> 32
+    runs, sentinel, *_ = packer.pieces()
+    cells = np.concatenate([*(runs.make(run).ravel() for run in runs.runs), sentinel])
+    trie = Trie(cells, packer.orders, packer.wraps)
     ranges = np.zeros((len(sizes), 2), np.int64)
     _ranges(trie, edges[-1], ranges)
     assert np.array_equal(ranges, np.column_stack([edges[:-1], edges[1:]]))

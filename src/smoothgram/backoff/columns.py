@@ -1,19 +1,21 @@
 """A model's rows as columns that are read a run at a time, from files or from a layout."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from smoothgram.backoff.listing import Level, Listing, NgramRows, SpelledRun
+from smoothgram.backoff.listing import Level, Listing, NgramRows, WordReader
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.keys import MAX_ROWS, ROWS_A_RUN, make_keys
+from smoothgram.rows.keys import MAX_ROWS, ROWS_A_RUN
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.threads import run_all, slices
+
+_CONTEXTS_A_BLOCK = 1 << 12
 
 
 class Column(Protocol):
@@ -54,25 +56,30 @@ class Columns(NgramRows):
     def sizes(self) -> list[int]:
         return [len(order.words) for order in self.orders]
 
-    def context_runs(self, order: int) -> list[tuple[slice, slice]]:
+    def context_runs(self, order: int, threads: int) -> list[tuple[slice, slice]]:
+        blocks = slices(self.sizes[order - 2], 4 * ROWS_A_RUN)
         runs, first_row = [], 0
-        for block in slices(self.sizes[order - 2], ROWS_A_RUN):
-            for contexts, size in whole_contexts(
-                self.successor_counts(order - 1, block), ROWS_A_RUN
-            ):
-                runs.append((_shifted(contexts, block), slice(first_row, first_row + size)))
+        for found in self.map_runs(partial(self._whole_contexts, order - 1), blocks, threads):
+            for contexts, size in found:
+                runs.append((contexts, slice(first_row, first_row + size)))
                 first_row += size
         return runs
+
+    def _whole_contexts(self, order: int, block: slice) -> list[tuple[slice, int]]:
+        runs = whole_contexts(self.successor_counts(order, block), ROWS_A_RUN)
+        return [(_shifted(contexts, block), size) for contexts, size in runs]
+
+    def last_words(self, order: int, rows: slice) -> Array:
+        return self.orders[order - 1].words[rows]
 
     def run_keys(self, order: int, contexts: slice, rows: slice) -> Array:
         words = self.last_words(order, rows)
         if order == 1:
             return words.astype(np.int64)
-        counts = self.successor_counts(order - 1, contexts)
-        return make_keys(np.repeat(np.arange(len(counts), dtype=np.uint32), counts), words)
-
-    def last_words(self, order: int, rows: slice) -> Array:
-        return self.orders[order - 1].words[rows]
+        keys = _prefixes(self.successor_counts(order - 1, contexts), 0, len(words))
+        keys <<= 32
+        keys |= words
+        return keys
 
     def values(self, order: int, rows: slice) -> tuple[Array, Array]:
         return self.orders[order - 1].log10s[rows], self.orders[order - 1].backoffs[rows]
@@ -80,23 +87,37 @@ class Columns(NgramRows):
     def successor_counts(self, order: int, rows: slice) -> Array:
         return self.orders[order - 1].successors[rows]
 
-    def spelled(self, order: int, cut: Callable[[int], list[slice]]) -> Iterator[SpelledRun]:
-        for rows, words in self._ngrams(order):
-            for part in cut(words.shape[1]):
-                yield _shifted(part, rows), partial(np.ascontiguousarray, words[:, part])
+    def word_reader(self, threads: int) -> WordReader:
+        first_rows = []
+        for order, size in enumerate(self.sizes[:-1], 1):
+            runs = slices(size, 64 * _CONTEXTS_A_BLOCK)
+            sums = self.map_runs(partial(self._block_sums, order), runs, threads)
+            first_rows.append(np.cumsum(np.concatenate([[0], *sums]), dtype=np.int64))
+        return partial(self._words, first_rows)
 
-    def _ngrams(self, order: int) -> Iterator[tuple[slice, Array]]:
-        """Runs of rows and their words: each context's words are repeated for its successors."""
-        words, first_row = self.orders[order - 1].words, 0
+    def _block_sums(self, order: int, rows: slice) -> Array:
+        counts = self.successor_counts(order, rows)
+        return np.add.reduceat(counts, range(0, len(counts), _CONTEXTS_A_BLOCK), dtype=np.int64)
+
+    def _words(self, first_rows: list[Array], order: int, rows: slice) -> Array:
+        """`first_rows[order - 2][i]` is the first successor of the i-th block of contexts."""
+        size = rows.stop - rows.start
         if order == 1:
-            yield from ((rows, words[rows][None]) for rows in slices(len(words), ROWS_A_RUN))
-            return
-        for block, block_words in self._ngrams(order - 1):
-            counts = self.successor_counts(order - 1, block)
-            for contexts, size in whole_contexts(counts, ROWS_A_RUN):
-                rows, first_row = slice(first_row, first_row + size), first_row + size
-                prefixes = np.repeat(block_words[:, contexts], counts[contexts], axis=1)
-                yield rows, np.vstack([prefixes, words[rows]])
+            return self.last_words(1, rows)[None]
+        starts = first_rows[order - 2]
+        low, high = starts.searchsorted([rows.start, rows.stop - 1], "right").tolist()
+        contexts = slice((low - 1) * _CONTEXTS_A_BLOCK, high * _CONTEXTS_A_BLOCK)
+        if contexts.stop - contexts.start > 4 * ROWS_A_RUN:  # few of them have successors
+            halves = [_shifted(half, rows) for half in slices(size, (size + 1) // 2)]
+            return np.hstack([self._words(first_rows, order, half) for half in halves])
+        counts = self.successor_counts(order - 1, contexts)
+        prefixes = _prefixes(counts, rows.start - int(starts[low - 1]), size)
+        used = slice(int(prefixes[0]), int(prefixes[-1]) + 1)
+        lower = self._words(first_rows, order - 1, _shifted(used, contexts))
+        words = np.empty((order, size), np.uint32)
+        lower.take(prefixes - used.start, axis=1, out=words[:-1], mode="clip")
+        words[-1] = self.last_words(order, rows)
+        return words
 
     def in_memory(self, threads: int) -> Listing:
         if max(self.sizes) > MAX_ROWS:
@@ -118,6 +139,25 @@ class Columns(NgramRows):
 def _shifted(part: slice, whole: slice) -> slice:
     """The rows that are `part` of `whole`."""
     return slice(whole.start + part.start, min(whole.start + part.stop, whole.stop))
+
+
+def _prefixes(sizes: Array, skipped: int, rows: int) -> Array:
+    """Context i has the next `sizes[i]` rows. The int64 context of `rows` rows after `skipped`."""
+    prefixes = np.zeros(rows + 1, np.int64)
+    _fill_prefixes(sizes, skipped, prefixes)
+    return prefixes[:-1]
+
+
+@kernel
+def _fill_prefixes(sizes: Array, skipped: int, prefixes: Array) -> None:
+    """Mark each context's first row, and then fill the gaps. The last entry is scratch."""
+    row = -skipped
+    for context in range(len(sizes)):
+        prefixes[unsigned(min(max(row, 0), len(prefixes) - 1))] = context
+        row += signed(sizes[context])
+    latest = 0
+    for at in range(len(prefixes)):
+        prefixes[at] = latest = max(latest, prefixes[at])
 
 
 def damaged_table() -> SmoothgramError:

@@ -1,10 +1,9 @@
 """A back-off model as sorted rows: the form that is estimated, edited and written as ARPA."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,8 +31,10 @@ class Level(NamedTuple):
     backoffs: Array | None  # float32 log10 back-off weights; None at the top order
 
 
-# Some rows of an order, and a function that gives their uint32 words, an n-gram in each column.
-SpelledRun = tuple[slice, Callable[[], Array]]
+# Given an order and some of its rows, their uint32 words, with an n-gram in each column.
+WordReader = Callable[[int, slice], Array]
+Run = TypeVar("Run")
+Result = TypeVar("Result")
 
 
 class NgramRows(ABC):
@@ -48,7 +49,7 @@ class NgramRows(ABC):
         """How many rows each order has."""
 
     @abstractmethod
-    def context_runs(self, order: int) -> list[tuple[slice, slice]]:
+    def context_runs(self, order: int, threads: int) -> list[tuple[slice, slice]]:
         """Cut an order above 1 between contexts: for each run, its contexts and its rows."""
 
     @abstractmethod
@@ -68,11 +69,17 @@ class NgramRows(ABC):
         """How many rows of the next order extend each row, as uint32. Empty at the top order."""
 
     @abstractmethod
-    def spelled(self, order: int, cut: Callable[[int], list[slice]]) -> Iterator[SpelledRun]:
-        """All rows of an order. `cut` divides a number of rows into runs."""
+    def word_reader(self, threads: int) -> WordReader:
+        """A function that can be pickled if these rows can."""
 
     @abstractmethod
     def in_memory(self, threads: int) -> "Listing": ...
+
+    def map_runs(
+        self, work: Callable[[Run], Result], runs: Sequence[Run], threads: int
+    ) -> list[Result]:
+        """A pass over runs of these rows. `work` can be pickled if they can."""
+        return run_all(work, runs, threads)
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,7 @@ class Listing(NgramRows):
     def sizes(self) -> list[int]:
         return [len(level.keys) for level in self.levels]
 
-    def context_runs(self, order: int) -> list[tuple[slice, slice]]:
+    def context_runs(self, order: int, threads: int) -> list[tuple[slice, slice]]:
         return context_runs(self.keys[order - 1], self.sizes[order - 2])
 
     def run_keys(self, order: int, contexts: slice, rows: slice) -> Array:
@@ -115,9 +122,11 @@ class Listing(NgramRows):
         successors = keys[first_successor(keys, rows.start) : first_successor(keys, rows.stop)]
         return count_successors(successors, rows)
 
-    def spelled(self, order: int, cut: Callable[[int], list[slice]]) -> Iterator[SpelledRun]:
-        *lower, keys = self.keys[:order]
-        return ((rows, partial(spell_out, lower, keys[rows])) for rows in cut(len(keys)))
+    def word_reader(self, threads: int) -> WordReader:
+        return self._words
+
+    def _words(self, order: int, rows: slice) -> Array:
+        return spell_out(self.keys[: order - 1], self.keys[order - 1][rows])
 
     def in_memory(self, threads: int) -> "Listing":
         return self

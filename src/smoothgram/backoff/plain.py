@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smoothgram.backoff.fallback import FIXED_PENALTY, SHORTER_CONTEXT
+from smoothgram.backoff.fallback import FIXED_PENALTY, SHORTER_CONTEXT, Fallback
 from smoothgram.backoff.listing import Level, Listing
 from smoothgram.backoff.table import Table
 from smoothgram.rows.keys import prefixes_of, words_of
@@ -35,7 +35,12 @@ def require_plain(table: Table, purpose: str) -> None:
 
 
 def plain_values(
-    table: Table, order: int, is_initial: Array, words: Array, log10s: Array, backoffs: Array
+    fallback: Fallback,
+    orders_above: int,
+    is_initial: Array,
+    words: Array,
+    log10s: Array,
+    backoffs: Array,
 ) -> tuple[Array, Array]:
     """Some rows' values, such that ARPA's rule leads to the table's fixed distribution, if any.
 
@@ -43,9 +48,9 @@ def plain_values(
     that do not start with <s> are free to repeat the fixed distribution, with back-off weight 1.
     `is_initial` marks the rows that start with <s>, and `words` are their last words.
     """
-    if table.fallback.rule != SHORTER_CONTEXT and order < table.order:
-        log10s = np.where(is_initial, log10s, table.fallback.log10_base[words])
-        if order < table.order - 1:
+    if fallback.rule != SHORTER_CONTEXT and orders_above:
+        log10s = np.where(is_initial, log10s, fallback.log10_base[words])
+        if orders_above > 1:
             backoffs = np.where(is_initial, backoffs, np.float32(0))
     return log10s, backoffs
 
@@ -60,7 +65,12 @@ def plain_listing(table: Table, threads: int, purpose: str) -> Listing:
         if order > 1:
             is_initial = is_initial[prefixes_of(keys)]
         values = plain_values(
-            table, order, is_initial, words_of(keys), log10s, np.asarray(backoffs)
+            table.fallback,
+            table.order - order,
+            is_initial,
+            words_of(keys),
+            log10s,
+            np.asarray(backoffs),
         )
         levels.append(Level(keys, *values))
     return Listing([*levels, listing.levels[-1]])

@@ -1,14 +1,13 @@
 """The `.sgram` format. docs/formats.md describes it."""
 
 import json
-from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, SHORTER_CONTEXT, Fallback
 from smoothgram.backoff.layouts.compact import Compact
-from smoothgram.backoff.layouts.packing import Assembly, Packer
+from smoothgram.backoff.layouts.packing import Packer
 from smoothgram.backoff.layouts.trie import SLOTS, Trie
 from smoothgram.backoff.table import Table
 from smoothgram.formats import tensor_file
@@ -67,7 +66,7 @@ def write(
         "spellings": Tensor.of(vocabulary.spellings),
         "tokenizer": Tensor.of(np.frombuffer(tokenizer_data, np.uint8)),
     }
-    tensor_file.write(stream, metadata, tensors)
+    tensor_file.write(stream, metadata, tensors, threads)
 
 
 def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
@@ -80,15 +79,10 @@ def _trie_tensors(table: Table, threads: int) -> dict[str, Tensor]:
             name: Tensor.of(getattr(content, name)) for name in ("orders", "cells", "wraps")
         }
     packer = Packer(table.listed(threads), threads)
-    assembly = Assembly(packer.slots)
-
-    def wraps() -> Iterator[Array]:
-        yield np.array(assembly.wraps, np.int64)
-
     return index | {
-        "orders": Tensor.of(assembly.orders),
-        "cells": Tensor(np.uint32, (assembly.cell_count,), assembly.cells(packer.pieces())),
-        "wraps": Tensor(np.int64, (assembly.wrap_count,), wraps()),
+        "orders": Tensor.of(packer.orders),
+        "cells": Tensor(np.uint32, (packer.cell_count,), packer.pieces()),
+        "wraps": Tensor.of(packer.wraps),
     }
 
 

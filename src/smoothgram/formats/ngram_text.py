@@ -7,6 +7,7 @@ import numpy as np
 from smoothgram.jit.intrinsics import load64, prefetch, store64
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.threads import slices
 from smoothgram.text.splitting import Spans
 from smoothgram.text.vocabulary import Vocabulary
 
@@ -59,7 +60,7 @@ class NgramSpeller:
 
     def pieces(self, order: int, rows: int) -> list[slice]:
         size = max(1, _ROWS_PER_PIECE * 4 // max(order, 4))
-        return [slice(start, start + size) for start in range(0, rows, size)]
+        return slices(rows, size)
 
     def buffer(self, words: Array, extra_per_row: int) -> Array:
         """Room for the n-grams of `words`, and `extra_per_row` bytes beside each."""

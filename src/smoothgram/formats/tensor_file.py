@@ -15,7 +15,8 @@ import xxhash
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.memory import forget_pages
-from smoothgram.runtime.messages import progress
+from smoothgram.runtime.messages import Advance, progress
+from smoothgram.runtime.output import Output, Runs, as_bytes
 from smoothgram.runtime.threads import slices
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8", "F32": "<f4"}
 _CODES = {np.dtype(dtype): code for code, dtype in _DTYPES.items()}
 _ALIGNMENT = 64
-_PAGE_BYTES = 1 << 21
+_PIECE_BYTES = 1 << 21
 _DIGEST_BYTES = 8
 _MAX_HEADER_BYTES = 1 << 24
 _QUICK_CHECK_BYTES = 1 << 25  # a few milliseconds' worth
@@ -33,18 +34,20 @@ FileContent = bytes | mmap.mmap
 
 
 class Tensor(NamedTuple):
-    """`pieces` is read only when the tensor's turn comes."""
+    """`pieces` is read only when the tensor's turn comes, and a piece must not change later."""
 
     dtype: "DTypeLike"
     shape: tuple[int, ...]
-    pieces: Iterable[Array]
+    pieces: Iterable[Array | Runs]
 
     @classmethod
     def of(cls, array: Array) -> "Tensor":
         return cls(array.dtype, array.shape, [array])
 
 
-def write(stream: IO[bytes], metadata: Mapping[str, str], tensors: Mapping[str, Tensor]) -> None:
+def write(
+    stream: IO[bytes], metadata: Mapping[str, str], tensors: Mapping[str, Tensor], threads: int = 1
+) -> None:
     """The caller orders the tensors so that each starts at a multiple of its item size."""
     entries: dict[str, Any] = {"__metadata__": metadata}
     checksums = Tensor(np.uint8, (len(tensors) + 1, _DIGEST_BYTES), [])
@@ -56,45 +59,34 @@ def write(stream: IO[bytes], metadata: Mapping[str, str], tensors: Mapping[str, 
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-(8 + len(header)) % _ALIGNMENT)
     header = len(header).to_bytes(8, "little") + header
-    pages = _PageWriter(stream)
-    pages.write(np.frombuffer(header, np.uint8))
     digests = [xxhash.xxh3_64_digest(header)]
-    with progress("Writing", size) as advance:
-        for tensor in tensors.values():
-            digest = xxhash.xxh3_64()
-            for piece in tensor.pieces:
-                data = piece.reshape(-1).view(np.uint8)
-                for run in slices(len(data), _PAGE_BYTES):
-                    digest.update(data[run].data)
-                    pages.write(data[run])
-                    forget_pages(data[run])
-                    advance(run.stop - run.start)
-            digests.append(digest.digest())
-    pages.write(np.frombuffer(b"".join(digests), np.uint8))
-    pages.finish()
+    with Output(stream, threads) as output, progress("Writing", size) as advance:
+        output.write(header)
+        digests += [_write_tensor(output, tensor, advance) for tensor in tensors.values()]
+        output.write(b"".join(digests))
 
 
-class _PageWriter:
-    """Writes whole huge pages, which Linux then caches and maps as such, so look-ups are faster."""
+def _write_tensor(output: Output, tensor: Tensor, advance: Advance) -> bytes:
+    """Returns its digest."""
+    digest = xxhash.xxh3_64()
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._page, self._used = stream, np.empty(_PAGE_BYTES, np.uint8), 0
+    def observe(piece: Array) -> None:
+        digest.update(as_bytes(piece).data)
+        advance(piece.nbytes)
 
-    def write(self, data: Array) -> None:
-        while len(data):
-            part, data = np.split(data, [_PAGE_BYTES - self._used])
-            self._page[self._used : self._used + len(part)] = part
-            self._used += len(part)
-            if self._used == _PAGE_BYTES:
-                self.finish()
-
-    def finish(self) -> None:
-        self._stream.write(self._page[: self._used].data)
-        self._used = 0
+    for piece in tensor.pieces:
+        if isinstance(piece, Runs):
+            output.write_runs(piece, lambda _, array: observe(array))
+            continue
+        data = as_bytes(piece)
+        for run in slices(len(data), _PIECE_BYTES):
+            observe(data[run])
+            output.write(data[run])
+    return digest.digest()
 
 
 def _digest_of(array: Array) -> bytes:
-    digest, data = xxhash.xxh3_64(), array.reshape(-1).view(np.uint8)
+    digest, data = xxhash.xxh3_64(), as_bytes(array)
     for run in slices(len(data), _QUICK_CHECK_BYTES):
         digest.update(data[run].data)
         if len(data) > _QUICK_CHECK_BYTES:

@@ -143,7 +143,8 @@ def _open_raw_output(path: FileName) -> Iterator[IO[bytes]]:
     """Write to an open descriptor as it is, not by its name: the shell may be appending to it."""
     descriptor = _descriptor(path)
     if descriptor is None:
-        with replacing(path) as partial, partial.open("wb") as file:
+        # A new file is opened for reading too, or it could not be mapped.
+        with replacing(path) as partial, partial.open("wb" if partial.exists() else "w+b") as file:
             yield file
     elif descriptor == _STANDARD_OUTPUT:
         stream = _bytes_of(sys.stdout, "standard output")

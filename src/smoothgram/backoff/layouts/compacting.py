@@ -130,7 +130,8 @@ def _joint_probabilities(ngrams: NgramRows, scratch: Scratch, threads: int) -> I
     del unigrams
     for order in range(2, len(ngrams.sizes) + 1):
         lower, joint = joint, scratch.spool(np.float64)
-        for run in ordered_map(partial(extend, order, lower), ngrams.context_runs(order), threads):
+        runs = ngrams.context_runs(order, threads)
+        for run in ordered_map(partial(extend, order, lower), runs, threads):
             joint.append(run)
         yield joint
 

@@ -1,6 +1,9 @@
 """Lay rows out as a trie, in runs that threads can fill independently."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,87 +14,117 @@ from smoothgram.backoff.listing import NgramRows
 from smoothgram.rows.keys import ROWS_A_RUN
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.memory import Spool
-from smoothgram.runtime.threads import ordered_map, run_all, slices
+from smoothgram.runtime.output import Runs
+from smoothgram.runtime.threads import ordered_map, slices
+
+_CELL_BYTES = 4
+
+
+class SlotRun(NamedTuple):
+    """The rows of some whole contexts."""
+
+    order: int
+    contexts: slice
+    rows: slice
+    next_slot: int = 0  # where their successors start, in the next order's slots
 
 
 class Packer:
-    """A first pass finds where each run's successors will start in the next order's slots."""
+    """Plans a `Trie`. A first pass finds where each run's successors will start."""
 
     def __init__(self, ngrams: NgramRows, threads: int) -> None:
-        self._ngrams, self._threads, sizes = ngrams, threads, ngrams.sizes
-        runs = [(1, rows, rows) for rows in slices(sizes[0], ROWS_A_RUN)]
-        for order in range(2, len(sizes) + 1):
-            runs += [(order, *run) for run in ngrams.context_runs(order)]
-        needed = run_all(
-            lambda run: slots_for_counts(ngrams.successor_counts(run[0], run[2])), runs, threads
-        )
-        slots = [sizes[0]] + [0] * len(sizes)
-        self._runs = []
-        for (order, contexts, rows), successor_slots in zip(runs, needed, strict=True):
-            self._runs.append((order, contexts, rows, slots[order]))
-            slots[order] += successor_slots
-        self.slots = slots[:-1]  # of each order, without its sentinel
-
-    def pieces(self) -> Iterator[tuple[int, Array]]:
-        """Each run's order and slots, front to back."""
-        return ordered_map(lambda run: self._lay_out(*run), self._runs, self._threads)
-
-    def _lay_out(
-        self, order: int, contexts: slice, rows: slice, next_slot: int
-    ) -> tuple[int, Array]:
-        log10s, backoffs = (values.view(np.uint32) for values in self._ngrams.values(order, rows))
-        keys = self._ngrams.run_keys(order, contexts, rows)
-        run = SlotRows(keys, log10s, backoffs, self._ngrams.successor_counts(order, rows))
-        return order, fill_slots(order, run, self.slots[0], next_slot)
-
-
-class Assembly:
-    """Joins a packer's pieces into a trie's cells, with a sentinel slot after each order.
-
-    `wraps` is complete once `cells` has run: a pointer wraps where its low 32 bits decrease.
-    """
-
-    def __init__(self, slots: Sequence[int]) -> None:
-        top = len(slots)
-        self._slots = slots
+        self._ngrams, self._threads, top = ngrams, threads, len(ngrams.sizes)
+        self._slots, self._runs = [ngrams.sizes[0]], list[list[SlotRun]]()
+        wraps = []
+        for order in range(1, top + 1):
+            if order == 1:
+                runs = [SlotRun(1, rows, rows) for rows in slices(ngrams.sizes[0], ROWS_A_RUN)]
+            else:
+                runs = [SlotRun(order, *run) for run in ngrams.context_runs(order, threads)]
+            needed = [0] * len(runs)
+            if order < top:
+                needed = ngrams.map_runs(partial(_successor_slots, ngrams), runs, threads)
+            starts = list(accumulate(needed, initial=0))
+            runs = [SlotRun(*run[:3], start) for run, start in zip(runs, starts, strict=False)]
+            self._runs.append(runs)
+            self._slots.append(starts[-1])
+            wraps.append(self._wraps(runs, starts[1:]))
+        slots = self._slots[:top]
         cells = [(size + 1) * slot_width(order, top) for order, size in enumerate(slots, 1)]
-        wraps = [size >> 32 for size in [*slots[1:], 0]]
-        firsts = [np.cumsum([0, *sizes[:-1]]) for sizes in (cells, wraps)]
-        self.orders = frozen(np.column_stack([firsts[0], slots, firsts[1], wraps]).astype(np.int64))
+        wrap_counts = [len(found) for found in wraps]
+        firsts = [np.cumsum([0, *sizes[:-1]]) for sizes in (cells, wrap_counts)]
+        orders = np.column_stack([firsts[0], slots, firsts[1], wrap_counts])
+        self.orders = frozen(orders.astype(np.int64))
+        self.wraps = frozen(np.array([slot for found in wraps for slot in found], np.int64))
         self.cell_count = sum(cells)
-        self.wrap_count = sum(wraps)
-        self.wraps: list[int] = []
 
-    def cells(self, pieces: Iterator[tuple[int, Array]]) -> Iterator[Array]:
-        order, piece = next(pieces)
-        for current, next_slots in enumerate([*self._slots[1:], 0], 1):
-            done = last_low = 0
-            while order == current:
-                if next_slots > LOW_BITS and len(piece):
-                    lows = np.concatenate([[last_low], piece[:, SUCCESSORS]])
-                    self.wraps += (done + np.flatnonzero(lows[1:] < lows[:-1])).tolist()
-                    last_low = lows[-1]
-                done += len(piece)
-                yield piece.reshape(-1)
-                order, piece = next(pieces, (0, piece))
-            if next_slots & LOW_BITS < last_low:
-                self.wraps.append(done)
-            sentinel = np.array([0, 0, 0, next_slots & LOW_BITS], np.uint32)
-            yield sentinel[: slot_width(current, len(self._slots))]
+    def pieces(self) -> Iterator[Runs | Array]:
+        """The uint32 cells, front to back: each order's slots, and then its sentinel slot."""
+        for order, runs in enumerate(self._runs, 1):
+            yield Runs(partial(_lay_out, self._ngrams), runs, partial(_bytes_of, self._ngrams))
+            sentinel = np.array([0, 0, 0, self._slots[order] & LOW_BITS], np.uint32)
+            yield sentinel[: slot_width(order, len(self._runs))]
+
+    def _wraps(self, runs: list[SlotRun], ends: list[int]) -> list[int]:
+        """For each multiple of 2^32, the first slot whose successors start at or after it."""
+        if not ends or ends[-1] <= LOW_BITS:
+            return []
+        sizes = self._ngrams.map_runs(partial(_slots_of, self._ngrams), runs, self._threads)
+        wraps = []
+        for run, end, first_slot in zip(runs, ends, accumulate(sizes, initial=0), strict=False):
+            if multiples := range((run.next_slot | LOW_BITS) + 1, end + 1, 1 << 32):
+                lows = _lay_out(self._ngrams, run)[:, SUCCESSORS].astype(np.int64)
+                steps = np.diff(lows, prepend=run.next_slot) & LOW_BITS
+                starts = run.next_slot + np.cumsum(steps)
+                wraps += (first_slot + starts.searchsorted(multiples)).tolist()
+        return wraps
+
+
+def _successor_slots(ngrams: NgramRows, run: SlotRun) -> int:
+    return slots_for_counts(ngrams.successor_counts(run.order, run.rows))
+
+
+def _slots_of(ngrams: NgramRows, run: SlotRun) -> int:
+    if run.order == 1:
+        return int(run.rows.stop - run.rows.start)
+    return slots_for_counts(ngrams.successor_counts(run.order - 1, run.contexts))
+
+
+def _bytes_of(ngrams: NgramRows, run: SlotRun) -> int:
+    return _slots_of(ngrams, run) * slot_width(run.order, len(ngrams.sizes)) * _CELL_BYTES
+
+
+def _lay_out(ngrams: NgramRows, run: SlotRun) -> Array:
+    order, contexts, rows, next_slot = run
+    log10s, backoffs = (values.view(np.uint32) for values in ngrams.values(order, rows))
+    keys = ngrams.run_keys(order, contexts, rows)
+    slot_rows = SlotRows(keys, log10s, backoffs, ngrams.successor_counts(order, rows))
+    return fill_slots(order, slot_rows, ngrams.sizes[0], next_slot)
 
 
 def pack(rows: NgramRows, threads: int) -> Trie:
     """Rows that are in files give a trie that is in one too."""
     packer = Packer(rows, threads)
-    assembly = Assembly(packer.slots)
-    if isinstance(rows, Columns):
+    arrays = (
+        array.reshape(-1)
+        for piece in packer.pieces()
+        for array in (
+            ordered_map(piece.make, piece.runs, threads) if isinstance(piece, Runs) else [piece]
+        )
+    )
+    if isinstance(rows, Columns) and rows.folder:
         spool = Spool(np.uint32, rows.folder)
-        for piece in assembly.cells(packer.pieces()):
-            spool.append(piece)
-        cells = spool.mapped()
-    else:
-        cells, done = np.empty(assembly.cell_count, np.uint32), 0
-        for piece in assembly.cells(packer.pieces()):
-            cells[done : done + len(piece)] = piece
-            done += len(piece)
-    return Trie(frozen(cells), assembly.orders, frozen(np.array(assembly.wraps, np.int64)))
+        for array in arrays:
+            spool.append(array)
+        return Trie(frozen(spool.mapped()), packer.orders, packer.wraps)
+    cells = np.empty(packer.cell_count, np.uint32)
+
+    def places() -> Iterator[tuple[Array, Array]]:
+        done = 0
+        for array in arrays:
+            yield cells[done : done + len(array)], array
+            done += len(array)
+
+    for _ in ordered_map(lambda pair: np.copyto(*pair), places(), threads):
+        pass
+    return Trie(frozen(cells), packer.orders, packer.wraps)

@@ -37,7 +37,10 @@ def fill_slots(order: int, rows: SlotRows, words: int, next_slot: int) -> Array:
     remaining = np.ones(len(rows.keys), np.uint32)
     if order > 1:  # unigrams get a slot each, as if each had a context to itself
         _count_remaining(rows.keys, remaining)
-    return cells[: _fill(rows, remaining, LOW_BITS // words, next_slot, cells.reshape(-1))]
+    first_rows = np.zeros(most_slots + 1, np.uint32)
+    slots = _place(rows.keys, remaining, LOW_BITS // words, first_rows)
+    _fill(rows, first_rows[: slots + 1], next_slot, cells.reshape(-1))
+    return cells[:slots]
 
 
 @kernel
@@ -60,33 +63,41 @@ def _count_remaining(keys: Array, remaining: Array) -> None:
 
 
 @kernel
-def _fill(rows: SlotRows, remaining: Array, spacing: int, next_slot: int, cells: Array) -> int:
-    """Write the rows into the flat `cells`, and return how many slots they took.
+def _place(keys: Array, remaining: Array, spacing: int, first_rows: Array) -> int:
+    """Write each row's number in `first_rows` at its first slot. Returns how many slots there are.
 
     A context's slots run from `begin` to `end`. Each row goes to its word's `home` there, or to the
     next free slot, but early enough that the `remaining` rows still fit. The slots that it skips
-    are spare, and hold a copy of it with an even tag.
+    are spare, and are its own too.
+    """
+    slot = begin = end = 0
+    left = 1
+    for row in range(len(keys)):
+        starts_context, left = left == 1, signed(remaining[row])
+        begin = choose(starts_context, end, begin)
+        end += choose(starts_context, capacity(left), 0)
+        place = min(begin + home(keys[row] & WORD_MASK, end - begin, spacing), end - left)
+        place = choose(left == 1, end - 1, place)  # spare slots never end a range
+        first_rows[unsigned(slot)] = row
+        slot = max(slot, place) + 1
+    first_rows[slot] = len(keys)
+    return slot
+
+
+@kernel
+def _fill(rows: SlotRows, first_rows: Array, next_slot: int, cells: Array) -> None:
+    """Write the flat `cells`. A row's last slot is real, and the others are copies with even tags.
+
+    The loop is over slots, since a loop over each row's slots would be mispredicted.
     """
     width = SLOT_WIDTH if len(rows.backoffs) else TOP_SLOT_WIDTH
-    slot = begin = end = 0
-    for row in range(len(rows.keys)):
-        word, left = rows.keys[row] & WORD_MASK, signed(remaining[row])
-        # At `slot == end` the last context is full, and this row starts the next.
-        begin = choose(slot == end, slot, begin)
-        end = choose(slot == end, slot + capacity(left), end)
-        place = min(begin + home(word, end - begin, spacing), end - left)
-        place = choose(left == 1, end - 1, place)  # spare slots never end a range
-        while True:
-            is_real = slot >= place
-            cell = slot * width
-            cells[unsigned(cell + TAG)] = 2 * word + is_real
-            cells[unsigned(cell + LOG10)] = rows.log10s[row]
-            if width == SLOT_WIDTH:
-                cells[unsigned(cell + BACKOFF)] = rows.backoffs[row]
-                cells[unsigned(cell + SUCCESSORS)] = next_slot & LOW_BITS
-            slot += 1
-            if is_real:
-                break
+    row = 0
+    for slot in range(len(first_rows) - 1):
+        is_real, cell = first_rows[unsigned(slot + 1)] != 0, slot * width
+        cells[unsigned(cell + TAG)] = 2 * (rows.keys[unsigned(row)] & WORD_MASK) + is_real
+        cells[unsigned(cell + LOG10)] = rows.log10s[unsigned(row)]
         if width == SLOT_WIDTH:
-            next_slot += capacity(signed(rows.successors[row]))
-    return slot
+            cells[unsigned(cell + BACKOFF)] = rows.backoffs[unsigned(row)]
+            cells[unsigned(cell + SUCCESSORS)] = next_slot & LOW_BITS
+            next_slot += is_real * capacity(signed(rows.successors[unsigned(row)]))
+        row += is_real

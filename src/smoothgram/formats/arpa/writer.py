@@ -6,11 +6,12 @@ suffix is listed, and n-grams are sorted as the unigrams are.
 
 from dataclasses import replace
 from functools import partial
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.listing import SpelledRun
+from smoothgram.backoff.fallback import Fallback
+from smoothgram.backoff.listing import NgramRows, WordReader
 from smoothgram.backoff.plain import plain_values, require_plain
 from smoothgram.formats.arpa.header import format_header
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, write_decimal
@@ -19,7 +20,7 @@ from smoothgram.formats.stored import StoredModel
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.messages import progress
-from smoothgram.runtime.threads import ordered_map
+from smoothgram.runtime.output import Output, Runs
 from smoothgram.text.word_index import BEGIN, UNKNOWN
 
 LOG10_ZERO = -99.0
@@ -39,28 +40,38 @@ def write(
     sizes = [vocabulary.size - (not vocabulary.is_open), *ngrams.sizes[1:]]
     recorded = replace(vocabulary, padded_size=0) if as_lmplz else vocabulary
     header = format_header(sizes, model.recipe, recorded)
-    stream.write(header[header.rindex(b"\\data\\") :] if bare else header)
+    lines = _Lines(
+        ngrams, ngrams.word_reader(threads), speller, table.fallback, vocabulary.is_open, as_lmplz
+    )
+    with Output(stream, threads) as output, progress("Writing", sum(ngrams.sizes)) as advance:
+        output.write(header[header.rindex(b"\\data\\") :] if bare else header)
+        for order, size in enumerate(ngrams.sizes, 1):
+            output.write(f"\n\\{order}-grams:\n".encode())
+            runs = Runs(partial(lines.text, order), speller.pieces(order, size))
+            output.write_runs(runs, lambda rows, _: advance(rows.stop - rows.start))
+        output.write(b"\n\\end\\\n")
 
-    def format_run(run: SpelledRun) -> tuple[int, Array]:
-        rows, spell = run
-        words = spell()
-        values = ngrams.values(len(words), rows)
-        log10s, backoffs = plain_values(table, len(words), words[0] == BEGIN, words[-1], *values)
-        if len(words) == 1 and as_lmplz:
-            log10s = np.where(words[0] == BEGIN, np.float32(0), log10s)
-        if len(words) == 1 and words[0, 0] == UNKNOWN and not vocabulary.is_open:
+
+class _Lines(NamedTuple):
+    """All that it takes to write any run of rows."""
+
+    ngrams: NgramRows
+    words_of: WordReader
+    speller: NgramSpeller
+    fallback: Fallback
+    lists_unknown: bool
+    as_lmplz: bool
+
+    def text(self, order: int, rows: slice) -> Array:
+        words, values = self.words_of(order, rows), self.ngrams.values(order, rows)
+        orders_above, is_initial = len(self.ngrams.sizes) - order, words[0] == BEGIN
+        log10s, backoffs = plain_values(self.fallback, orders_above, is_initial, words[-1], *values)
+        if order == 1 and self.as_lmplz:
+            log10s = np.where(is_initial, np.float32(0), log10s)
+        if order == 1 and words[0, 0] == UNKNOWN and not self.lists_unknown:
             words, log10s, backoffs = words[:, 1:], log10s[1:], backoffs[1:]
-        text = speller.buffer(words, 2 * MAX_NUMBER_BYTES)
-        return len(log10s), text[: _format_lines(speller.speller, words, log10s, backoffs, text)]
-
-    with progress("Writing", sum(sizes)) as advance:
-        for order in range(1, len(sizes) + 1):
-            stream.write(f"\n\\{order}-grams:\n".encode())
-            runs = ngrams.spelled(order, partial(speller.pieces, order))
-            for count, text in ordered_map(format_run, runs, threads):
-                stream.write(text.data)
-                advance(count)
-    stream.write(b"\n\\end\\\n")
+        text = self.speller.buffer(words, 2 * MAX_NUMBER_BYTES)
+        return text[: _format_lines(self.speller.speller, words, log10s, backoffs, text)]
 
 
 @inline

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.listing import NgramRows, SpelledRun
+from smoothgram.backoff.listing import NgramRows
 from smoothgram.backoff.plain import plain_values, require_plain
 from smoothgram.backoff.table import Table
 from smoothgram.formats.arpa.writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
@@ -59,7 +59,7 @@ def write(
     for piece in _word_table(hashes_of(vocabulary.spans)[kept], header, scratch).pieces():
         stream.write(piece.data)
     for piece in _ngram_tables(
-        _Rows(model.table, ngrams, kept), header, settings, scratch, threads
+        _Rows(model.table, ngrams, kept, threads), header, settings, scratch, threads
     ):
         stream.write(piece.data)
     if settings.with_words:
@@ -91,17 +91,21 @@ class _Hashed(NamedTuple):
 class _Rows:
     """A model's rows in KenLM's terms. `kept` marks the words that it has ids for."""
 
-    def __init__(self, table: Table, ngrams: NgramRows, kept: Array) -> None:
+    def __init__(self, table: Table, ngrams: NgramRows, kept: Array, threads: int) -> None:
         self.table, self.ngrams, self.kept = table, ngrams, kept
+        self.words = ngrams.word_reader(threads)
         self._ids = None if kept.all() else new_positions(kept).view(np.uint32)
 
-    def runs(self, order: int) -> Iterator[SpelledRun]:
-        return self.ngrams.spelled(order, partial(slices, size=_ROWS_A_RUN))
+    def runs(self, order: int) -> list[slice]:
+        return slices(self.ngrams.sizes[order - 1], _ROWS_A_RUN)
 
     def values(self, rows: slice, words: Array) -> Array:
         """For each row, two uint32: its log10 and any back-off, with KenLM's flags."""
         order, stored = len(words), self.ngrams.values(len(words), rows)
-        log10s, backoffs = plain_values(self.table, order, words[0] == BEGIN, words[-1], *stored)
+        fallback, orders_above = self.table.fallback, self.table.order - order
+        log10s, backoffs = plain_values(
+            fallback, orders_above, words[0] == BEGIN, words[-1], *stored
+        )
         values = np.zeros((len(log10s), 2), np.float32)
         values[:, 0], values[: len(backoffs), 1] = log10s, backoffs
         values[values == -np.inf] = LOG10_ZERO
@@ -112,9 +116,9 @@ class _Rows:
             bits[:, 1] = np.where(values[:, 1] == 0, flags, bits[:, 1])
         return bits
 
-    def hashed(self, table: HashTable, lower: HashTable | None, run: SpelledRun) -> _Hashed:
+    def hashed(self, order: int, table: HashTable, lower: HashTable | None, rows: slice) -> _Hashed:
         """With no `lower` table the suffixes are unigrams, whose homes are their ids."""
-        rows, words = run[0], run[1]()
+        words = self.words(order, rows)
         values = self.values(rows, words).view(np.int64)
         words = words if self._ids is None else self._ids.take(words)
         keys = words[-1].astype(np.int64)
@@ -131,14 +135,16 @@ def _ngram_tables(
     rows: _Rows, header: Header, settings: Settings, scratch: Scratch, threads: int
 ) -> Iterator[Array]:
     """Every order's bytes. Each waits for the next order, which tells what is extended."""
-    unigrams = np.concatenate([rows.values(run, spell()) for run, spell in rows.runs(1)])[rows.kept]
+    unigrams = np.concatenate([rows.values(run, rows.words(1, run)) for run in rows.runs(1)])
+    unigrams = unigrams[rows.kept]
     if not rows.table.vocabulary.is_open:
         unigrams.view(np.float32)[UNKNOWN, 0] = settings.missing_unknown
     lower = None
     with progress("Writing", sum(header.counts[1:])) as advance:
         for order, size in enumerate(header.counts[1:], 2):
             table = HashTable(header.buckets(size), 3 + (order < len(header.counts)), scratch)
-            for run in ordered_map(partial(rows.hashed, table, lower), rows.runs(order), threads):
+            hashed = partial(rows.hashed, order, table, lower)
+            for run in ordered_map(hashed, rows.runs(order), threads):
                 table.entries.add(run.entries, run.homes)
                 if lower:
                     lower.extended.add(run.suffixes, run.suffix_homes)
