@@ -18,7 +18,10 @@ from plain_editing import is_learned, passages
 
 import smoothgram
 from smoothgram import SmoothgramError
+from smoothgram.runtime.limits import Limits
+from smoothgram.smoothing.needs import Needs
 from smoothgram.training import budget
+from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.shards import partitioning, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
@@ -191,6 +194,17 @@ def test_the_switch_to_shards_needs_no_option(temp, monkeypatch, caplog, when):
     assert saved(smoothgram.train(iter(text), 8, temp=temp)) == expected
     assert ("trained in shards" in caplog.text) == (when != "never")
     assert bool(counted) == (when != "before counting")
+
+
+def test_raw_counts_are_merged_in_the_order_of_a_model(temp, monkeypatch):
+    expected = smoothgram.count(TEXT, 4).counts.orders
+    force_shards(monkeypatch, 100)
+    limits = Limits(1 << 30, temp)
+    with budget.counted_within(limits, TEXT, 4, TextOptions(), Needs(), 2) as counts:
+        levels = counts.raw_counts().in_memory(1).levels
+    for (keys, bits, _), rows in zip(levels[1:], expected[1:], strict=True):
+        assert keys.tolist() == rows.keys.tolist()
+        assert bits.view("u4").tolist() == rows.counts.tolist()
 
 
 def test_a_vocabulary_that_does_not_fit_is_refused_while_reading(temp):

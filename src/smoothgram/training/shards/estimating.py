@@ -1,5 +1,6 @@
 """Have the driver smooth each node, and write its rows for `merging.py`."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from smoothgram.counts.subtree import Subtree
 from smoothgram.rows.keys import count_successors, make_keys, new_positions, prefixes_of
 from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.threads import slices
 from smoothgram.smoothing import driver
 from smoothgram.text.word_index import END
@@ -44,6 +46,15 @@ class RootOutput(NamedTuple):
     new_ids: Path | None  # uint32, by counted word, if any were pruned
     splitters: Array  # the counted word at which each range of the merge starts, and the last ends
     first_rows: Array  # the same places among the kept words
+
+
+class _Values(NamedTuple):
+    """For one order of a node. A mask of None keeps all."""
+
+    log10s: Array  # float32, by row
+    backoffs: Array  # float32, by context
+    keep: Array | None = None
+    keep_contexts: Array | None = None
 
 
 def write_root(
@@ -81,31 +92,64 @@ def write_node(
     subtree: Subtree,
 ) -> list[Output]:
     """One for each of the node's orders."""
+
+    def values() -> Iterator[_Values]:
+        estimates = zip(shard.orders, driver.estimate_subtree(subtree, estimation, 1), strict=True)
+        for order, (counted, (stored, keep)) in enumerate(estimates, node.first_order):
+            keep_contexts = above_threshold(counted.occurrences, order - 1, estimation.thresholds)
+            yield _Values(stored.probabilities, stored.backoffs, keep, keep_contexts)
+
+    return _write_orders(router, splitters, job, node, shard, values(), padding)
+
+
+def write_raw_counts(
+    router: Router, splitters: Array, job: Job, node: Node, shard: Shard, subtree: Subtree
+) -> list[Output]:
+    """As `write_node`, with the bits of each row's uint32 count in place of its log10."""
+    if any(int(order.rows.counts.max(initial=0)) >> 32 for order in shard.orders):
+        raise SmoothgramError("an n-gram occurs more than 2^32 times; count the text in parts")
+    values = (
+        _Values(rows.counts.astype(np.uint32).view(np.float32), np.zeros(len(contexts), np.float32))
+        for rows, contexts, _ in shard.orders
+    )
+    return _write_orders(router, splitters, job, node, shard, values, 0)
+
+
+def _write_orders(
+    router: Router,
+    splitters: Array,
+    job: Job,
+    node: Node,
+    shard: Shard,
+    values: Iterator[_Values],
+    padding: int,
+) -> list[Output]:
     owners = router.of_words(shard.words, node.suffix)
     owners[END] = NO_NODE
+    first_keys = make_keys(shard.words.searchsorted(splitters), np.zeros(len(splitters), np.uint32))
     outputs = []
-    estimates = zip(shard.orders, driver.estimate_subtree(subtree, estimation, 1), strict=True)
-    for order, (counted, (stored, keep)) in enumerate(estimates, node.first_order):
+    for order, (counted, value) in enumerate(
+        zip(shard.orders, values, strict=True), node.first_order
+    ):
         keys = counted.rows.keys
         rows = np.empty(len(keys), ROW)
         rows["word"] = gather(shard.words, keys.astype(np.uint32))
-        rows["log10"] = shared_with_padding(stored.probabilities, rows["word"], padding)
+        rows["log10"] = shared_with_padding(value.log10s, rows["word"], padding)
         if order < job.order:  # a row's owner follows from its suffix's and its first word
             first_words = gather(shard.words[prefixes_of(counted.contexts)], prefixes_of(keys))
             owners = router.longer(gather(owners, counted.rows.suffixes), first_words)
         rows["owner"] = owners if order < job.order else NO_NODE
 
         contexts = np.empty(len(counted.contexts), CONTEXT)
-        contexts["successors"] = count_successors(_kept(keys, keep), slice(0, len(contexts)))
-        contexts["backoff"] = stored.backoffs
-        keep_contexts = above_threshold(counted.occurrences, order - 1, estimation.thresholds)
-        starts = make_keys(shard.words.searchsorted(splitters), np.zeros(len(splitters), np.uint32))
-        starts = _kept(counted.contexts, keep_contexts).searchsorted(starts)
-        outputs.append(write_output(job, _kept(contexts, keep_contexts), _kept(rows, keep), starts))
+        contexts["successors"] = count_successors(_kept(keys, value.keep), slice(0, len(contexts)))
+        contexts["backoff"] = value.backoffs
+        starts = _kept(counted.contexts, value.keep_contexts).searchsorted(first_keys)
+        contexts = _kept(contexts, value.keep_contexts)
+        outputs.append(_write_output(job, contexts, _kept(rows, value.keep), starts))
     return outputs
 
 
-def write_output(job: Job, contexts: Array, rows: Array, starts: Array) -> Output:
+def _write_output(job: Job, contexts: Array, rows: Array, starts: Array) -> Output:
     """`starts` are the places among `contexts` of the splitters."""
     row_starts = np.cumsum(
         [0, *(int(contexts["successors"][a:b].sum()) for a, b in pairwise(starts))], dtype=np.int64

@@ -25,7 +25,13 @@ from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.training.shards import holding_out, node_counts, partitioning, workspace
-from smoothgram.training.shards.estimating import Output, RootOutput, write_node, write_root
+from smoothgram.training.shards.estimating import (
+    Output,
+    RootOutput,
+    write_node,
+    write_raw_counts,
+    write_root,
+)
 from smoothgram.training.shards.inheritance import InheritedFiles
 from smoothgram.training.shards.merging import merge
 from smoothgram.training.shards.shared_column import SharedColumn
@@ -164,16 +170,30 @@ class ShardedCounts(CountStore):
         )
         del unigrams, root  # each is as large as the vocabulary
         work = partial(write_node, estimation, self._router, vocabulary.padding, first.splitters)
-        return Table(vocabulary, self._merged_rows(first, work, files), fallback)
+        return Table(vocabulary, self._merged_rows(first, work, files, uses_up=True), fallback)
+
+    def raw_counts(self) -> Columns:
+        """Every row, with the bits of its uint32 count as its log10. Order 1's are `unigrams`."""
+        job, counts = self._job, self.unigrams.orders[0].counts
+        first = self._steps.run_here(
+            lambda: write_root(job, np.zeros(job.words, np.float32), None, counts, 0, self._router)
+        )
+        work = partial(write_raw_counts, self._router, first.splitters)
+        files = InheritedFiles.of_root(job, Inherited({}, {}))
+        return self._merged_rows(first, work, files, uses_up=False)
 
     def _merged_rows(
-        self, root: RootOutput, write: Callable[..., list[Output]], files: InheritedFiles
+        self,
+        root: RootOutput,
+        write: Callable[..., list[Output]],
+        files: InheritedFiles,
+        uses_up: bool,
     ) -> Columns:
-        """Have `write` turn each node's counts into rows, which uses them up, and merge those."""
+        """Have `write` turn each node's counts into rows, and merge those."""
         outputs: list[dict[int, Output]] = [{} for _ in range(self.order)]
         nodes = {at: () for at, node in enumerate(self._nodes) if at != ROOT and node.size}
         with progress("Smoothing", len(nodes)) as advance:
-            for at, written in self._parents_first(write, files, nodes, True, advance):
+            for at, written in self._parents_first(write, files, nodes, uses_up, advance):
                 for order, output in enumerate(written, self._nodes[at].first_order):
                     outputs[order - 1][at] = output
         columns = Columns(merge(self._job, self._steps, root, outputs[1:]), self.spool_folder)
