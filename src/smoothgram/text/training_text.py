@@ -12,7 +12,7 @@ from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.messages import notice
-from smoothgram.runtime.threads import ordered_map, run_all
+from smoothgram.runtime.threads import ordered_map, run_all, slices
 from smoothgram.text import hints
 from smoothgram.text.collector import WordCollector
 from smoothgram.text.corpus import read_blocks
@@ -36,6 +36,23 @@ from smoothgram.text.word_index import END, UNKNOWN
 
 MAX_TOKENS_IN_MEMORY = (1 << 31) - 2
 
+Digest = Callable[[Array], None]  # work on a piece of text while it is in its thread's cache
+
+
+class WeightedTokens(NamedTuple):
+    """A piece of text; or with weights, windows from anywhere in it (see `counts/collapsing.py`).
+
+    A weighted piece holds the context of each of its windows, so pieces join in any order.
+    """
+
+    tokens: Array  # uint32
+    # Uint32: how often the window that ends at each token occurs. It is 0 for mere context.
+    weights: Array | None = None
+
+    @property
+    def windows(self) -> int:
+        return len(self.tokens) if self.weights is None else int(np.count_nonzero(self.weights))
+
 
 @dataclass(frozen=True)
 class TrainingText:
@@ -47,6 +64,7 @@ class TrainingText:
 
     tokens: Array
     vocabulary: Vocabulary
+    weights: Array | None = None  # as in `WeightedTokens`
 
 
 class _EncodedBlock(NamedTuple):
@@ -57,6 +75,7 @@ class _EncodedBlock(NamedTuple):
     words: int
     skipped_lines: int
     joins_next: bool = False  # as in `Block`
+    is_digested: bool = False
 
 
 class WordsRead(NamedTuple):
@@ -101,9 +120,22 @@ class TextReader:
             corpus, self.encoding, "Reading", self.field, threads, self.skip_bad_lines, cuts_lines
         )
 
-    def pieces(self, corpus: Corpus, threads: int) -> Generator[Array, None, None]:
-        pieces = ordered_map(self._encode, self.blocks(corpus, threads), threads)
+    def pieces(
+        self, corpus: Corpus, threads: int, digest: Digest = lambda tokens: None
+    ) -> Generator[Array, None, None]:
+        """The tokens, in order. `digest` sees each piece first, on any thread and in any order."""
+
+        def encode(block: Block) -> _EncodedBlock:
+            piece = self._encode(block)
+            if self.skip_bad_lines and (block.joins_previous or block.joins_next):
+                return piece  # another part of its line may yet prove bad
+            digest(piece.tokens)
+            return piece._replace(is_digested=True)
+
+        pieces = ordered_map(encode, self.blocks(corpus, threads), threads)
         for piece in _without_bad_long_lines(pieces) if self.skip_bad_lines else pieces:
+            if not piece.is_digested:
+                digest(piece.tokens)
             self.sentences += piece.sentences
             self.words += piece.words
             self.skipped_lines += piece.skipped_lines
@@ -211,21 +243,31 @@ def _without_bad_long_lines(pieces: Iterator[_EncodedBlock]) -> Iterator[_Encode
 def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> TrainingText:
     pieces, size = [], 0
     for piece in reader.pieces(corpus, threads):
-        pieces.append(piece)
+        pieces.append(WeightedTokens(piece))
         size += len(piece)
         if size > MAX_TOKENS_IN_MEMORY:
             raise SmoothgramError("past the limit of 2^31 tokens in memory; `train` can use shards")
     return join_pieces(pieces, reader, threads)
 
 
-def join_pieces(pieces: list[Array], reader: TextReader, threads: int) -> TrainingText:
+def join_pieces(pieces: list[WeightedTokens], reader: TextReader, threads: int) -> TrainingText:
     """All of a reader's pieces. It empties the list, to free them."""
     vocabulary, ids = reader.finish()
-    starts = [0, *accumulate(map(len, pieces))]
+    starts = [0, *accumulate(len(piece.tokens) for piece in pieces)]
     tokens = np.empty(starts[-1], np.uint32)
-    run_all(lambda at: renumber(pieces[at], ids, tokens[starts[at] :]), range(len(pieces)), threads)
+    weights = None if pieces[0].weights is None else np.empty_like(tokens)
+
+    def copy(task: tuple[int, slice]) -> None:
+        at, run = task
+        piece, target = pieces[at], slice(starts[at] + run.start, starts[at] + run.stop)
+        renumber(piece.tokens[run], ids, tokens[target])
+        if weights is not None and piece.weights is not None:
+            weights[target] = piece.weights[run]
+
+    tasks = [(at, run) for at, piece in enumerate(pieces) for run in slices(len(piece.tokens))]
+    run_all(copy, tasks, threads)
     pieces.clear()
-    return TrainingText(tokens, vocabulary)
+    return TrainingText(tokens, vocabulary, weights)
 
 
 @kernel

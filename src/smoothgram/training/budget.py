@@ -21,7 +21,12 @@ from smoothgram.smoothing.base import CountStore
 from smoothgram.smoothing.needs import MEGABYTE, Needs
 from smoothgram.text.file_parts import files_of
 from smoothgram.text.sources import Corpus
-from smoothgram.text.training_text import MAX_TOKENS_IN_MEMORY, TextReader, join_pieces
+from smoothgram.text.training_text import (
+    MAX_TOKENS_IN_MEMORY,
+    TextReader,
+    WeightedTokens,
+    join_pieces,
+)
 from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.in_memory import InMemoryCounts
 
@@ -67,14 +72,14 @@ class _Budget:
                 )
             yield piece
 
-    def take_what_fits(self, pieces: Iterator[Array]) -> tuple[list[Array], float]:
+    def take_what_fits(self, pieces: Iterator[Array]) -> tuple[list[WeightedTokens], float]:
         """Read tokens while they fit in memory, and say how many n-grams would fit beside them.
 
         A negative number means that they do not fit, and that `pieces` may hold more.
         """
         taken, tokens, slabs = [], 0, Slabs()
         for piece in pieces:
-            taken.append(slabs.copy(piece))
+            taken.append(WeightedTokens(slabs.copy(piece)))
             tokens += len(piece)
             if (rows := self._rows_in_memory(tokens)) < 0:
                 return taken, rows
@@ -187,8 +192,8 @@ def counted_within(
             yield sharded
 
 
-def _draining(early: list[Array], later: Iterator[Array]) -> Iterator[Array]:
+def _draining(early: list[WeightedTokens], later: Iterator[Array]) -> Iterator[Array]:
     """All the pieces, freeing each early one as it goes."""
     while early:
-        yield early.pop(0)
+        yield early.pop(0).tokens
     yield from later

@@ -1,0 +1,265 @@
+"""The kernels of `counter.py`: one pass of its radix sort, and the rows that the pass gives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.jit.intrinsics import choose, prefetch
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.rows.keys import WORD_MASK
+from smoothgram.runtime.arrays import Array, signed, unsigned
+
+_PREFETCH = 32  # how many items ahead
+_OCCURRENCES, _ROWS, _LAST_ROW, TALLY_WIDTH = 0, 1, 2, 4  # the uint32 fields of a word's tally
+
+
+class RawOrder(NamedTuple):
+    """An order being counted, sorted as `OrderCounts` is."""
+
+    keys: Array  # int64
+    suffixes: Array  # uint32
+    counts: Array  # uint32
+    first_rows: Array  # int64, by word: the first row that starts with it; and lastly the end
+
+
+class Packing(NamedTuple):
+    """An occurrence is an int64 of three bit fields: row, weight and position of its first word.
+
+    The weight gets the bits that are left over. A larger one is split among several occurrences.
+    """
+
+    row_shift: int
+    weight_shift: int
+    most_weight: int
+
+    @classmethod
+    def of(cls, tokens: int, most_rows: int) -> "Packing":
+        row_shift, weight_shift = 63 - most_rows.bit_length(), tokens.bit_length()
+        return cls(row_shift, weight_shift, (1 << row_shift - weight_shift) - 1)
+
+    @inline
+    def row(self, occurrence: int) -> int:
+        return occurrence >> self.row_shift
+
+    @inline
+    def weight(self, occurrence: int) -> int:
+        return occurrence >> self.weight_shift & self.most_weight
+
+    @inline
+    def position(self, occurrence: int) -> int:
+        return occurrence & (1 << self.weight_shift) - 1
+
+    @inline
+    def with_row(self, occurrence: int, row: int) -> int:
+        return row << self.row_shift | occurrence & (1 << self.row_shift) - 1
+
+
+@kernel
+def count_seeds(packing: Packing, weights: Array) -> int:
+    """How many occurrences it takes to carry these weights."""
+    count = 0
+    for weight in weights:
+        count += weight > 0
+        if weight > packing.most_weight:
+            count += (signed(weight) - 1) // packing.most_weight
+    return count
+
+
+@kernel
+def seed(packing: Packing, weights: Array, first: int, stride: int, seeds: Array) -> None:
+    """Occurrences of the empty n-gram, just past each window from number `first` on.
+
+    Empty `weights` are all 1. A window of weight 0 is written over by the next.
+    """
+    count = window = 0
+    while count < len(seeds):
+        weight = signed(weights[unsigned(window)]) if len(weights) else 1
+        window += 1
+        position = (first + window) * stride
+        while weight > packing.most_weight:
+            seeds[unsigned(count)] = packing.most_weight << packing.weight_shift | position
+            count, weight = count + 1, weight - packing.most_weight
+        seeds[unsigned(count)] = weight << packing.weight_shift | position
+        count += weight > 0
+
+
+@kernel
+def set_word_rows(
+    packing: Packing,
+    occurrences: Array,
+    starts: Array,
+    first_word: int,
+    end_word: int,
+    counts: Array,
+) -> None:
+    """Count each word w, and make w the row of its occurrences, `starts[w]:starts[w + 1]`."""
+    for word in range(first_word, end_word):
+        run, count = occurrences[starts[word] : starts[word + 1]], 0
+        for at in range(len(run)):
+            count += packing.weight(run[at])
+            run[at] = packing.with_row(run[at], word)
+        counts[word] = count
+
+
+@kernel
+def tally_left(
+    packing: Packing,
+    tokens: Array,
+    occurrences: Array,
+    stop: int,
+    left_words: Array,
+    tallies: Array,
+    continuations: Array,
+) -> None:
+    """Count each left word's occurrences and distinct rows, and each row's distinct left words.
+
+    `left_words` gets the word before each occurrence, with the gap, whose tally is the last, in
+    place of `stop`. It is filled ahead of the tallying, so that the cache misses of both overlap.
+
+    `occurrences` are sorted by row, so the pair (left word, row) is new unless that word's
+    _LAST_ROW already holds row + 1. `continuations`, by row, are Kneser-Ney's adjusted counts.
+    """
+    last, gap = len(occurrences) - 1, len(tallies) // TALLY_WIDTH - 1
+    row_before = distinct = 0
+    for ahead in range(len(occurrences) + _PREFETCH):
+        if ahead <= last:
+            upcoming = occurrences[unsigned(min(ahead + 2 * _PREFETCH, last))]
+            prefetch(tokens, packing.position(upcoming) - 1)
+            left = signed(tokens[unsigned(packing.position(occurrences[ahead]) - 1)])
+            left_words[ahead] = choose(left == stop, gap, left)
+            prefetch(tallies, TALLY_WIDTH * left)
+        if ahead >= _PREFETCH:
+            at = unsigned(ahead - _PREFETCH)
+            tally, row = TALLY_WIDTH * signed(left_words[at]), packing.row(occurrences[at])
+            is_new = tallies[tally + _LAST_ROW] != row + 1
+            tallies[tally + _OCCURRENCES] += 1
+            tallies[tally + _ROWS] += is_new
+            tallies[tally + _LAST_ROW] = row + 1
+            distinct = choose(row == row_before, distinct, 0) + is_new
+            continuations[unsigned(row)], row_before = distinct, row
+
+
+@kernel
+def sum_tallies(tallies: Array, first_word: int, end_word: int, sums: Array) -> None:
+    """`sums` gets the occurrences and the rows that these words have in all the shares."""
+    occurrences = rows = 0
+    for share in range(len(tallies)):
+        for word in range(first_word, end_word):
+            occurrences += tallies[share, unsigned(word), _OCCURRENCES]
+            rows += tallies[share, unsigned(word), _ROWS]
+    sums[_OCCURRENCES], sums[_ROWS] = occurrences, rows
+
+
+@kernel
+def place_words(
+    tallies: Array,
+    first_word: int,
+    end_word: int,
+    before: Array,
+    cursors: Array,
+    starts: Array,
+    first_rows: Array,
+) -> None:
+    """The prefix sums of the counting sort, over words and, within a word, over shares.
+
+    `cursors[share, word]` is where that share writes that word's occurrences. `starts[word]` is
+    the word's first occurrence and `first_rows[word]` its first row. `before` has the sums of the
+    earlier words. The gap has the last id, so its start is the end of the real words, and its
+    occurrences are cut off.
+    """
+    occurrences, rows = before[_OCCURRENCES], before[_ROWS]
+    for word in range(first_word, end_word):
+        starts[word], first_rows[word] = occurrences, rows
+        for share in range(len(tallies)):
+            cursors[share, word] = occurrences
+            occurrences += tallies[share, word, _OCCURRENCES]
+            rows += tallies[share, word, _ROWS]
+
+
+@kernel
+def scatter(occurrences: Array, left_words: Array, cursors: Array, moved: Array) -> None:
+    """Move each occurrence, a position earlier, to its left word's cursor. It is stable."""
+    last = len(occurrences) - 1
+    for at in range(len(occurrences)):
+        prefetch(cursors, left_words[unsigned(min(at + 2 * _PREFETCH, last))])
+        prefetch(moved, cursors[left_words[unsigned(min(at + _PREFETCH, last))]])
+        place = cursors[left_words[at]]
+        cursors[left_words[at]] = place + 1
+        moved[place] = occurrences[at] - 1
+
+
+@kernel
+def merge_equal(
+    packing: Packing,
+    occurrences: Array,
+    starts: Array,
+    first_word: int,
+    end_word: int,
+    rows: RawOrder,
+) -> None:
+    """Make a row of each run of equal n-grams, and point its occurrences at that row.
+
+    `occurrences` are sorted by first word, each from its place in `starts`, and then by the
+    suffix's row, which they hold on entry. The loop rewrites the current row, to avoid a branch.
+    """
+    for word in range(first_word, end_word):
+        run = occurrences[starts[word] : starts[word + 1]]
+        row, suffix_before, count = rows.first_rows[word] - 1, -1, 0
+        for at in range(len(run)):
+            suffix = packing.row(run[at])
+            row += suffix != suffix_before
+            count = choose(suffix == suffix_before, count, 0) + packing.weight(run[at])
+            rows.suffixes[unsigned(row)], rows.counts[unsigned(row)] = suffix, count
+            run[at], suffix_before = packing.with_row(run[at], row), suffix
+
+
+@kernel
+def fetch_suffix_keys(lower: RawOrder, first_word: int, end_word: int, rows: RawOrder) -> None:
+    """Give each row its suffix's key, in a pass of its own so that the cache misses overlap."""
+    last = rows.first_rows[end_word] - 1
+    for row in range(rows.first_rows[first_word], last + 1):
+        prefetch(lower.keys, rows.suffixes[unsigned(min(row + 2 * _PREFETCH, last))])
+        rows.keys[unsigned(row)] = lower.keys[rows.suffixes[unsigned(row)]]
+
+
+@kernel
+def link_prefixes(lower: RawOrder, first_word: int, end_word: int, rows: RawOrder) -> None:
+    """Turn `rows.keys` from each suffix's key into the row's: `prefix's row << 32 | last word`.
+
+    For "a b c" the suffix's key holds the row of the middle, "b". The prefix "a b" is the row of
+    `lower` that starts with "a" and has that suffix. Both are sorted by it, so a merge finds it.
+    """
+    for word in range(first_word, end_word):
+        keys, prefix = (
+            rows.keys[rows.first_rows[word] : rows.first_rows[word + 1]],
+            lower.first_rows[word],
+        )
+        for at in range(len(keys)):
+            middle = keys[at] >> 32
+            prefix += lower.suffixes[unsigned(prefix)] < middle  # the usual step, with no branch
+            while lower.suffixes[unsigned(prefix)] < middle:
+                prefix += 1
+            keys[at] = prefix << 32 | keys[at] & WORD_MASK
+
+
+@kernel
+def count_document_frequencies(
+    packing: Packing,
+    occurrences: Array,
+    stride: int,
+    positions: Array,
+    window: int,
+    document_frequencies: Array,
+) -> None:
+    """For each row, count the windows that cover it: an occurrence past the last one opens one.
+
+    `occurrences` are sorted by row and, since every pass is stable, then by position.
+    """
+    row_before, window_end = -1, 0
+    for occurrence in occurrences:
+        row, position = packing.row(occurrence), packing.position(occurrence)
+        if len(positions):
+            position = positions[np.uint32(position) // np.uint32(stride)]
+        is_new = (row != row_before) | (position >= window_end)
+        document_frequencies[unsigned(row)] += is_new
+        row_before, window_end = row, choose(is_new, position + window + 1, window_end)

@@ -1,0 +1,99 @@
+"""Collapsing repeated windows changes no count, and keeps little more than the distinct ones."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from smoothgram.counts import collapsing
+from smoothgram.counts.counter import NgramCounter
+from smoothgram.counts.radix import Packing
+from smoothgram.runtime.threads import ordered_map
+from smoothgram.text.padding import WORD_BITS
+from smoothgram.text.word_index import END
+
+GAP = WORD_BITS
+
+
+def window_at(tokens, end, order):
+    start = end
+    while end - start + 1 < order and (start == end or tokens[start] not in (END, GAP)):
+        start -= 1
+    assert start >= 0
+    return tuple(tokens[start : end + 1])
+
+
+def plain_windows(blocks, order):
+    tokens = [*[GAP] * (order - 1), *np.concatenate(blocks).tolist(), GAP]
+    return Counter(window_at(tokens, end, order) for end in range(order - 1, len(tokens)))
+
+
+def weighted_windows(pieces, order):
+    found = Counter()
+    for piece in pieces:
+        tokens = piece.tokens.tolist()
+        for end in np.flatnonzero(piece.weights).tolist():
+            found[window_at(tokens, end, order)] += int(piece.weights[end])
+    return found
+
+
+def collapsed(blocks, order, threads):
+    def read(digest):
+        return ordered_map(lambda block: digest(block) or block, blocks, threads)
+
+    return list(collapsing.collapsed_pieces(read, order, threads, lambda: 0))
+
+
+@given(
+    blocks=st.lists(st.lists(st.sampled_from([0, 3, 3, 4, END, GAP]), max_size=40), min_size=1),
+    order=st.sampled_from([1, 2, 3, 5, 8, 9, 17, 64]),
+)
+def test_every_window_keeps_its_count(blocks, order):
+    blocks = [np.array(block * 2, np.uint32) for block in blocks]
+    assert weighted_windows(collapsed(blocks, order, 1), order) == plain_windows(blocks, order)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("limit", ["cells", "windows"])
+def test_segments_that_fill_up_lose_nothing(monkeypatch, threads, limit):
+    monkeypatch.setattr(collapsing, "_CELLS_A_CHUNK", 200)
+    monkeypatch.setattr(collapsing, "_SEAMS_A_PIECE", 7)
+    if limit == "cells":
+        monkeypatch.setattr(collapsing, "_FEWEST_CELLS", 12_000)
+    else:
+        monkeypatch.setattr(collapsing, "_MOST_WINDOWS", 10_000)
+    text = np.random.default_rng(0).zipf(1.7, 100_000).astype(np.uint32)
+    blocks = np.array_split(text, 20)
+    pieces = collapsed(blocks, 4, threads)
+    assert len(pieces) > 6
+    assert weighted_windows(pieces, 4) == plain_windows(blocks, 4)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_what_is_kept_follows_the_distinct_windows(threads):
+    block = np.random.default_rng(0).integers(3, 1000, 5000).astype(np.uint32)
+    pieces = collapsed([block] * 600, 5, threads)
+    assert sum(piece.windows for piece in pieces) < (threads + 1) * len(block)
+    assert sum(int(piece.weights.sum()) for piece in pieces) == 600 * len(block) + 1
+
+
+@pytest.mark.parametrize("weight_bits", [1, 3, 20])
+def test_a_weight_counts_as_so_many_copies(monkeypatch, weight_bits):
+    random = np.random.default_rng(0)
+    windows = random.integers(3, 7, (50, 2)).astype(np.uint32)
+    weights = random.integers(0, 40, 50).astype(np.uint32)
+    monkeypatch.setattr(NgramCounter, "link_words", lambda *_: None)  # contexts are not counted
+    copies = np.repeat(windows, weights, axis=0).ravel()
+    expected = list(NgramCounter(copies, 7, 1, stride=2).orders(2, False))
+    packing = Packing(20 + weight_bits, 20, (1 << weight_bits) - 1)
+    monkeypatch.setattr(Packing, "of", lambda *_, **__: packing)
+    found = NgramCounter(windows.ravel(), 7, 1, stride=2, weights=weights).orders(2, False)
+    for rows, plain in zip(found, expected, strict=True):
+        assert rows.counts.tolist() == plain.counts.tolist()
+        assert rows.adjusted.tolist() == plain.adjusted.tolist()
+
+
+def test_the_largest_text_leaves_a_bit_for_weights():
+    assert Packing.of((1 << 31) - 2, (1 << 31) - 2) == Packing(32, 31, 1)
