@@ -16,7 +16,12 @@ from xopen import xopen
 import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.formats.arpa.lines import parse_lines
-from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimals, write_decimal
+from smoothgram.formats.decimals import (
+    MAX_NUMBER_BYTES,
+    decimal_digits,
+    read_decimals,
+    write_decimal,
+)
 from smoothgram.rows import completion, splitters
 from smoothgram.text import sources
 from smoothgram.text.splitting import split
@@ -283,6 +288,6 @@ def test_only_what_float_reads_is_a_decimal(text):
 @given(st.floats(-1e6, 1e6, width=32) | st.floats(-10, 0, width=32))
 def test_decimals_are_written_to_seven_places(value):
     out = np.zeros(MAX_NUMBER_BYTES, np.uint8)
-    text = out[: write_decimal(value, out, 0)].tobytes().decode()
+    text = out[: write_decimal(value, decimal_digits(value), out, 0)].tobytes().decode()
     assert re.fullmatch(r"0|-?(0(?=\.)|[1-9]\d*)(\.\d{0,6}[1-9])?", text)
     assert float(text) == approx(value, rel=1e-15, abs=0.50001e-7)

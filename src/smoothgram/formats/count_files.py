@@ -38,8 +38,8 @@ def write(stream: IO[bytes], counts: Counts, threads: int) -> None:
 
     def format_piece(below: int, run: slice) -> tuple[int, Array]:
         words = spell_out(keys[:below], keys[below][run])
-        text = speller.buffer(words, MAX_NUMBER_BYTES)
-        size = _format_lines(speller.speller, words, counts.orders[below].counts[run], text)
+        run_speller, text = speller.for_run(words, MAX_NUMBER_BYTES)
+        size = _format_lines(run_speller, counts.orders[below].counts[run], text)
         return words.shape[1], text[:size]
 
     with progress("Writing", sum(map(len, keys))) as advance:
@@ -123,12 +123,12 @@ def _read_counts(fields: Spans, line_ends: Array, lengths: Array, counts: Array)
 
 
 @kernel
-def _format_lines(speller: Speller, words: Array, counts: Array, out: Array) -> int:
+def _format_lines(speller: Speller, counts: Array, out: Array) -> int:
     at = 0
     for row in range(len(counts)):
-        speller.prefetch_row(words, row + 8)
+        speller.prefetch_row(row + 24)
         if counts[row]:
-            at = speller.spell(words, row, out, at)
+            at = speller.spell(row, out, at)
             out[at] = _TAB
             at = write_integer(signed(counts[row]), out, at + 1)
             out[at] = _LF

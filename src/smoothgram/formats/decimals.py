@@ -23,6 +23,7 @@ _LOWER_CASE = 0x20
 _ZEROS = 0x3030303030303030
 _ZERO_POINT_ZEROS = int.from_bytes(b"0.000000", "little")
 _NIBBLES, _PAST_NINE = 0x0F0F0F0F0F0F0F0F, 0x0606060606060606
+_NEGATIVE, _TENS = 0x10, 0x20
 _BATCH = 256
 _MOST_DIGITS = 64
 _INFINITY = np.frombuffer(b"infinity", np.uint8)
@@ -55,19 +56,36 @@ def write_integer(value: int, out: Array, at: int) -> int:
 
 
 @inline
-def write_decimal(value: float, out: Array, at: int) -> int:
-    """Write up to seven decimals, and return where the number ends. Bytes past it may change."""
-    scaled = signed(np.fmin(abs(np.float64(value)), 1e9) * _SCALE + 0.5)
+def _scaled(value: float) -> int:
+    return signed(np.fmin(abs(np.float64(value)), 1e9) * _SCALE + 0.5)
+
+
+@inline
+def decimal_digits(value: float) -> int:
+    """The part of `write_decimal` that a loop can do in vector registers.
+
+    Each byte's low half has a digit: the units, and then seven decimals. The first byte's high half
+    has the flags _NEGATIVE and _TENS; the second's has the length of those digits and their point.
+    """
+    scaled = _scaled(value)
+    tens = signed(scaled / 1e8)
+    digits = eight_digits(scaled - 100_000_000 * tens)
+    decimals = 8 - (leading_zeros(shift_right(digits, 8)) >> 3)
+    flags = _NEGATIVE * ((value < 0) & (scaled > 0)) | _TENS * (tens > 0)
+    return digits | flags | 1 + decimals + (decimals > 0) << 12
+
+
+@inline
+def write_decimal(value: float, digits: int, out: Array, at: int) -> int:
+    """Write a number, given its `decimal_digits`, and return its end. Bytes past it may change."""
     out[unsigned(at)] = _MINUS
-    at += (value < 0) & (scaled > 0)
-    if scaled >= 100_000_000:
-        at, scaled = write_integer(scaled // 100_000_000, out, at), scaled % 100_000_000
-    digits = eight_digits(scaled)
-    fraction = shift_right(digits, 8)
-    out[unsigned(at)] = _ZERO + (digits & 0xFF)
-    store64(out, at + 1, (fraction | _ZEROS) << 8 | _POINT)
-    decimals = 8 - (leading_zeros(fraction) >> 3)
-    return at + 1 + decimals + (decimals > 0)
+    at += digits & _NEGATIVE != 0
+    if digits & _TENS:
+        at = write_integer(_scaled(value) // 100_000_000, out, at)
+    characters = digits & _NIBBLES | _ZEROS
+    store64(out, at + 1, characters)
+    out[unsigned(at)], out[unsigned(at + 1)] = characters & 0xFF, _POINT
+    return at + (digits >> 12 & 0xF)
 
 
 @inline

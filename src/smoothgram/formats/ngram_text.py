@@ -8,78 +8,75 @@ from smoothgram.jit.intrinsics import load64, prefetch, store64
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.threads import slices
-from smoothgram.text.splitting import Spans
 from smoothgram.text.vocabulary import Vocabulary
 
-_CELL = 16
-_LONG = 255
+_COPIED_BYTES = 32  # a word up to this long is copied in one step, with whatever follows it
+_LOW_HALF = (1 << 32) - 1
 _SPACE = ord(" ")
-_ROWS_PER_PIECE = 1 << 14
-_BYTES_PER_PIECE = 1 << 24
+_WORDS_A_PIECE = 1 << 17
+_AHEAD = 48
 
 
 class Speller(NamedTuple):
-    """`cells` is uint8, 16 for each word: up to 15 of spelling, then the length, or _LONG."""
+    """Spells one run of n-grams."""
 
-    cells: Array
-    words: Spans
-
-    @inline
-    def prefetch_row(self, words: Array, row: int) -> None:
-        row = min(row, words.shape[1] - 1)
-        for place in range(max(len(words) - 3, 0), len(words)):
-            prefetch(self.cells, _CELL * signed(words[unsigned(place), unsigned(row)]))
+    spellings: Array  # uint8: the vocabulary's
+    spans: Array  # int64, an n-gram in each column: a word's `length << 32 | start` in `spellings`
 
     @inline
-    def spell(self, words: Array, row: int, out: Array, at: int) -> int:
-        """Write a column of `words` with spaces between, and return where it ends."""
-        for place in range(len(words)):
-            word = words[place, unsigned(row)]
-            cell = _CELL * signed(word)
-            length = signed(self.cells[unsigned(cell + _CELL - 1)])
-            store64(out, at, load64(self.cells, cell))
-            store64(out, at + 8, load64(self.cells, cell + 8))
-            if length == _LONG:
-                length = _copy(
-                    self.words.text[self.words.starts[word] : self.words.ends[word]], out[at:]
-                )
+    def prefetch_row(self, row: int) -> None:
+        row = min(row, self.spans.shape[1] - 1)
+        for place in range(max(len(self.spans) - 3, 0), len(self.spans)):
+            start = self.spans[unsigned(place), unsigned(row)] & _LOW_HALF
+            prefetch(self.spellings, start)
+            prefetch(self.spellings, start + _COPIED_BYTES - 1)
+
+    @inline
+    def spell(self, row: int, out: Array, at: int) -> int:
+        """Write an n-gram with spaces between its words, and return where it ends."""
+        text = self.spellings
+        for place in range(len(self.spans)):
+            span = self.spans[unsigned(place), unsigned(row)]
+            start, length = span & _LOW_HALF, span >> 32
+            if (length <= _COPIED_BYTES) & (start + _COPIED_BYTES <= len(text)):
+                first, second = load64(text, start), load64(text, start + 8)
+                third, fourth = load64(text, start + 16), load64(text, start + 24)
+                store64(out, at, first)
+                store64(out, at + 8, second)
+                store64(out, at + 16, third)
+                store64(out, at + 24, fourth)
+            else:
+                for offset in range(length):
+                    out[unsigned(at + offset)] = text[unsigned(start + offset)]
             out[unsigned(at + length)] = _SPACE
             at += length + 1
         return at - 1
 
 
 class NgramSpeller:
-    """A `Speller`, and the sizes that its buffers need."""
-
     def __init__(self, vocabulary: Vocabulary) -> None:
-        spans = vocabulary.spans
-        self.speller = Speller(np.zeros(_CELL * vocabulary.size, np.uint8), spans)
-        _fill_cells(spans, self.speller.cells)
-        self._lengths = spans.ends - spans.starts + np.uint32(1)
-        self._longest = int(self._lengths.max())
+        self._spellings, starts, ends = vocabulary.spans
+        self._starts = np.append(starts, ends[-1:] + np.uint32(1))
 
     def pieces(self, order: int, rows: int) -> list[slice]:
-        size = max(1, _ROWS_PER_PIECE * 4 // max(order, 4))
-        return slices(rows, size)
+        return slices(rows, _WORDS_A_PIECE // max(order, 4))
 
-    def buffer(self, words: Array, extra_per_row: int) -> Array:
-        """Room for the n-grams of `words`, and `extra_per_row` bytes beside each."""
-        size = words.size * self._longest
-        if size > _BYTES_PER_PIECE:
-            size = int(self._lengths.take(words).sum())
-        return np.empty(size + words.shape[1] * extra_per_row + _CELL, np.uint8)
-
-
-@kernel
-def _copy(source: Array, target: Array) -> int:
-    for at in range(len(source)):
-        target[at] = source[at]
-    return len(source)
+    def for_run(self, words: Array, extra_per_row: int) -> tuple[Speller, Array]:
+        """For `words`, an n-gram a column: a speller, and room with `extra_per_row` more bytes."""
+        spans = np.empty(words.shape, np.int64)
+        size = _find_spans(self._starts, words.reshape(-1), spans.reshape(-1))
+        room = np.empty(size + words.shape[1] * extra_per_row + _COPIED_BYTES, np.uint8)
+        return Speller(self._spellings, spans), room
 
 
 @kernel
-def _fill_cells(words: Spans, cells: Array) -> None:
-    for word in range(len(words.starts)):
-        spelling = words.text[words.starts[word] : words.ends[word]]
-        fits = len(spelling) < _CELL
-        cells[_CELL * word + _CELL - 1] = _copy(spelling, cells[_CELL * word :]) if fits else _LONG
+def _find_spans(starts: Array, words: Array, spans: Array) -> int:
+    """Returns the bytes of all the words, with the separator after each."""
+    total = 0
+    for at in range(len(words)):
+        prefetch(starts, words[unsigned(min(at + _AHEAD, len(words) - 1))])
+        word = signed(words[at])
+        start, end = signed(starts[unsigned(word)]), signed(starts[unsigned(word + 1)])
+        spans[at] = end - 1 - start << 32 | start
+        total += end - start
+    return total

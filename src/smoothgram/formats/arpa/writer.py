@@ -14,9 +14,10 @@ from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.listing import NgramRows, WordReader
 from smoothgram.backoff.plain import plain_values, require_plain
 from smoothgram.formats.arpa.header import format_header
-from smoothgram.formats.decimals import MAX_NUMBER_BYTES, write_decimal
+from smoothgram.formats.decimals import MAX_NUMBER_BYTES, decimal_digits, write_decimal
 from smoothgram.formats.ngram_text import NgramSpeller, Speller
 from smoothgram.formats.stored import StoredModel
+from smoothgram.jit.intrinsics import choose, stack_array
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.messages import progress
@@ -27,6 +28,8 @@ LOG10_ZERO = -99.0
 MISSING_UNKNOWN_LOG10 = -100.0  # what KenLM gives <unk> where a file lacks it
 
 _TAB, _LF = b"\t\n"
+_BATCH = 256
+_AHEAD = 24
 
 
 def write(
@@ -70,29 +73,34 @@ class _Lines(NamedTuple):
             log10s = np.where(is_initial, np.float32(0), log10s)
         if order == 1 and words[0, 0] == UNKNOWN and not self.lists_unknown:
             words, log10s, backoffs = words[:, 1:], log10s[1:], backoffs[1:]
-        text = self.speller.buffer(words, 2 * MAX_NUMBER_BYTES)
-        return text[: _format_lines(self.speller.speller, words, log10s, backoffs, text)]
+        speller, text = self.speller.for_run(words, 2 * MAX_NUMBER_BYTES)
+        return text[: _format_lines(speller, log10s, backoffs, text)]
 
 
 @inline
-def _write_log10(value: float, out: Array, at: int) -> int:
-    return write_decimal(value if value > -np.inf else LOG10_ZERO, out, at)
+def _finite(log10: float) -> float:
+    return choose(log10 > -np.inf, np.float64(log10), LOG10_ZERO)
 
 
 @kernel
-def _format_lines(
-    speller: Speller, words: Array, log10s: Array, backoffs: Array, out: Array
-) -> int:
-    """`words` has an n-gram a column. `backoffs` is empty at the top order."""
+def _format_lines(speller: Speller, log10s: Array, backoffs: Array, out: Array) -> int:
+    """`backoffs` is empty at the top order."""
+    log10_digits, backoff_digits = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
     at = 0
-    for row in range(len(log10s)):
-        speller.prefetch_row(words, row + 8)
-        at = _write_log10(min(log10s[row], 0), out, at)
-        out[unsigned(at)] = _TAB
-        at = speller.spell(words, row, out, at + 1)
-        if len(backoffs):
+    for first in range(0, len(log10s), _BATCH):
+        some_log10s, some_backoffs = log10s[first:][:_BATCH], backoffs[first:][:_BATCH]
+        for row in range(len(some_log10s)):
+            log10_digits[row] = decimal_digits(_finite(min(some_log10s[row], 0)))
+        for row in range(len(some_backoffs)):
+            backoff_digits[row] = decimal_digits(_finite(some_backoffs[row]))
+        for row in range(len(some_log10s)):
+            speller.prefetch_row(first + row + _AHEAD)
+            at = write_decimal(_finite(some_log10s[row]), log10_digits[row], out, at)
             out[unsigned(at)] = _TAB
-            at = _write_log10(backoffs[row], out, at + 1)
-        out[unsigned(at)] = _LF
-        at += 1
+            at = speller.spell(first + row, out, at + 1)
+            if len(backoffs):
+                out[unsigned(at)] = _TAB
+                at = write_decimal(_finite(some_backoffs[row]), backoff_digits[row], out, at + 1)
+            out[unsigned(at)] = _LF
+            at += 1
     return at
