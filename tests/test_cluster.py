@@ -27,8 +27,10 @@ from conftest import COMMAND, needs_signals
 
 import smoothgram
 from smoothgram.runtime import workers
+from smoothgram.runtime.output import Output
 from smoothgram.text import file_parts, sources
 from smoothgram.text.training_text import TextReader
+from smoothgram.training.shards.shared_column import SharedColumn
 
 pytest.importorskip("distributed")
 
@@ -149,6 +151,33 @@ def test_workers_read_files_and_ranges_themselves(dask, expected, write, monkeyp
     monkeypatch.setattr(TextReader, "_encode", None)  # only in this process
     smoothgram.train(files, 3, output="model.arpa", cluster=dask.client, temp="temp", **options)
     assert Path("model.arpa").read_bytes() == Path("expected.arpa").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["model.sgram", "model.arpa"])
+def test_workers_write_the_model_themselves(dask, expected, monkeypatch, name):
+    dask.scale(2)
+    smoothgram.train("text", 4, output=f"expected-{name}")
+    with monkeypatch.context() as patch:
+        patch.setattr(SharedColumn, "__getitem__", None)  # only in this process
+        model = smoothgram.train("text", 4, cluster=dask.client, temp="temp", output=name)
+    model.save(f"later-{name}")
+    assert len({path.read_bytes() for path in Path().glob(f"*{name}")}) == 1
+
+
+def test_an_output_that_workers_cannot_see_is_written_by_the_caller(dask, train, monkeypatch):
+    dask.scale(1)
+    monkeypatch.setattr(Output, "shared_path", lambda output: Path("absent").absolute())
+    train(dask.address)
+
+
+@pytest.mark.parametrize("options", ["-o - --format arpa", "-o m.sgram --quantize 8", "-o m.bin"])
+def test_other_outputs(dask, run, expected, options):
+    dask.scale(1)
+    results = set()
+    for cluster in ([], ["--cluster", dask.address, "--temp", "temp"]):
+        printed = run("train", "text", "-n", 3, *options.split(), *cluster).raw
+        results.add(printed or Path(options.split()[1]).read_bytes())
+    assert len(results) == 1
 
 
 def test_a_fault_in_a_range_has_its_line_in_the_file(dask, train, write):

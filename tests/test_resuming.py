@@ -42,7 +42,7 @@ def rerun(run):
         errors = run(*TRAIN, *options).err
         run("train", "text", "-n", 3, "-o", "expected.sgram", *options)
         assert Path("model.sgram").read_bytes() == Path("expected.sgram").read_bytes()
-        assert not list(Path("temp").iterdir())
+        assert not [*Path("temp").iterdir(), *Path().glob(".*.part")]
         return "resuming the killed run" in errors
 
     return rerun

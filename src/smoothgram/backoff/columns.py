@@ -52,6 +52,9 @@ class Columns(NgramRows):
     def __init__(self, orders: Sequence[OrderColumns[Column]], folder: FileName | None) -> None:
         self.orders, self.folder = orders, folder
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Columns, (self.orders, self.folder)  # a worker has no workers
+
     @property
     def sizes(self) -> list[int]:
         return [len(order.words) for order in self.orders]

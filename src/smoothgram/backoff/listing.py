@@ -19,6 +19,7 @@ from smoothgram.rows.keys import (
     words_of,
 )
 from smoothgram.runtime.arrays import Array, frozen
+from smoothgram.runtime.remote_runs import RemoteRuns
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.word_index import UNKNOWN
 
@@ -42,6 +43,8 @@ class NgramRows(ABC):
 
     Every prefix and suffix of a row is a row too. Several threads may read at once.
     """
+
+    remote: RemoteRuns | None = None  # while they lie in files that a cluster's workers can read
 
     @property
     @abstractmethod
@@ -79,7 +82,7 @@ class NgramRows(ABC):
         self, work: Callable[[Run], Result], runs: Sequence[Run], threads: int
     ) -> list[Result]:
         """A pass over runs of these rows. `work` can be pickled if they can."""
-        return run_all(work, runs, threads)
+        return self.remote.map(work, runs) if self.remote else run_all(work, runs, threads)
 
 
 @dataclass(frozen=True)

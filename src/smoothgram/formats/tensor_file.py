@@ -68,20 +68,29 @@ def write(
 
 def _write_tensor(output: Output, tensor: Tensor, advance: Advance) -> bytes:
     """Returns its digest."""
-    digest = xxhash.xxh3_64()
+    digest, start, remote = xxhash.xxh3_64(), output.offset, None
+    seen = 0  # bytes that progress has been shown for
 
-    def observe(piece: Array) -> None:
-        digest.update(as_bytes(piece).data)
-        advance(piece.nbytes)
+    def observe(piece: Array | None) -> None:
+        nonlocal seen
+        if piece is not None:
+            digest.update(as_bytes(piece).data)
+            advance(piece.nbytes)
+            seen += piece.nbytes
 
     for piece in tensor.pieces:
         if isinstance(piece, Runs):
             output.write_runs(piece, lambda _, array: observe(array))
+            if unseen := output.offset - start - seen:  # workers wrote them
+                advance(unseen)
+                remote, seen = piece.remote, seen + unseen
             continue
         data = as_bytes(piece)
         for run in slices(len(data), _PIECE_BYTES):
             observe(data[run])
             output.write(data[run])
+    if remote and (path := output.shared_path()):
+        return remote.digest(path, range(start, output.offset))
     return digest.digest()
 
 

@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any, cast
@@ -21,6 +22,7 @@ COMPRESSIONS: dict[str, Any] = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst":
 
 _STANDARD_OUTPUT = 1
 _MAX_LINKS = 40  # symbolic links followed in a row, as on Linux
+_partials_list: ContextVar[Path | None] = ContextVar("partials_list", default=None)
 
 
 def display_name(path: FileName) -> str:
@@ -164,6 +166,9 @@ def replacing(path: FileName) -> Iterator[Path]:
     if not in_place:
         target = real_path(target)
     partial = target if in_place else target.with_name(f".smoothgram-{os.urandom(8).hex()}.part")
+    if not in_place and (listing := _partials_list.get()):
+        with suppress(OSError), listing.open("ab") as file:
+            file.write(os.fsencode(partial) + b"\0")
     try:
         with naming_errors(path, partial):
             yield partial
@@ -174,6 +179,23 @@ def replacing(path: FileName) -> Iterator[Path]:
     finally:
         if not in_place and partial.exists():
             partial.unlink()
+
+
+@contextmanager
+def listing_partials(listing: Path) -> Iterator[None]:
+    """Within, `replacing` lists its temporary files, so that they can be removed after a kill."""
+    token = _partials_list.set(listing)
+    try:
+        yield
+    finally:
+        _partials_list.reset(token)
+
+
+def remove_partials(listing: Path) -> None:
+    with suppress(OSError):
+        for name in listing.read_bytes().split(b"\0")[:-1]:
+            if (path := Path(os.fsdecode(name))).match(".smoothgram-*.part"):
+                path.unlink(missing_ok=True)
 
 
 def _rename_over(source: Path, target: Path) -> None:

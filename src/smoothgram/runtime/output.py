@@ -8,12 +8,14 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache
+from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.memory import forget_pages
+from smoothgram.runtime.remote_runs import RemoteRuns
 from smoothgram.runtime.threads import OrderedTasks, ordered_map
 
 # Linux caches a huge page that is written whole as one page, which makes look-ups in it faster.
@@ -30,6 +32,7 @@ class Runs(NamedTuple):
     make: Callable[[Any], Array]
     runs: Sequence[Any]
     size: Callable[[Any], int] | None = None  # a run's bytes, if that is quicker than making them
+    remote: RemoteRuns | None = None  # workers that can make them too
 
 
 class _Page(NamedTuple):
@@ -82,12 +85,34 @@ class Output:
             if len(part) == room or len(self._page.parts) == _MOST_PARTS:
                 self._end_page()
 
-    def write_runs(self, runs: Runs, observe: Callable[[Any, Array], object]) -> None:
-        """`observe` is shown each run and its array, in order."""
+    def write_runs(self, runs: Runs, observe: Callable[[Any, Array | None], object]) -> None:
+        """`observe` is shown each run and its array, in order; or None where workers wrote it."""
+        if runs.remote and (path := self.shared_path()):
+            make, items, size, _ = runs
+            end = runs.remote.write(
+                make, size, items, path, self.offset, lambda run: observe(run, None)
+            )
+            if end is not None:
+                self.offset, self._page = end, _Page(end, [])
+                self._file_size = max(self._file_size, end)
+                return
         with closing(ordered_map(runs.make, runs.runs, self.threads)) as arrays:
             for run, array in zip(runs.runs, arrays, strict=True):
                 observe(run, array)
                 self.write(array)
+
+    def shared_path(self) -> Path | None:
+        """The file's name, if it has one, once other machines can read all that was written."""
+        if not (
+            self._is_file
+            and isinstance(self.stream.name, str)
+            and Path(self.stream.name).is_absolute()
+        ):
+            return None
+        self._end_page()
+        list(self._copies.rest())
+        os.close(os.dup(self.stream.fileno()))  # NFS sends a file's changes when it is closed
+        return Path(self.stream.name)
 
     def _end_page(self) -> None:
         page, self._page = self._page, _Page(self.offset, [])

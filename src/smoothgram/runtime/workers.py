@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.extras import require
-from smoothgram.runtime.files import FileName, real_path
+from smoothgram.runtime.files import FileName, real_path, remove_partials
 from smoothgram.runtime.messages import logger, notice
 from smoothgram.runtime.threads import completed_map
 from smoothgram.version import __version__
@@ -27,6 +27,8 @@ Result = TypeVar("Result")
 
 # An address, "local", or a `distributed.Client`.
 Cluster = Any
+
+PARTIALS = ".partials"  # in a task folder: see `files.listing_partials`
 
 _CONNECT_SECONDS = 10
 _BATCHES_A_THREAD = 4  # so that none is left long with the last
@@ -132,6 +134,7 @@ def task_folder(parent: FileName | None, prefix: str, key: str | None = None) ->
             with ExitStack() as lock:
                 if not _take_if_abandoned(other, lock):
                     continue
+                remove_partials(other / PARTIALS)
                 if key and not folder and (other / f".key-{key}").exists():
                     folder = other
                     stack.push(lock.pop_all())

@@ -61,7 +61,8 @@ class Packer:
     def pieces(self) -> Iterator[Runs | Array]:
         """The uint32 cells, front to back: each order's slots, and then its sentinel slot."""
         for order, runs in enumerate(self._runs, 1):
-            yield Runs(partial(_lay_out, self._ngrams), runs, partial(_bytes_of, self._ngrams))
+            ngrams = self._ngrams
+            yield Runs(partial(_lay_out, ngrams), runs, partial(_bytes_of, ngrams), ngrams.remote)
             sentinel = np.array([0, 0, 0, self._slots[order] & LOW_BITS], np.uint32)
             yield sentinel[: slot_width(order, len(self._runs))]
 

@@ -50,7 +50,9 @@ def write(
         output.write(header[header.rindex(b"\\data\\") :] if bare else header)
         for order, size in enumerate(ngrams.sizes, 1):
             output.write(f"\n\\{order}-grams:\n".encode())
-            runs = Runs(partial(lines.text, order), speller.pieces(order, size))
+            runs = Runs(
+                partial(lines.text, order), speller.pieces(order, size), None, ngrams.remote
+            )
             output.write_runs(runs, lambda rows, _: advance(rows.stop - rows.start))
         output.write(b"\n\\end\\\n")
 

@@ -20,6 +20,7 @@ from smoothgram.counts.subtree import Inherited, Visitor
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import Advance, progress
+from smoothgram.runtime.remote_runs import RemoteRuns
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.text.recipe import Recipe
@@ -197,12 +198,15 @@ class ShardedCounts(CountStore):
                 for order, output in enumerate(written, self._nodes[at].first_order):
                     outputs[order - 1][at] = output
         columns = Columns(merge(self._job, self._steps, root, outputs[1:]), self.spool_folder)
+        if self._steps.workers.client is not None:
+            columns.remote = RemoteRuns(self._steps.workers, self._job.folder)
         self._merged.append(columns)
         return columns
 
     def detach(self) -> None:
         """Let the models that were made here outlast the run's folder and its workers."""
         for columns in self._merged:
+            columns.remote = None
             for order in columns.orders:
                 for column in order:
                     assert isinstance(column, SharedColumn)

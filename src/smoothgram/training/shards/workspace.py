@@ -11,15 +11,18 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
-from smoothgram.runtime.files import FileName
+from smoothgram.runtime.files import FileName, listing_partials
 from smoothgram.runtime.limits import default_temp
-from smoothgram.runtime.workers import task_folder
+from smoothgram.runtime.workers import PARTIALS, task_folder
 
 
 @contextmanager
 def workspace(temp: FileName | None, key: str | None) -> Iterator[Path]:
     """A new folder, or the one that a killed run with this `key` left."""
-    with task_folder(temp or default_temp(), "smoothgram-", key) as folder:
+    with (
+        task_folder(temp or default_temp(), "smoothgram-", key) as folder,
+        listing_partials(folder / PARTIALS),
+    ):
         try:
             yield folder
         except OSError as error:
