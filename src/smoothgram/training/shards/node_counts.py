@@ -65,7 +65,8 @@ class _WindowCounter(NgramCounter):
 def count_shard(job: Job, node: Node) -> CountedNode:
     """Every order is counted, but those below the node's first belong to its ancestors."""
     cells = StoredWindows(node.windows).whole(job)
-    positions = np.ascontiguousarray(cells[:, job.order :]).view(np.int64).reshape(-1)
+    extra = np.ascontiguousarray(cells[:, job.order :]).reshape(-1)
+    positions, weights = (None, extra) if job.is_weighted else (extra.view(np.int64), None)
     cells = np.ascontiguousarray(cells[:, : job.order])
     words = _to_local_ids(cells.reshape(-1), job.words)
     # A context at the end of the text has no successor, but pruning needs its full count. So a
@@ -73,7 +74,7 @@ def count_shard(job: Job, node: Node) -> CountedNode:
     # the other columns it becomes `no_word + 1`, the counter's gap, which no n-gram crosses.
     no_word = len(words)
     cells[:, :-1][cells[:, :-1] == no_word] = no_word + 1
-    counter = _WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions)
+    counter = _WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions, weights)
     orders, contexts = [], np.zeros(0, np.int64)
     new_links = None  # maps suffix links to the order below as it is stored, if they differ
     for order, rows in enumerate(counter.orders(job.order, job.needs.document_frequencies), 1):

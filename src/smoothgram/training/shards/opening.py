@@ -46,6 +46,7 @@ def counted_in_shards(
             notice(f"resuming the killed run whose work is in {folder}")
         job, tokens, vocabulary, metadata = steps.run_here(lambda: read(folder))
         vocabulary = _in_files(vocabulary, folder.parent)
+        job = job._replace(is_weighted=tokens.is_weighted)
         counts = ShardedCounts(job, steps, tokens, vocabulary, recipe, metadata)
         yield counts
         counts.detach()

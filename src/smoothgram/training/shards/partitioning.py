@@ -5,7 +5,6 @@ their share of a node's windows, one task for each node plans its parts from tho
 first tasks then write their windows to a file for each part.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -15,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.counts.table import DOCUMENT_WINDOWS
-from smoothgram.jit.intrinsics import prefetch
+from smoothgram.jit.intrinsics import choose, prefetch
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.messages import Advance, progress
@@ -29,6 +28,7 @@ from smoothgram.training.shards.windows import Windows, WindowSource, stored_sou
 _FAN_OUT = 120  # a part aims at 1/120 of its node or more, so there are under 255 parts
 _SKIPPED = 255  # the uint8 part of a window that goes to no child
 _PREFETCH = 32
+_SHARD_WEIGHT_BITS = 31  # a shard's counts are uint32, so its weights must add up to less
 
 
 class HeavyHitterCounts(NamedTuple):
@@ -55,9 +55,15 @@ class _Split(NamedTuple):
 class _Tally(NamedTuple):
     """Of one source. Words, with the gap, come with their int64 counts."""
 
-    splitting: tuple[Array, Array]  # the words before the suffix
+    splitting: tuple[Array, Array]  # the words before the suffix, by `Node.size`
     last: tuple[Array, Array]  # the windows' last words
     starting_text: Array  # those last words that are marked in `HeavyHitterCounts.starts_text`
+
+
+class _Plan(NamedTuple):
+    counts: Path | None  # the parent's `HeavyHitterCounts`, if they are due
+    splitters: list[int]  # the word at which each part starts, and the last ends
+    sizes: list[int]  # of each part
 
 
 def partition_all(job: Job, steps: Steps, text: TokenFile) -> list[Node]:
@@ -92,19 +98,18 @@ def _split_all(
     plans = steps.run(partial(_plan, job), tallied, lambda task: task[1])
     tasks = [
         (source, len(split.suffix), splitters)
-        for split, (_, splitters) in zip(splits, plans, strict=True)
+        for split, (_, splitters, _) in zip(splits, plans, strict=True)
         for source in split.sources
     ]
     written = iter(steps.run(partial(_scatter, job), tasks, lambda task: task[0].paths, advance))
     parts = []
-    for split, (counts, splitters) in zip(splits, plans, strict=True):
+    for split, (counts, splitters, sizes) in zip(splits, plans, strict=True):
         if counts:
             nodes[split.parent].counts = counts
         by_source = [next(written) for _ in split.sources]
         for part, (low, high) in enumerate(pairwise(splitters)):
             files = [by_part[part] for by_part in by_source if part in by_part]
-            size = sum(file.size for file in files)
-            parts.append(Node(split.parent, split.suffix, low, high, size, files))
+            parts.append(Node(split.parent, split.suffix, low, high, sizes[part], files))
     return parts
 
 
@@ -114,7 +119,7 @@ def _tally(job: Job, share: _Split) -> Path:
     starts_text = np.zeros(job.words + 1, bool)
     for windows in share.sources[0].runs(job):
         if column >= 0:
-            _count_last_words(windows, column + 1, -1, splitting, starts_text)
+            _add_sizes(windows, column, job.most_windows, splitting)
         if share.counts_parent:
             _count_last_words(windows, job.order, column, last, starts_text)
     tally = _Tally(_sparse(splitting), _sparse(last), np.flatnonzero(starts_text))
@@ -126,8 +131,7 @@ def _sparse(counts: Array) -> tuple[Array, Array]:
     return words.astype(np.uint32), counts[words]
 
 
-def _plan(job: Job, task: tuple[_Split, list[Path]]) -> tuple[Path | None, list[int]]:
-    """The parent's counts if they are due, and the words at which parts start and the last ends."""
+def _plan(job: Job, task: tuple[_Split, list[Path]]) -> _Plan:
     split, tallies = task
     sizes, last = np.zeros((2, job.words + 1), np.int64)
     starts_text = np.zeros(job.words + 1, bool)
@@ -136,14 +140,13 @@ def _plan(job: Job, task: tuple[_Split, list[Path]]) -> tuple[Path | None, list[
             totals[words] += counts
         starts_text[tally.starting_text] = True
     sizes[END] = 0
-    splitters = []
+    plan = _Plan(None, [], [])
     if len(split.suffix) < job.order - 1:
-        splitters = [*_splitters(sizes[split.low : split.high], split.low, job.most_windows)]
-    del sizes
+        plan = _Plan(None, *_parts(sizes[split.low : split.high], split.low, job.most_windows))
     if not split.counts_parent:
-        return None, splitters
+        return plan
     counted = heavy_hitter_counts(job, split.sources, last, starts_text)
-    return workspace.save(job.folder, counted), splitters
+    return plan._replace(counts=workspace.save(job.folder, counted))
 
 
 def heavy_hitter_counts(
@@ -187,25 +190,44 @@ def _scatter(job: Job, task: tuple[WindowSource, int, list[int]]) -> dict[int, W
     return files
 
 
-def _splitters(sizes: Array, first: int, most_windows: int) -> Iterator[int]:
-    """The edges of ranges that cover the words from `first`, given each word's number of windows.
+def _parts(sizes: Array, first: int, most_windows: int) -> tuple[list[int], list[int]]:
+    """The edges and sizes of ranges that cover the words from `first`, given each word's size.
 
     Only a range of a single word can pass the target size. `sizes` is overwritten.
     """
     ends = np.cumsum(sizes, out=sizes)
-    target, start, done = max(most_windows, -(-int(ends[-1]) // _FAN_OUT)), 0, 0
-    yield first
-    while start < len(ends):
-        start = max(int(ends.searchsorted(done + target, "right")), start + 1)
-        done = int(ends[start - 1])
-        yield first + start
+    target = max(most_windows, -(-int(ends[-1]) // _FAN_OUT))
+    edges, done = [0], [0]
+    while edges[-1] < len(ends):
+        edges.append(max(int(ends.searchsorted(done[-1] + target, "right")), edges[-1] + 1))
+        done.append(int(ends[edges[-1] - 1]))
+    return [first + edge for edge in edges], np.diff(done).tolist()
+
+
+@inline
+def _weight(windows: Windows, at: int) -> int:
+    return signed(windows.weights[unsigned(at * windows.stride)]) if len(windows.weights) else 1
+
+
+@kernel
+def _add_sizes(windows: Windows, column: int, most_windows: int, sizes: Array) -> None:
+    """Add each window's share of a shard to `sizes`, by its word in `column`.
+
+    A shard has room for `most_windows`. A window takes 1, or more if its weight is a larger share
+    of what a shard may hold, or 0 if it has no weight.
+    """
+    for at in range(windows.size):
+        ahead = min(at + _PREFETCH, windows.size - 1)
+        prefetch(sizes, windows.cells[unsigned(ahead * windows.stride + column)])
+        share_rounded_up = -(-_weight(windows, at) * most_windows >> _SHARD_WEIGHT_BITS)
+        sizes[windows.cells[unsigned(at * windows.stride + column)]] += share_rounded_up
 
 
 @kernel
 def _count_last_words(
-    windows: Windows, length: int, earlier: int, counts: Array, starts_text: Array
+    windows: Windows, order: int, earlier: int, counts: Array, starts_text: Array
 ) -> None:
-    """Count the word in column `length` - 1 of each window.
+    """Count the last word of each window, by its weight.
 
     `counts` and `starts_text` are by word, with the gap last. A word is marked in `starts_text`
     if column `earlier` holds `</s>` or a gap, so that no word precedes its n-gram. A negative
@@ -213,12 +235,12 @@ def _count_last_words(
     """
     for at in range(windows.size):
         ahead = min(at + _PREFETCH, windows.size - 1)
-        prefetch(counts, windows.cells[unsigned(ahead * windows.stride + length - 1)])
-        word = windows.cells[unsigned(at * windows.stride + length - 1)]
-        counts[word] += 1
+        prefetch(counts, windows.cells[unsigned(ahead * windows.stride + order - 1)])
+        word = windows.cells[unsigned(at * windows.stride + order - 1)]
+        counts[word] += _weight(windows, at)
         if earlier >= 0:
             before = windows.cells[unsigned(at * windows.stride + earlier)]
-            if (before == END) | (before == len(counts) - 1):
+            if ((before == END) | (before == len(counts) - 1)) & (_weight(windows, at) > 0):
                 starts_text[word] = True
 
 
@@ -262,7 +284,8 @@ def _sort_by_part(
     `parts` gives the part of each word, which is read in `column`. `window_parts` is scratch.
     """
     for at in range(windows.size):
-        window_parts[at] = parts[windows.cells[unsigned(at * windows.stride + column)]]
+        part = signed(parts[windows.cells[unsigned(at * windows.stride + column)]])
+        window_parts[at] = choose(_weight(windows, at) > 0, part, _SKIPPED)
         ends[window_parts[at]] += 1
     start = 0
     for part in range(len(ends)):
@@ -272,6 +295,8 @@ def _sort_by_part(
         ends[window_parts[at]] += 1
         for place in range(order):
             out[row, place] = windows.cells[unsigned(at * windows.stride + place)]
-        if out.shape[1] > order:
+        if len(windows.weights):
+            out[row, order] = _weight(windows, at)
+        elif out.shape[1] > order:
             position = _position(windows, order, at)
             out[row, order], out[row, order + 1] = position, position >> 32

@@ -12,7 +12,7 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice, progress
 from smoothgram.runtime.workers import Workers
 from smoothgram.text.file_parts import FilePart, FileStamp, divide
-from smoothgram.text.training_text import TextReader
+from smoothgram.text.training_text import TextReader, WeightedTokens
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.token_file import TokenFile, TokenPart
 
@@ -20,17 +20,21 @@ from smoothgram.training.shards.token_file import TokenFile, TokenPart
 class ReadPart(NamedTuple):
     tokens: Path
     size: int
+    weights: Path | None
     # By the ids in `tokens`, those of the reader that gathers all parts; None if they are the same.
     ids: Path | None = None
 
 
-def write_tokens(pieces: Iterable[Array], folder: Path) -> ReadPart:
-    path, size = workspace.new_path(folder), 0
-    with path.open("wb") as file:
-        for piece in pieces:
-            file.write(piece.data)
-            size += len(piece)
-    return ReadPart(path, size)
+def write_tokens(pieces: Iterable[WeightedTokens], folder: Path) -> ReadPart:
+    """All of the pieces have weights, or none."""
+    path, size, weights_path = workspace.write(folder, np.zeros(0)), 0, None
+    for tokens, weights in pieces:
+        workspace.append(path, tokens)
+        size += len(tokens)
+        if weights is not None:
+            workspace.append(weights_path := weights_path or workspace.new_path(folder), weights)
+        del tokens, weights  # or they would last while the next are made
+    return ReadPart(path, size, weights_path)
 
 
 def read_on_workers(
@@ -62,7 +66,8 @@ def _read_part(
     new_reader: Callable[[], TextReader], folder: Path, part: FilePart
 ) -> tuple[ReadPart, Path]:
     reader = new_reader()
-    return write_tokens(reader.pieces(part, 1), folder), workspace.save(folder, reader.words_read())
+    pieces = (WeightedTokens(tokens, None) for tokens in reader.pieces(part, 1))
+    return write_tokens(pieces, folder), workspace.save(folder, reader.words_read())
 
 
 def _try_part(read: _Reading, part: FilePart) -> tuple[ReadPart, Path] | type[Exception]:
@@ -90,6 +95,6 @@ def token_file(parts: list[ReadPart], ids: Array, folder: Path) -> TokenFile:
         if part.ids:
             part_ids = np.append(ids[workspace.read(part.ids, np.uint32)], ids[-1])
             part.ids.unlink()
-        return TokenPart(part.tokens, part.size, workspace.write(folder, part_ids))
+        return TokenPart(part.tokens, part.size, workspace.write(folder, part_ids), part.weights)
 
     return TokenFile([*map(renumbered, parts)], int(ids[-1]))

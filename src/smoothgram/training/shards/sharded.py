@@ -61,7 +61,9 @@ class ShardedCounts(CountStore):
         self.spool_folder = job.folder.parent  # for nameless files, which outlast the job's
         self._nodes = partitioning.partition_all(job, steps, text)
         if not job.needs.text:
-            steps.remove([part.tokens for part in text.parts])
+            steps.remove(
+                [path for part in text.parts for path in (part.tokens, part.weights) if path]
+            )
         self._bigrams: list[Path] = []
         self._counts_of_counts = [(Counter[int](), Counter[int]()) for _ in range(job.order)]
         self._router = Router(self._nodes, job.words)

@@ -21,6 +21,7 @@ class TokenPart(NamedTuple):
     tokens: Path  # uint32, under that reader's ids
     size: int
     ids: Path  # uint32: the vocabulary's id for each of those, and lastly a gap's
+    weights: Path | None  # uint32, as in `WeightedTokens`
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,19 @@ class TokenFile:
             workspace.read_into(self.parts[at].tokens, first, piece)
             renumber(piece, np.asarray(np.memmap(self.parts[at].ids, np.uint32, "r")), piece)
         return tokens
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(part.weights for part in self.parts)
+
+    def weights(self, run: slice) -> Array:
+        """Of these windows of a weighted text. It is counted whole, and has its own last gap."""
+        weights = np.zeros(run.stop - run.start, np.uint32)
+        for at, first, piece in _pieces(self._starts, run.start, weights[: len(self) - run.start]):
+            path = self.parts[at].weights
+            assert path
+            workspace.read_into(path, first, piece)
+        return weights
 
     @cached_property
     def _counted(self) -> list[range]:

@@ -25,6 +25,7 @@ class Job(NamedTuple):
     fan_in: int  # the most nodes that are merged at once
     tasks: int  # how many a pass over the text or the model is divided into
     needs: Needs
+    is_weighted: bool = False  # a window may stand for many occurrences; see `WeightedTokens`
 
     @property
     def run_size(self) -> int:
@@ -41,8 +42,8 @@ class Job(NamedTuple):
 
     @property
     def width(self) -> int:
-        """How many uint32 a stored window has: its words, and if needed its 64-bit position."""
-        return self.order + 2 * self.needs.document_frequencies
+        """How many uint32 a stored window has: its words, then any weight or 64-bit position."""
+        return self.order + self.is_weighted + 2 * self.needs.document_frequencies
 
 
 class WindowFile(NamedTuple):
@@ -62,7 +63,7 @@ class Node:
     suffix: tuple[int, ...]
     low: int
     high: int
-    size: int  # in windows
+    size: int  # in windows, where one with a huge weight counts as several
     windows: list[WindowFile] = field(default_factory=list)  # in text order, until it is counted
     counts: Path = Path()  # of its `Shard`; before that, of a heavy hitter's `HeavyHitterCounts`
     is_heavy_hitter: bool = False

@@ -20,6 +20,7 @@ class Windows(NamedTuple):
     stride: int
     size: int
     position: int  # of the first, in a text; stored windows hold their own
+    weights: Array  # uint32: window i's is `weights[i * stride]`; empty if each is 1
 
 
 class TextWindows(NamedTuple):
@@ -33,9 +34,10 @@ class TextWindows(NamedTuple):
 
     def runs(self, job: Job) -> Iterator[Windows]:
         for start in range(self.span.start, self.span.stop, job.run_size):
-            stop = min(start + job.run_size, self.span.stop)
-            cells = self.text.of_windows(slice(start, stop), job.order)
-            yield Windows(cells, 1, stop - start, start)
+            run = slice(start, min(start + job.run_size, self.span.stop))
+            cells = self.text.of_windows(run, job.order)
+            weights = self.text.weights(run) if job.is_weighted else cells[:0]
+            yield Windows(cells, 1, run.stop - start, start, weights)
 
 
 class StoredWindows(NamedTuple):
@@ -50,7 +52,8 @@ class StoredWindows(NamedTuple):
             for run in slices(size, job.run_size):
                 cells = np.empty((run.stop - run.start) * job.width, np.uint32)
                 workspace.read_into(path, run.start * job.width, cells)
-                yield Windows(cells, job.width, run.stop - run.start, 0)
+                weights = cells[job.order :] if job.is_weighted else cells[:0]
+                yield Windows(cells, job.width, run.stop - run.start, 0, weights)
 
     def whole(self, job: Job) -> Array:
         """Uint32, with a row for each window."""
