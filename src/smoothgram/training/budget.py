@@ -163,7 +163,7 @@ def counted_within(
         def read(folder: Path) -> opening.ReadText:
             nonlocal text
             if text:
-                parts = [reading.write_tokens([text.tokens], folder)]
+                parts = [reading.write_tokens([WeightedTokens(text.tokens, text.weights)], folder)]
                 vocabulary, text = text.vocabulary, None
                 ids = np.arange(vocabulary.size + 1, dtype=np.uint32)
             else:
@@ -192,8 +192,8 @@ def counted_within(
             yield sharded
 
 
-def _draining(early: list[WeightedTokens], later: Iterator[Array]) -> Iterator[Array]:
+def _draining(early: list[WeightedTokens], later: Iterator[Array]) -> Iterator[WeightedTokens]:
     """All the pieces, freeing each early one as it goes."""
     while early:
-        yield early.pop(0).tokens
-    yield from later
+        yield early.pop(0)
+    yield from map(WeightedTokens, later)
