@@ -1,5 +1,6 @@
 """Reading every dialect of ARPA, refusing what is damaged, and writing for strict readers."""
 
+import gzip
 import math
 import random
 import re
@@ -15,6 +16,7 @@ from xopen import xopen
 
 import smoothgram
 from smoothgram import SmoothgramError
+from smoothgram.formats.arpa import budget
 from smoothgram.formats.arpa.lines import parse_lines
 from smoothgram.formats.decimals import (
     MAX_NUMBER_BYTES,
@@ -22,7 +24,8 @@ from smoothgram.formats.decimals import (
     read_decimals,
     write_decimal,
 )
-from smoothgram.rows import completion, splitters
+from smoothgram.rows import joining
+from smoothgram.rows.storage import Storage
 from smoothgram.text import sources
 from smoothgram.text.splitting import split
 from smoothgram.text.vocabulary import spelling
@@ -172,7 +175,7 @@ def arpa_text(ngrams, top, chance):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_shuffled_files_with_ngrams_missing(write, monkeypatch, seed):
-    monkeypatch.setattr(splitters, "_ROWS_PER_BUCKET", 1 << 2 * seed)
+    monkeypatch.setattr(joining, "_ROWS_A_BUCKET", 1 << 2 * seed)
     monkeypatch.setattr(sources, "BLOCK_BYTES", 300)
     chance, lines = random.Random(seed), plain.random_lines(seed, 60, words=8)
     ngrams = [n for n in plain.count(lines, 5).raw if len(n) == 1 or chance.random() < 0.6]
@@ -182,15 +185,63 @@ def test_shuffled_files_with_ngrams_missing(write, monkeypatch, seed):
     assert model.score_batch(lines).tolist() == approx([expected.score(line) for line in lines])
 
 
+@pytest.fixture
+def spills(monkeypatch):
+    """Under a limit, even a tiny file is then sorted in many runs and buckets."""
+    monkeypatch.setattr(budget, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(joining, "_ROWS_A_BUCKET", 16)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(Storage, "within", lambda spare, folder, threads: Storage(folder, 1500, 60))
+
+
+@pytest.mark.parametrize(
+    ("share", "preamble", "name"),
+    [(1, "", "m.arpa"), (0.6, "", "m.arpa.gz"), (0.8, "\\interpolated\n", "m.arpa")],
+)
+def test_a_limit_changes_no_byte(folder, spills, share, preamble, name):
+    chance, lines = random.Random(0), plain.random_lines(0, 100, words=10)
+    ngrams = [n for n in plain.count(lines, 5).raw if len(n) == 1 or chance.random() < share]
+    chance.shuffle(ngrams)
+    text = (preamble + arpa_text(ngrams, 5, chance)).encode()
+    (folder / name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    free, limited = smoothgram.load(name), smoothgram.load(name, memory="200M", temp=folder)
+    assert [model.stored.table.content.folder for model in (free, limited)] == [None, folder]
+    assert limited.score_batch(lines).tolist() == free.score_batch(lines).tolist()
+    for output, how in [
+        ("a.sgram", {}),
+        ("a.arpa", {}),
+        ("a.bin", {}),
+        ("a.sgram", {"quantize": 6}),
+    ]:
+        free.save(output, **how)
+        expected = (folder / output).read_bytes()
+        limited.save(output, **how)
+        assert (folder / output).read_bytes() == expected
+
+
+def test_words_that_exceed_the_limit_are_refused(write, spills, monkeypatch):
+    monkeypatch.setattr(budget, "_BYTES_A_WORD", 50 << 20)
+    path = write("m.arpa", arpa_text([("a",), ("b",), ("c",)], 1, random.Random(0)))
+    with pytest.raises(smoothgram.SmoothgramError, match=r"3 words of .* more than 200M"):
+        smoothgram.load(path, memory="200M")
+
+
+@pytest.mark.parametrize("fault", ["x {}", "-1 {} 0 0", "-1 {}z"])
+def test_a_fault_in_a_late_block_names_its_line(write, spills, fault):
+    ngrams = list(plain.count(plain.random_lines(0, 100, words=10), 3).raw)
+    lines = arpa_text(ngrams, 3, random.Random(0)).split("\n")
+    lines[-50] = fault.format(" ".join(lines[-50].split()[1:]))
+    with pytest.raises(smoothgram.SmoothgramError, match=f", line {len(lines) - 49}:"):
+        smoothgram.load(write("m.arpa", "\n".join(lines)), threads=2)
+
+
 @pytest.mark.parametrize("lacking", [None, *range(0, 300, 37)])
 def test_a_missing_suffix_is_seen_in_a_file_sorted_from_the_ends(write, monkeypatch, lacking):
-    """`lmplz` sorts so. Such a file's suffixes are checked in one scan."""
+    """`lmplz` sorts so."""
     monkeypatch.setattr(sources, "BLOCK_BYTES", 300)
     lines = plain.random_lines(0, 200, words=12)
     ngrams = sorted(plain.count(lines, 4).raw, key=lambda ngram: ngram[::-1])
-    if lacking is None:
-        monkeypatch.delattr(completion, "link_all_suffixes")
-    else:
+    if lacking is not None:
         suffixes = sorted({ngram[1:] for ngram in ngrams if len(ngram) == 4})
         ngrams = [ngram for ngram in ngrams if ngram[:3] != suffixes[lacking]]
     text = arpa_text(ngrams, 4, random.Random(0))

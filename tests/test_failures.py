@@ -18,7 +18,6 @@ import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.cli.main import commands
 from smoothgram.formats import native, tensor_file
-from smoothgram.formats.arpa import reader as arpa_reader
 from smoothgram.text import collector, sources, training_text
 
 TEXT = "\n".join(plain.random_lines(1, 2000, words=500))
@@ -269,11 +268,9 @@ def test_the_limit_of_commands_that_cannot_use_shards(refuses, text, monkeypatch
     refuses("2^31 tokens", "compare", "--train", text, "--test", text)
 
 
-def test_limits_in_reading_arpa(refuses, write, monkeypatch, tiny_arpa):
+def test_limits_in_reading_arpa(refuses, write):
     sizes = "".join(f"ngram {order}=1\n" for order in range(1, 66))
     refuses("limit of 64", "info", write("m.arpa", f"\\data\\\n{sizes}"))
-    monkeypatch.setattr(arpa_reader, "MAX_ROWS", 4)
-    refuses("2^31 n-grams", "info", tiny_arpa)
 
 
 def test_a_mistaken_option(refuses, text):

@@ -1,5 +1,7 @@
 """Sorting, finding and merging rows, and row numbers too large to reach by training."""
 
+from collections import Counter
+from itertools import pairwise
 from unittest import mock
 
 import numpy as np
@@ -16,12 +18,14 @@ from smoothgram.backoff.layouts.trie import (
     successors_in,
 )
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.buckets import Buckets
+from smoothgram.rows import joining
+from smoothgram.rows.builder import RowBuilder
 from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.rows.insertion import add_ngrams, union
 from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
-from smoothgram.rows.sorting import sort_buckets, sorting_permutation
-from smoothgram.rows.splitters import choose_splitters
+from smoothgram.rows.packed import Packing
+from smoothgram.rows.sorting import sorting_permutation
+from smoothgram.rows.storage import Storage
 
 seeds = st.integers(0, 1000)
 limits = st.sampled_from([1, 3, 1000, 1 << 20, 1 << 30])
@@ -48,24 +52,40 @@ def test_keys_of_any_width_are_sorted(seed, size, contexts, words):
     assert np.array_equal(keys[places], np.sort(keys))
 
 
-@given(
-    seeds, st.sampled_from([1, 50, 3000]), st.sampled_from([1, 5, 300]), st.integers(2, 4), threads
+@given(seeds, limits | st.just((1 << 21) - 1), st.integers(1, 9))
+def test_packed_ngrams_compare_as_their_words_do(seed, words, order):
+    ngrams = np.random.default_rng(seed).choice([0, words // 2, words - 1], (order, 50))
+    packing = Packing.of(words)
+    limbs = packing.pack(ngrams.astype(np.uint32))
+    assert np.array_equal(np.lexsort(limbs[::-1]), np.lexsort(ngrams[::-1]))
+    assert np.array_equal(packing.unpack(limbs.T.copy(), order), ngrams)
+
+
+@pytest.mark.parametrize("in_files", [False, True])
+@pytest.mark.parametrize(
+    ("used", "words", "top"), [(1, 3, 4), (40, 40, 3), (6, 70_000, 5), (3, 70_000, 8)]
 )
-def test_buckets_give_each_ngram_its_key_or_call_it_an_orphan(seed, size, words, order, threads):
-    ngrams = np.random.default_rng(seed).integers(words, size=(order, size), dtype=np.uint32)
-    ngrams[0, : size // 2] = ngrams[0, 0]  # a common word is cut into several buckets
-    empty = [np.arange(words), *[np.zeros(0, np.int64)] * (order - 2)]
-    lower = add_ngrams(empty, [ngrams[:-1, ::2].copy()]).keys
-    buckets = Buckets(choose_splitters(lower, expected_rows=size << 13))
-    for piece in np.array_split(ngrams, 3, axis=1):
-        buckets.add(buckets.partition(piece.copy(), ~piece[-1:]))
-    parts = sort_buckets(buckets, lower, lambda bucket: bucket[1:], threads)
-    keys, values, orphans = map(np.hstack, zip(*parts, strict=True))
-    prefixes = spell_out(lower[:-1], lower[-1]).T.tolist()
-    known, given = set(map(tuple, prefixes)), sorted(map(tuple, ngrams.T.tolist()))
-    assert spell_out(lower, keys).T.tolist() == [list(n) for n in given if n[:-1] in known]
-    assert sorted(map(tuple, orphans[:-1].T.tolist())) == [n for n in given if n[:-1] not in known]
-    assert np.array_equal(~values[0], keys & LOW_BITS) and np.array_equal(~orphans[-1], orphans[-2])
+def test_built_rows_are_sorted_summed_and_closed(monkeypatch, tmp_path, in_files, used, words, top):
+    """Buckets are small enough to spill, to be split again, and to differ past their first limb."""
+    monkeypatch.setattr(joining, "_ROWS_A_BUCKET", 40)
+    chance, expected = np.random.default_rng(top), Counter()
+    storage = Storage(tmp_path if in_files else None, buffer_bytes=2000, largest_bucket=200)
+    builder = RowBuilder(np.zeros((1, words), np.uint32), np.zeros(1, np.uint32), storage, 2)
+    for order in range(2, top + 1):
+        size = 600 if order == top else int(chance.choice([0, 200]))
+        ngrams = chance.integers(words - used, words, (order, size), np.uint32)
+        expected.update(map(tuple, ngrams.T.tolist()))
+        unsorted = builder.start_order(size, fields=1)
+        for piece in np.array_split(ngrams, 5, axis=1):
+            unsorted.add(unsorted.partition(piece, np.ones_like(piece[:1])))
+        builder.finish_order(unsorted, lambda ones, at, _: np.add.reduceat(ones, at, axis=1))
+    closed = {n[i:j] for n in expected for j in range(len(n) + 1) for i in range(j - 1)}
+    rows = [(word,) for word in range(words)]
+    for order, (lower, built) in enumerate(pairwise(builder.orders), 2):
+        prefixes = np.repeat(np.arange(len(rows)), lower.successors[:])
+        rows = [(*rows[at], word) for at, word in zip(prefixes, built.words[:], strict=True)]
+        assert rows == sorted(ngram for ngram in closed if len(ngram) == order)
+        assert built.values[0][:].tolist() == [expected[row] for row in rows]
 
 
 @given(seeds, st.sampled_from([0, 1, 50, 3000]), limits | st.just(MAX_ROWS), limits, threads)

@@ -23,6 +23,7 @@ from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name
+from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.numbers import optional_whole_number, real_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.corpus import document_block, read_blocks
@@ -306,14 +307,18 @@ def load(
     unk: str | None = None,
     encoding: str = "utf-8",
     verify: bool = False,
+    memory: str | int | None = None,
+    temp: FileName | None = None,
     threads: int | None = None,
 ) -> Model:
     """Read a model of any format, compressed or not.
 
     `tokenizer`, `lowercase` and `boundaries` are the recipe, for a model that carries none.
     `unk` and `encoding` describe an ARPA file. `verify` checks every checksum.
+    An ARPA file that does not fit in `memory` is sorted into files in the folder `temp`.
     """
-    stored = read_model(path, thread_count(threads), encoding, unk)
+    limits = Limits.parse(memory, temp)
+    stored = read_model(path, thread_count(threads), encoding, unk, limits=limits)
     if verify:
         stored.table.verify()
     recipe = stored.recipe.overridden(display_name(path), tokenizer, lowercase, boundaries)

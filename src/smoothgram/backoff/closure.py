@@ -1,29 +1,42 @@
 """Score the prefixes and suffixes that pruning took from a model, so that no other score moves."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from smoothgram.backoff.listing import Level
 from smoothgram.lm.logarithm import powers_of_ten, store_log10
-from smoothgram.rows.keys import prefixes_of
+from smoothgram.rows.builder import RowBuilder
+from smoothgram.rows.keys import ROWS_A_RUN
+from smoothgram.rows.links import PREFIX, SUFFIX, linked_values
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.threads import run_all, slices
 
 
-def score_added_rows(
-    levels: Sequence[Level], suffixes: Sequence[Array], interpolated: bool
-) -> None:
+def score_added_rows(builder: RowBuilder, order: int, interpolated: bool) -> None:
     """In place, give each row whose log10 is NaN the score that backing off gave its n-gram.
 
-    If the levels are `interpolated`, that score is added to every n-gram's probability:
+    The builder's fields are the bits of the log10s and back-offs, and the orders below are scored.
+    If the model is `interpolated`, that score is added to every n-gram's probability:
     p(w|h) = listed(hw) + backoff(h) p(w|h'), where h' is h without its first word.
     """
-    for lower, (keys, log10s, _), links in zip(levels, levels[1:], suffixes[1:], strict=False):
+    bits, (lower_log10s, lower_backoffs) = (
+        builder.orders[order - 1].values[0],
+        builder.orders[order - 2].values,
+    )
+
+    def changes(rows: slice) -> Array:
+        return np.isnan(bits[rows].view(np.float32)) | interpolated
+
+    suffix_log10s = linked_values(builder, order, SUFFIX, lower_log10s.__getitem__, changes)
+    prefix_backoffs = linked_values(builder, order, PREFIX, lower_backoffs.__getitem__, changes)
+
+    def score(rows: slice) -> None:
+        log10s = bits[rows].view(np.float32)
         is_added = np.isnan(log10s)
-        changed = np.flatnonzero(is_added | interpolated)
-        log10_backoffs = np.asarray(lower.backoffs)[prefixes_of(keys[changed])]
-        backed_off = lower.log10s[links[changed]] + log10_backoffs
+        backed_off = suffix_log10s[rows].view(np.float32) + prefix_backoffs[rows].view(np.float32)
         if interpolated:
             log10s[is_added] = -np.inf
-            backed_off = store_log10(powers_of_ten(log10s) + powers_of_ten(backed_off))
-        log10s[changed] = backed_off
+            log10s[:] = store_log10(powers_of_ten(log10s) + powers_of_ten(backed_off))
+        else:
+            log10s[is_added] = backed_off[is_added]
+        bits[rows] = log10s.view(np.uint32)
+
+    run_all(score, slices(len(bits), ROWS_A_RUN), builder.threads)

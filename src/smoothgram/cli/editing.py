@@ -42,6 +42,7 @@ def check(model: str, as_json: bool, **rest: Any) -> None:
 @click.option(
     "--encoding", metavar="NAME", help="The character encoding of an ARPA input.  [default: utf-8]"
 )
+@options.memory
 @options.running
 def convert(model: str, **rest: Any) -> None:
     """Write a model in another format."""

@@ -119,7 +119,7 @@ counts = together(
 cluster = click.option(
     "--cluster", metavar="ADDRESS", help="Run on this Dask scheduler, or on a `local` cluster."
 )
-limits = together(
+memory = together(
     click.option(
         "--memory",
         metavar="2G",
@@ -128,8 +128,8 @@ limits = together(
     click.option(
         "--temp", metavar="FOLDER", help="Folder for temporary files.  [default: the system's]"
     ),
-    cluster,
 )
+limits = together(memory, cluster)
 size = click.option("--size", type=int, metavar="NGRAMS", help="Keep at most this many n-grams.")
 valid = click.option("--valid", metavar="TEXT", help="Held-out text, to tune parameters on.")
 prune = click.option(

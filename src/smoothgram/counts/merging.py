@@ -10,7 +10,16 @@ from smoothgram.counts.sources import CountedNgrams, CountSource, cut_orders, re
 from smoothgram.counts.table import Counts
 from smoothgram.rows.buckets import Partitioned
 from smoothgram.rows.builder import RowBuilder
-from smoothgram.rows.keys import MAX_ORDER, MAX_ROWS, new_positions, prefixes_of, spell_out
+from smoothgram.rows.index import link_all_suffixes
+from smoothgram.rows.keys import (
+    MAX_ORDER,
+    MAX_ROWS,
+    make_keys,
+    new_positions,
+    prefixes_of,
+    spell_out,
+)
+from smoothgram.rows.storage import Storage
 from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
@@ -104,12 +113,16 @@ class CountMerger:
         for batch in by_order.pop(1, []):
             words, counts = _renumbered(batch, ids, vocabulary)
             np.add.at(unigrams, words[0], counts)
-        builder = RowBuilder(_as_halves(unigrams), threads)
+        builder = RowBuilder(_as_halves(unigrams), np.zeros(2, np.uint32), Storage(), threads)
         for order in range(2, top + 1):
             _add_order(builder, by_order.pop(order, []), ids, vocabulary, threads)
-        keys, suffixes, raw, _ = builder.completed(filler=np.zeros(2, np.uint32))
-        for at, halves in enumerate(raw):  # in place, so that only one order is held twice
-            raw[at] = _from_halves(halves)
+        keys, raw, prefixes = [], [], np.zeros(vocabulary.size, np.uint32)
+        while builder.orders:  # each is freed in turn, so that only one is held twice
+            _, last_words, halves, successors = builder.orders.pop(0)
+            keys.append(make_keys(prefixes, last_words[:]))
+            raw.append(_from_halves([half[:] for half in halves]))
+            prefixes = np.repeat(np.arange(len(successors), dtype=np.uint32), successors[:])
+        suffixes = link_all_suffixes(keys, threads)
         _raise_to_extensions(keys, suffixes, raw)
         if raw[0].sum() == raw[0][BEGIN]:
             raise SmoothgramError("there are no counts to train on")
@@ -164,16 +177,16 @@ def _add_order(
     vocabulary: Vocabulary,
     threads: int,
 ) -> None:
-    buckets = builder.start_order(sum(len(batch.counts) for batch in batches))
+    buckets = builder.start_order(sum(len(batch.counts) for batch in batches), fields=2)
 
-    def partition(batch: CountedNgrams) -> Partitioned:
+    def partition(batch: CountedNgrams) -> list[Partitioned]:
         words, counts = _renumbered(batch, ids, vocabulary)
         return buckets.partition(words, _as_halves(counts))
 
     for partitioned in ordered_map(partition, batches, threads):
         buckets.add(partitioned)
     batches.clear()  # frees them before the sort
-    builder.finish_order(buckets, fields=2, combine=_sum_of_repeats)
+    builder.finish_order(buckets, _sum_of_repeats)
 
 
 def _sum_of_repeats(halves: Array, starts: Array, _example: Array) -> Array:
@@ -185,7 +198,7 @@ def _as_halves(counts: Array) -> Array:
     return np.array([counts >> 32, counts], np.uint32)
 
 
-def _from_halves(halves: Array) -> Array:
+def _from_halves(halves: Array | list[Array]) -> Array:
     return halves[0].astype(np.int64) << 32 | halves[1]
 
 

@@ -111,4 +111,4 @@ def _renumbered(
             return builder.place(words, values_of(at, rows))
 
         builder.add_order(run_all(place, slices(len(keys), _ROWS_A_RUN), threads))
-    return builder.finish()
+    return builder.finish().in_memory(threads)

@@ -1,4 +1,4 @@
-"""Sort a model's n-grams, given in any order, into a listing."""
+"""Sort a model's n-grams, given in any order, into columns."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -6,25 +6,26 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.closure import score_added_rows
-from smoothgram.backoff.listing import Level, Listing
+from smoothgram.backoff.columns import Column, Columns, OrderColumns
 from smoothgram.formats.quirks import Quirk
 from smoothgram.rows.buckets import Partitioned
-from smoothgram.rows.builder import RowBuilder
-from smoothgram.rows.suffix_order import NgramHashes, SuffixScan, hash_ngrams
-from smoothgram.runtime.arrays import Array
+from smoothgram.rows.builder import OrderRows, RowBuilder, first_of_repeats
+from smoothgram.rows.storage import Storage, Stored
+from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.memory import Spool
 from smoothgram.runtime.messages import notice
 from smoothgram.text.vocabulary import Vocabulary, spelling
 
 # The values of a missing prefix or suffix: not scored yet, and with a back-off weight of 1.
 _UNSCORED = np.array([np.nan, 0], np.float32).view(np.uint32)
+_IN_MEMORY = Storage()
 
 
 class Placed(NamedTuple):
     """A batch of n-grams, ready for `ListingBuilder.add_order`."""
 
-    partitioned: Partitioned
-    hashes: NgramHashes | None
+    partitioned: list[Partitioned]
     has_top_backoffs: bool
 
 
@@ -38,51 +39,50 @@ class ListingBuilder:
         name: str,
         sizes: Sequence[int],
         threads: int,
+        storage: Storage = _IN_MEMORY,
         allow_repeats: bool = False,
+        interpolated: bool = False,
     ) -> None:
         """`sizes` tell how many n-grams to expect at each order.
 
         With `allow_repeats`, an n-gram that comes twice keeps its first values, as in KenLM.
+        `interpolated` is as in `score_added_rows`.
         """
         self._vocabulary, self._name, self._sizes = vocabulary, name, sizes
-        self._allow_repeats = allow_repeats
+        self._allow_repeats, self._interpolated = allow_repeats, interpolated
         self._order = 1  # the one being added
-        self._rows = RowBuilder(unigrams[: self._fields].view(np.uint32), threads)
-        self._scan = SuffixScan()
+        bits = unigrams[: self._fields].view(np.uint32)
+        self._rows = RowBuilder(bits, _UNSCORED, storage, threads)
         self.quirks = {Quirk.TOP_BACKOFF} if self._is_top and unigrams[1].any() else set()
         self._start_next_order()
 
     def place(self, words: Array, values: Array) -> Placed:
         """Prepare a batch, whose `words` are uint32 (order, n-grams). Any thread may call this."""
-        bits = np.ascontiguousarray(values[: self._fields]).view(np.uint32)
-        hashes = hash_ngrams(words) if self._scan.found_all else None
-        partitioned = self._buckets.partition(words, bits)
-        return Placed(partitioned, hashes, self._is_top and values[1].any())
+        partitioned = self._ngrams.partition(words, values[: self._fields].view(np.uint32))
+        return Placed(partitioned, self._is_top and values[1].any())
 
     def add_order(self, batches: Iterable[Placed]) -> None:
         for batch in batches:
-            self._buckets.add(batch.partitioned)
-            if batch.hashes is not None:
-                self._scan.add(batch.hashes, self._is_top)
+            self._ngrams.add(batch.partitioned)
             if batch.has_top_backoffs:
                 self.quirks.add(Quirk.TOP_BACKOFF)
-        self._scan.next_order()
-        self._rows.finish_order(self._buckets, self._fields, self._first_of_repeats)
+        needs_no_keys = self._is_top and not self._interpolated
+        self._rows.finish_order(self._ngrams, self._first_of_repeats, needs_no_keys)
+        if self._ngrams.lacks_prefixes:
+            self.quirks.add(Quirk.MISSING_PREFIX)
+        del self._ngrams
         self._start_next_order()
 
-    def finish(self, interpolated: bool = False) -> Listing:
-        """`interpolated` is as in `score_added_rows`."""
+    def finish(self) -> Columns:
+        rows = self._rows
         if Quirk.TOP_BACKOFF in self.quirks:
             notice(f"{self._name}: back-off weights on the top order have no use, and are ignored")
-        if self._scan.found_all and not self._rows.orphans and not interpolated:
-            return Listing(_levels(self._rows.keys, self._rows.values))
-        rows = self._rows.completed(_UNSCORED)
-        levels = _levels(rows.keys, rows.values)
-        if lacked_rows := bool(self._rows.orphans) or rows.lacked_suffixes:
-            self.quirks.add(Quirk.MISSING_PREFIX if self._rows.orphans else Quirk.MISSING_SUFFIX)
-        if lacked_rows or interpolated:
-            score_added_rows(levels, rows.suffixes, interpolated)
-        return Listing(levels)
+        if rows.grown_orders and Quirk.MISSING_PREFIX not in self.quirks:
+            self.quirks.add(Quirk.MISSING_SUFFIX)
+        for order in range(2, len(self._sizes) + 1):
+            if self._interpolated or order in rows.grown_orders:
+                score_added_rows(rows, order, self._interpolated)
+        return Columns(list(map(_columns, rows.orders)), rows.storage.folder)
 
     @property
     def _is_top(self) -> bool:
@@ -94,20 +94,29 @@ class ListingBuilder:
 
     def _start_next_order(self) -> None:
         if not self._is_top:
-            self._buckets = self._rows.start_order(self._sizes[self._order])
             self._order += 1
+            self._ngrams = self._rows.start_order(self._sizes[self._order - 1], self._fields)
 
     def _first_of_repeats(self, values: Array, starts: Array, example: Array) -> Array:
         if not self._allow_repeats:
             ngram = quoted(b" ".join(spelling(self._vocabulary.spans, word) for word in example))
             raise SmoothgramError(f"{self._name} lists {ngram} twice; remove one of the lines")
         self.quirks.add(Quirk.REPEATED)
-        return values.take(starts, axis=1)
+        return first_of_repeats(values, starts, example)
 
 
-def _levels(keys_by_order: list[Array], bits_by_order: list[Array]) -> list[Level]:
-    values_by_order = (bits.view(np.float32) for bits in bits_by_order)
-    return [
-        Level(keys, values[0], values[1] if len(values) > 1 else None)
-        for keys, values in zip(keys_by_order, values_by_order, strict=True)
-    ]
+def _columns(rows: OrderRows) -> OrderColumns[Column]:
+    log10s, backoffs, *_ = *rows.values, np.zeros(0, np.uint32)
+    return OrderColumns(
+        _read_as(rows.words, np.uint32),
+        _read_as(log10s, np.float32),
+        _read_as(backoffs, np.float32),
+        _read_as(rows.successors, np.uint32),
+    )
+
+
+def _read_as(column: Stored, dtype: type) -> Column:
+    if not isinstance(column, Spool):
+        return frozen(column.view(dtype))
+    column.dtype = np.dtype(dtype)
+    return column

@@ -4,6 +4,7 @@ import mmap
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from smoothgram.backoff.layouts.compact import FEWEST_CODE_BITS, MOST_CODE_BITS
@@ -21,6 +22,7 @@ from smoothgram.runtime.files import (
     plain_size,
     plain_suffix,
 )
+from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.messages import progress
 
 FORMAT_BY_SUFFIX = {
@@ -92,8 +94,15 @@ def read_model(
     unknown: str | None = None,
     as_kenlm: bool = False,
     clamp_positive: bool = False,
+    limits: Limits | None = None,
 ) -> StoredModel:
-    """The last four arguments are those of `ArpaOptions`."""
+    """From `encoding` to `clamp_positive`, the arguments are those of `ArpaOptions`."""
+    limits, options = limits or Limits(), ArpaOptions(encoding, unknown, as_kenlm, clamp_positive)
+    model = _read(path, options, limits.threads(threads), limits)
+    return replace(model, temp=model.temp or limits.spill_folder())
+
+
+def _read(path: FileName, options: ArpaOptions, threads: int, limits: Limits) -> StoredModel:
     name = display_name(path)
     content = _mapped(path)
     if content is not None and (read := _binary_reader(content[:_HEAD_BYTES])):
@@ -107,9 +116,8 @@ def read_model(
             raise SmoothgramError(f"{name} is cut off or damaged; copy or train the model again")
         from smoothgram.formats.arpa import reader as arpa_reader
 
-        options = ArpaOptions(encoding, unknown, as_kenlm, clamp_positive)
         with progress("Reading the model", plain_size(path)) as advance:
-            return arpa_reader.read(stream, head, name, advance, options, threads)
+            return arpa_reader.read(stream, head, name, advance, options, threads, limits)
 
 
 def file_fingerprint(path: FileName) -> str | None:

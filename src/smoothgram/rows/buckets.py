@@ -1,146 +1,224 @@
-"""Partition batches of n-grams into buckets as they arrive, and collect each bucket afterwards.
+"""Partition batches of records into buckets as they arrive, and read each bucket afterwards.
 
-An n-gram travels as a record of uint32 fields: its word ids, and then its values.
+A record is a few int64: the limbs of a key (see `packed.py`), and then any others.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.jit.intrinsics import address_of, array_at, prefetch
-from smoothgram.jit.kernel import kernel
-from smoothgram.rows.splitters import Splitters
+from smoothgram.jit.intrinsics import address_of, array_at, choose, prefetch
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.rows.keys import ROWS_A_RUN
+from smoothgram.rows.storage import Storage
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.runtime.memory import Slabs
+from smoothgram.runtime.memory import Slabs, Spool
 from smoothgram.runtime.threads import run_all, slices
 
-Result = TypeVar("Result")
-
-_BUCKETS_PER_ARENA = 1 << 6
-_FIELDS_PER_CACHE_LINE, _FIELDS_TO_PREFETCH = 16, 512
+_BUCKETS_A_WRITE = 32
+_LIMBS_A_CACHE_LINE, _LIMBS_TO_PREFETCH = 8, 256
+_ABOVE_ALL = np.iinfo(np.int64).max
 
 
 class Partitioned(NamedTuple):
     """One batch. Bucket b has `records[offsets[b] : offsets[b + 1]]`, in order of arrival."""
 
-    records: Array  # uint32, (n-grams, fields)
+    records: Array  # int64, (records, width)
     offsets: Array  # uint32
-
-
-class _Arena(NamedTuple):
-    """The memory of some neighbouring buckets, which is freed as soon as they are collected."""
-
-    buckets: slice
-    slabs: Slabs
-    batches: list[Array]  # each batch's records for these buckets
+    address: int  # of `records`
 
 
 class Buckets:
-    def __init__(self, splitters: Splitters) -> None:
-        self.splitters = splitters
-        ranges = slices(splitters.buckets, _BUCKETS_PER_ARENA)
-        self._arenas = [_Arena(buckets, Slabs(), []) for buckets in ranges]
-        self._offsets: list[Array] = []  # of each batch
-        self.size = 0
+    """`partition` and `add` each batch, then `seal`, then read. Any thread may do each.
 
-    def partition(self, words: Array, values: Array) -> Partitioned:
-        """Both are uint32, with a column for each n-gram. Any thread may call this."""
-        records = np.empty((words.shape[1], len(words) + len(values)), np.uint32)
-        offsets = np.zeros(self.splitters.buckets + 2, np.uint32)
-        _partition(
-            self.splitters, words, values, offsets, np.empty(len(records), np.int64), records
-        )
-        return Partitioned(records, offsets[:-1])
+    Where the storage has a folder, the batches in hand are merged into a *run* whenever they fill
+    the buffer. A run is laid out like one large batch, in a temporary file.
+    """
+
+    def __init__(self, splitters: Array, width: int, storage: Storage, threads: int) -> None:
+        """`splitters` is int64 (buckets - 1, limbs): the lowest key of each bucket after one."""
+        self.width, self.count, self.size = width, len(splitters) + 1, 0
+        self._splitters, self._storage, self._threads = splitters, storage, threads
+        # Padded, so that a binary search of any power of two may start at any splitter.
+        self._first_limbs = np.append(splitters[:, 0], np.full(self.count + 1, _ABOVE_ALL))
+        self._empty = np.empty if storage.folder else Slabs().empty
+        self._lock = Lock()
+        self._batches: list[Partitioned] = []
+        self._spool: Spool | None = None
+        self._spilled = 0  # records
+        self._runs: list[tuple[int, Array]] = []  # each one's first record, and its offsets
+        self._tabulate()
+
+    def partition(self, columns: Array) -> Partitioned:
+        """`columns` is int64, (width, records)."""
+        records = self._empty(columns.shape[::-1], np.int64)
+        offsets, scratch = np.zeros(self.count + 2, np.uint32), np.empty(len(records), np.int64)
+        address = _partition(self._splitters, self._first_limbs, columns, offsets, scratch, records)
+        return Partitioned(records, offsets[:-1], address)
 
     def add(self, batch: Partitioned) -> None:
-        for buckets, slabs, batches in self._arenas:
-            rows = slice(batch.offsets[buckets.start], batch.offsets[buckets.stop])
-            batches.append(slabs.copy(batch.records[rows]))
-        self._offsets.append(batch.offsets)
-        self.size += len(batch.records)
+        with self._lock:
+            self._batches.append(batch)
+            self.size += len(batch.records)
+            held = self.width * (self.size - self._spilled) + self.count * len(self._batches)
+            if self._storage.folder and 8 * held > self._storage.buffer_bytes:
+                self._spill()
 
-    def drain(self, work: Callable[[int, int, Array], Result], threads: int) -> list[Result]:
-        """`work(bucket, first_row, columns)` for each bucket, with the results in bucket order.
+    def seal(self) -> Array:
+        """Returns the number of records in each bucket."""
+        if self._storage.folder and self._batches:
+            self._spill()
+        self._tabulate()
+        return np.diff(sum((offsets for _, offsets in self._runs), self._first_records))
 
-        `first_row` counts the n-grams of earlier buckets. `columns` is (fields, n-grams).
-        """
-        results = []
-        while self._offsets and self._arenas:
-            results += self._drain_arena(self._arenas.pop(0), work, threads)
-        return results
+    def records(self, bucket: int) -> Array:
+        """All of a bucket's, (records, width), in order of arrival."""
+        chunks = list(self.chunks(bucket)) if self._runs else []
+        return np.concatenate(chunks) if chunks else self._held(slice(bucket, bucket + 1))
 
-    def _drain_arena(
-        self, arena: _Arena, work: Callable[[int, int, Array], Result], threads: int
-    ) -> list[Result]:
-        first, end = arena.buckets.start, arena.buckets.stop
-        # offsets[b, i] is where the arena's bucket b starts in batch i.
-        offsets = np.stack([of_batch[first : end + 1] for of_batch in self._offsets], axis=1)
-        first_rows = offsets.sum(axis=1, dtype=np.int64)
-        offsets -= offsets[0].copy()  # from the whole batch to the arena's part of it
-        addresses = np.array([records.ctypes.data for records in arena.batches], np.int64)
-        sizes = np.diff(first_rows)
+    def chunks(self, bucket: int) -> Iterator[Array]:
+        """The same, a few at a time."""
+        source: Array | Spool
+        if self._spool is None:
+            source = self._held(slice(bucket, bucket + 1))
+            ranges = [(0, len(source))]
+        else:
+            source = self._spool
+            ranges = [(at + int(of[bucket]), at + int(of[bucket + 1])) for at, of in self._runs]
+        for start, end in ranges:
+            for first in range(start, end, ROWS_A_RUN):
+                yield source[first : min(first + ROWS_A_RUN, end)]
 
-        def collect(bucket: int) -> Result:
-            columns = np.empty((arena.batches[0].shape[1], sizes[bucket]), np.uint32)
-            _collect(addresses, offsets[bucket], offsets[bucket + 1], columns)
-            return work(first + bucket, int(first_rows[bucket]), columns)
+    def _tabulate(self) -> None:
+        """`_offsets[i, b]` is where bucket b starts in batch i."""
+        self._addresses = np.array([batch.address for batch in self._batches], np.int64)
+        offsets = np.array([batch.offsets for batch in self._batches], np.uint32)
+        self._offsets = offsets.reshape(-1, self.count + 1)
+        self._first_records = self._offsets.sum(axis=0, dtype=np.int64)
 
-        largest_first = np.argsort(-sizes)  # so that the threads finish together
-        results = run_all(collect, largest_first.tolist(), threads)
-        return [results[at] for at in np.argsort(largest_first)]
+    def _held(self, buckets: slice) -> Array:
+        size = self._first_records[buckets.stop] - self._first_records[buckets.start]
+        records = np.empty((size, self.width), np.int64)
+        _collect(self._addresses, self._offsets, buckets.start, buckets.stop, records)
+        return records
+
+    def _spill(self) -> None:
+        if self._spool is None:
+            self._spool = Spool((np.int64, (self.width,)), self._storage.folder)
+        self._tabulate()
+        spool, starts = self._spool, (self._spilled + self._first_records).tolist()
+
+        def write(buckets: slice) -> None:
+            spool[starts[buckets.start] : starts[buckets.stop]] = self._held(buckets)
+
+        run_all(write, slices(self.count, _BUCKETS_A_WRITE), self._threads)
+        self._runs.append((self._spilled, self._first_records.astype(np.uint32)))
+        self._spilled, self._batches = self.size, []
+
+
+@inline
+def _count_below(ascending: Array, value: int) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = low + high >> 1
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low
+
+
+@inline
+def _reaches(columns: Array, record: int, splitter: Array) -> bool:
+    """Whether the record's key is at least the splitter, given that their first limbs are equal."""
+    for limb in range(1, len(splitter)):
+        if columns[limb, record] != splitter[limb]:
+            return columns[limb, record] > splitter[limb]
+    return True
+
+
+@inline
+def _search_first_limbs(splitters: Array, keys: Array, buckets: Array) -> None:
+    """`buckets[i]` gets the number of splitters below `keys[i]`.
+
+    All the binary searches advance together, so none waits for a load. They cover only the range
+    that the keys span, which in a sorted file leaves a step or none.
+    """
+    lowest, highest = _ABOVE_ALL, 0
+    for at in range(len(keys)):
+        lowest, highest = min(lowest, keys[at]), max(highest, keys[at])
+    first, last, step = _count_below(splitters, lowest), _count_below(splitters, highest), 1
+    for at in range(len(keys)):
+        buckets[at] = first
+    while step <= last - first:
+        step *= 2
+    while step > 1:
+        step >>= 1
+        probes = splitters[step - 1 :]
+        for at in range(len(keys)):
+            buckets[at] += choose(probes[unsigned(buckets[at])] < keys[at], step, 0)
 
 
 @kernel
 def _partition(
-    splitters: Splitters,
-    words: Array,
-    values: Array,
+    splitters: Array,
+    first_limbs: Array,
+    columns: Array,
     offsets: Array,
     scratch: Array,
     records: Array,
-) -> None:
-    """A stable counting sort by bucket, which fills `offsets` (zeros at first) and `records`.
+) -> int:
+    """A stable counting sort, which fills `offsets` (zeros at first). Returns `records`' address.
 
     Bucket b is counted in `offsets[b + 2]`, so after the running sum `offsets[b + 1]` is its start.
     That is its write cursor, which stops at the start of bucket b + 1, as `Partitioned` needs.
     """
-    firsts, seconds, width = words[0], words[1], records.shape[1]
-    cursors = destinations = scratch  # an n-gram's cursor gives way to its destination
-    for ngram in range(len(cursors)):
-        bucket = splitters.bucket(firsts[ngram], seconds[ngram])
-        cursors[ngram] = bucket + 1
+    keys, width = columns[0], len(columns)
+    buckets = destinations = scratch  # a record's bucket gives way to its destination
+    _search_first_limbs(first_limbs, keys, buckets)
+    for at in range(len(keys)):
+        bucket = buckets[at]
+        while first_limbs[unsigned(bucket)] == keys[at] and _reaches(
+            columns, at, splitters[bucket]
+        ):
+            bucket += 1
+        buckets[at] = bucket
         offsets[unsigned(bucket + 2)] += 1
     for bucket in range(1, len(offsets)):
         offsets[bucket] += offsets[bucket - 1]
-    for ngram in range(len(cursors)):
-        cursor = unsigned(cursors[ngram])
-        destinations[ngram] = offsets[cursor] * width
+    for at in range(len(keys)):
+        cursor = unsigned(buckets[at] + 1)
+        destinations[at] = signed(offsets[cursor]) * width
         offsets[cursor] += 1
-    flat_records = array_at(address_of(records), records.size, np.uint32)
+    flat_records = array_at(address_of(records), records.size, np.int64)
     for field in range(width):
-        source = words[field] if field < len(words) else values[field - len(words)]
-        target = flat_records[field:]
-        for ngram in range(len(destinations)):
-            target[unsigned(destinations[ngram])] = source[ngram]
+        source, target = columns[field], flat_records[field:]
+        for at in range(len(keys)):
+            target[unsigned(destinations[at])] = source[at]
+    return address_of(records)
 
 
 @kernel
-def _collect(addresses: Array, starts: Array, ends: Array, columns: Array) -> None:
-    """Transpose records `starts[i]:ends[i]` of each batch i, at `addresses[i]`, into `columns`."""
-    width, record_bytes, filled = len(columns), 4 * len(columns), 0
-    for batch in range(len(addresses)):
-        ahead = min(batch + 2, len(addresses) - 1)
-        upcoming = array_at(addresses[ahead] + record_bytes * starts[ahead], 0, np.uint32)
-        upcoming_fields = signed(ends[ahead] - starts[ahead]) * width
-        for at in range(0, min(upcoming_fields, _FIELDS_TO_PREFETCH), _FIELDS_PER_CACHE_LINE):
-            prefetch(upcoming, at)
-        count = signed(ends[batch] - starts[batch])
-        records = array_at(
-            addresses[batch] + record_bytes * starts[batch], count * width, np.uint32
-        )
-        for field in range(width):
-            target = columns[field, filled:]
-            for record in range(count):
-                target[record] = records[unsigned(record * width + field)]
-        filled += count
+def _collect(addresses: Array, offsets: Array, first: int, end: int, records: Array) -> None:
+    """Copy buckets `first:end` in turn to `records`, from the batches at `addresses`."""
+    width, target = records.shape[1], address_of(records)
+    for bucket in range(first, end):
+        for batch in range(len(addresses)):
+            prefetch(offsets, (batch + 8) * offsets.shape[1] + bucket)
+            start, size = _part(
+                addresses, offsets, min(batch + 2, len(addresses) - 1), bucket, width
+            )
+            ahead = array_at(start, size, np.int64)
+            for at in range(0, min(len(ahead), _LIMBS_TO_PREFETCH), _LIMBS_A_CACHE_LINE):
+                prefetch(ahead, at)
+            start, size = _part(addresses, offsets, batch, bucket, width)
+            part, copy = array_at(start, size, np.int64), array_at(target, size, np.int64)
+            for at in range(len(part)):
+                copy[at] = part[at]
+            target += 8 * len(part)
+
+
+@inline
+def _part(addresses: Array, offsets: Array, batch: int, bucket: int, width: int) -> tuple[int, int]:
+    """The address and the number of int64 that one batch has for one bucket."""
+    start, end = signed(offsets[batch, bucket]), signed(offsets[batch, bucket + 1])
+    return addresses[batch] + 8 * width * start, width * (end - start)

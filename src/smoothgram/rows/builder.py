@@ -1,72 +1,174 @@
-"""Build sorted rows from unsorted n-grams with values, one order after another."""
+"""Build sorted rows from unsorted n-grams with values, one order after another.
 
-from collections.abc import Callable
+An order's n-grams, and their suffixes, are joined to the order below. Any prefix or suffix that is
+not found is added there, by building that order again, and then the join is repeated.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.rows.buckets import Buckets
-from smoothgram.rows.completion import CompletedRows, Orphans, complete_rows
-from smoothgram.rows.keys import spell_out
-from smoothgram.rows.sorting import SortedBucket, sort_buckets
-from smoothgram.rows.splitters import choose_splitters
+from smoothgram.rows.buckets import Buckets, Partitioned
+from smoothgram.rows.index import ABSENT
+from smoothgram.rows.joining import Join, Joined
+from smoothgram.rows.keys import ROWS_A_RUN
+from smoothgram.rows.packed import VALUE_PACKING, Packing
+from smoothgram.rows.sorting import Combine, sort_bucket
+from smoothgram.rows.storage import Storage, Stored
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.threads import ordered_map, slices
 
-# `combine(values, starts, example)` gives one column of values for each distinct n-gram, whose
-# columns begin at `starts[i]`, in order of arrival. `example` is the word ids of one that repeats.
-Combine = Callable[[Array, Array, Array], Array]
+_NONE = np.zeros(0, np.uint32)
+
+
+class OrderRows(NamedTuple):
+    """One order's rows, ascending by word ids. All but `keys` are uint32."""
+
+    keys: Stored  # int64 (rows, limbs), packed. Empty at the top order, where none is looked up
+    words: Stored  # the last of each row
+    values: list[Stored]  # a column for each field
+    successors: Stored = _NONE  # how many each row has, once the next order is built
+
+
+class UnsortedOrder:
+    """Takes one order's n-grams, in batches."""
+
+    def __init__(self, order: int, fields: int, packing: Packing, join: Join) -> None:
+        self.order, self.fields, self.join, self._packing = order, fields, join, packing
+        self.lacks_prefixes = False  # known once the order is finished
+        self.sides = [join.buckets(packing.limbs(order) + 1)]  # the n-grams, and their suffixes
+        if order > 2:  # every word has a row
+            self.sides.append(join.buckets(packing.limbs(order - 1)))
+
+    def partition(self, words: Array, values: Array, is_new: bool = True) -> list[Partitioned]:
+        """Both are uint32, with a column for each n-gram. Any thread may call this.
+
+        An n-gram that is not new is known to have its suffix.
+        """
+        columns = self._packing.pack(words, spare_rows=1)
+        VALUE_PACKING.pack_into(values, columns[-1:])
+        batch = [self.sides[0].partition(columns)]
+        if is_new and self.order > 2:
+            batch.append(self.sides[1].partition(self._packing.pack(words[1:])))
+        return batch
+
+    def add(self, batch: list[Partitioned]) -> None:
+        for side, partitioned in zip(self.sides, batch, strict=False):
+            side.add(partitioned)
 
 
 class RowBuilder:
-    """For each order from 2 up: `start_order`, fill the buckets that it gives, `finish_order`.
+    """For each order from 2 up: `start_order`, add n-grams to what it gives, `finish_order`.
 
-    Values are uint32 of shape (fields, n-grams). What their bits mean is the caller's business.
+    After each, every prefix and suffix of a row in `orders` is a row too. Values are uint32 of
+    shape (fields, n-grams), with one field or two. What their bits mean is the caller's business.
     """
 
-    def __init__(self, unigram_values: Array, threads: int) -> None:
-        self.keys = [np.arange(unigram_values.shape[1], dtype=np.int64)]
-        self.values = [unigram_values]
-        self.orphans: list[Orphans] = []
-        self._threads = threads
+    def __init__(
+        self, unigram_values: Array, filler: Array, storage: Storage, threads: int
+    ) -> None:
+        """Field i of a prefix or suffix that was missing gets the value `filler[i]`."""
+        words = np.arange(unigram_values.shape[1], dtype=np.uint32)
+        self.packing, self.storage, self.threads = Packing.of(len(words)), storage, threads
+        keys = self.packing.pack(words[None]).reshape(-1, 1)
+        values = list(map(storage.kept, unigram_values))
+        self.orders = [OrderRows(storage.kept(keys), storage.kept(words), values)]
+        self.grown_orders: set[int] = set()  # those that have rows with the filler
+        self._filler = filler
 
-    def start_order(self, expected_rows: int) -> Buckets:
-        return Buckets(choose_splitters(self.keys, expected_rows))
+    def join_to(self, order: int, expected_records: int) -> Join:
+        keys, mask = self.orders[order - 1].keys, self.packing.last_limb_mask(order)
+        return Join.even(keys, mask, expected_records, self.storage, self.threads)
 
-    def finish_order(self, buckets: Buckets, fields: int, combine: Combine) -> None:
-        """Sort the buckets into rows, combine repeated n-grams, and set orphans aside."""
-        keys, values = np.empty(buckets.size, np.int64), np.empty((fields, buckets.size), np.uint32)
+    def start_order(self, expected_rows: int, fields: int) -> UnsortedOrder:
+        below = len(self.orders)
+        return UnsortedOrder(below + 1, fields, self.packing, self.join_to(below, expected_rows))
 
-        def store(bucket: SortedBucket) -> tuple[slice, Array]:
-            first_row, new_keys, new_values, orphans = bucket
-            if (repeats := new_keys[1:] == new_keys[:-1]).any():
-                example = spell_out(self.keys, new_keys[[repeats.argmax()]])[:, 0]
-                starts = _run_starts(repeats)
-                new_keys, new_values = new_keys[starts], combine(new_values, starts, example)
-            rows = slice(first_row, first_row + len(new_keys))
-            keys[rows], values[:, rows] = new_keys, new_values
-            return rows, orphans
+    def finish_order(self, ngrams: UnsortedOrder, combine: Combine, is_top: bool = False) -> None:
+        """`combine` makes one row of an n-gram that came more than once."""
+        join, sides = ngrams.join, ngrams.sides
+        while (missing := self._sort(ngrams, join, sides, combine, is_top)).size:
+            self._add_to_last_order(missing)
+            keys = self.orders[-1].keys
+            join, sides = join.moved(keys, join.splitters, slice(0, len(keys))), sides[:1]
 
-        stored = sort_buckets(buckets, self.keys, store, self._threads)
-        if orphans := [columns for _, columns in stored if columns.size]:
-            self._set_aside(np.hstack(orphans), combine)
-        if sum(rows.stop - rows.start for rows, _ in stored) < len(keys):  # close the gaps
-            keys = np.hstack([keys[rows] for rows, _ in stored])
-            values = np.hstack([values[:, rows] for rows, _ in stored])
-        self.keys.append(keys)
-        self.values.append(values)
+    def _sort(
+        self,
+        ngrams: UnsortedOrder,
+        join: Join,
+        sides: list[Buckets],
+        combine: Combine,
+        is_top: bool,
+    ) -> Buckets:
+        """Append the order to `orders`, or else give the keys that the order below lacks."""
+        order, size, lower = ngrams.order, sides[0].size, self.orders[-1]
+        missing = Buckets(join.splitters[:0], self.packing.limbs(order - 1), self.storage, 1)
+        key_type = np.dtype((np.int64, (self.packing.limbs(order),)))
+        keys = self.storage.column(key_type, 0 if is_top else size)
+        columns = [self.storage.column(np.uint32, size) for _ in range(1 + ngrams.fields)]
+        successors = self.storage.column(np.uint32, len(lower.words))
 
-    def completed(self, filler: Array) -> CompletedRows:
-        """With the orphans, and with `filler` as the values of missing prefixes and suffixes."""
-        return complete_rows(self.keys, self.values, self.orphans, filler, self._threads)
+        def store(joined: Joined) -> tuple[int, int]:
+            for side, (records, rows) in enumerate(joined.sides):
+                if rows.min(initial=0) == ABSENT:
+                    missing.add(missing.partition(join.masked(records[rows == ABSENT]).T.copy()))
+                    if side == 0:
+                        ngrams.lacks_prefixes = True
+            if missing.size:
+                return 0, 0
+            contexts, start = joined.rows.stop - joined.rows.start, joined.records_before
+            bucket = sort_bucket(
+                joined.sides[0], contexts, self.packing, order, ngrams.fields, combine
+            )
+            written = slice(start, start + len(bucket.words))
+            for column, piece in zip(columns, [bucket.words, *bucket.values], strict=True):
+                column[written] = piece
+            if not is_top:
+                keys[written] = bucket.keys
+            successors[joined.rows] = bucket.successors
+            return written.start, written.stop
 
-    def _set_aside(self, columns: Array, combine: Combine) -> None:
-        order = len(self.keys) + 1
-        words, values = np.split(columns.take(np.lexsort(columns[:order]), axis=1), [order])
-        if (repeats := (words[:, 1:] == words[:, :-1]).all(axis=0)).any():
-            example, starts = words[:, repeats.argmax()], _run_starts(repeats)
-            words, values = words.take(starts, axis=1), combine(values, starts, example)
-        self.orphans.append(Orphans(words, values))
+        ranges = sorted(join.run(sides, store))
+        if missing.size:
+            return missing
+        if sum(stop - start for start, stop in ranges) < size:  # repeats have left gaps
+            columns = [self._joined(column, np.dtype(np.uint32), ranges) for column in columns]
+            keys = keys if is_top else self._joined(keys, key_type, ranges)
+        self.orders[-1] = lower._replace(successors=successors)
+        self.orders.append(OrderRows(keys, columns[0], columns[1:]))
+        return missing
+
+    def _joined(self, column: Stored, dtype: np.dtype, ranges: list[tuple[int, int]]) -> Stored:
+        joined, done = self.storage.column(dtype, sum(stop - start for start, stop in ranges)), 0
+        for start, stop in ranges:
+            joined[done : done + stop - start] = column[start:stop]
+            done += stop - start
+        return joined
+
+    def _add_to_last_order(self, missing: Buckets) -> None:
+        order, old = len(self.orders), self.orders.pop()
+        self.grown_orders.add(order)
+        ngrams = self.start_order(len(old.words) + missing.size, len(old.values))
+
+        def old_batches() -> Iterator[tuple[Array, Array, bool]]:
+            for rows in slices(len(old.words), ROWS_A_RUN):
+                yield old.keys[rows], np.stack([field[rows] for field in old.values]), False
+
+        def new_batches() -> Iterator[tuple[Array, Array, bool]]:
+            missing.seal()
+            for keys in missing.chunks(0):
+                yield keys, np.repeat(self._filler[: ngrams.fields, None], len(keys), axis=1), True
+
+        def partition(batch: tuple[Array, Array, bool]) -> list[Partitioned]:
+            return ngrams.partition(self.packing.unpack(batch[0], order), *batch[1:])
+
+        for batch in ordered_map(partition, chain(old_batches(), new_batches()), self.threads):
+            ngrams.add(batch)
+        self.finish_order(ngrams, first_of_repeats)
 
 
-def _run_starts(repeats: Array) -> Array:
-    """Where each run of equal items starts, if `repeats[i]` says that item i + 1 equals item i."""
-    return np.flatnonzero(np.append(True, ~repeats))
+def first_of_repeats(values: Array, starts: Array, _example: Array) -> Array:
+    """A `Combine` that keeps the values which came first."""
+    return values.take(starts, axis=1)

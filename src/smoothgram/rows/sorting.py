@@ -1,67 +1,48 @@
-"""Turn n-grams, given in any order, into one order's sorted rows.
+"""Sort a bucket of n-grams whose prefixes have been found."""
 
-A bucket holds the n-grams of a narrow range of first words. Their prefixes lie in a narrow range of
-rows at each lower order, so finding the prefixes and sorting the bucket both stay in the cache.
-"""
-
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import prefetch
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.buckets import Buckets
-from smoothgram.rows.index import ABSENT, RowIndex
+from smoothgram.rows.joining import Matches
+from smoothgram.rows.packed import Packing
 from smoothgram.runtime.arrays import Array, signed, unsigned
 
-Result = TypeVar("Result")
+# `combine(values, starts, example)` gives one column of values for each distinct n-gram, whose
+# columns begin at `starts[i]`, in order of arrival. `example` is the word ids of one that repeats.
+Combine = Callable[[Array, Array, Array], Array]
+
+_AHEAD = 16
 
 
 class SortedBucket(NamedTuple):
-    first_row: int  # how many n-grams the buckets before this one had, orphans included
-    keys: Array  # int64, ascending; copies of an n-gram stand in order of arrival
-    values: Array  # uint32, (fields, keys)
-    orphans: Array  # uint32, (words and fields, n-grams): those whose prefix is not a row
+    """Distinct n-grams, in ascending order."""
+
+    keys: Array  # int64, (n-grams, limbs)
+    words: Array  # uint32: the last of each
+    values: Array  # uint32, (fields, n-grams)
+    successors: Array  # uint32: how many of the n-grams each context has
 
 
-def sort_buckets(
-    buckets: Buckets,
-    lower_keys: Sequence[Array],
-    work: Callable[[SortedBucket], Result],
-    threads: int,
-) -> list[Result]:
-    """What `work` makes of each bucket, in order. `lower_keys` are of all the orders below."""
-    first_keys = buckets.splitters.first_keys()
-    offsets = [first_keys >> 32]  # for each order, the row at which each bucket's prefixes start
-    for keys in lower_keys[1:]:
-        offsets.append(keys.searchsorted(first_keys).astype(np.int64))
-        first_keys = offsets[-1] << 32
-
-    def sort(bucket: int, first_row: int, columns: Array) -> Result:
-        lower_rows = [slice(*starts[bucket : bucket + 2].tolist()) for starts in offsets]
-        return work(_sorted(first_row, columns, lower_keys, lower_rows))
-
-    return buckets.drain(sort, threads)
-
-
-def _sorted(
-    first_row: int, columns: Array, lower_keys: Sequence[Array], lower_rows: list[slice]
+def sort_bucket(
+    ngrams: Matches, contexts: int, packing: Packing, order: int, fields: int, combine: Combine
 ) -> SortedBucket:
-    """`columns` is (words and fields, n-grams). The prefixes are within `lower_rows`."""
-    last, words = len(lower_keys), len(lower_keys[0])
-    prefixes, orphans = columns[0].view(np.int32), columns[:, :0].copy()
-    for position in range(1, last):
-        rows = lower_rows[position]
-        index = RowIndex(lower_keys[position][rows], words, 1, rows.start)
-        prefixes = index.find(prefixes, columns[position])
-    if prefixes.min(initial=0) == ABSENT:
-        is_orphan = prefixes == ABSENT
-        orphans, columns = columns.compress(is_orphan, 1), columns.compress(~is_orphan, 1)
-        prefixes = prefixes[~is_orphan]
-    permutation = sorting_permutation(prefixes, columns[last], lower_rows[-1], words.bit_length())
-    keys, values = np.empty(len(permutation), np.int64), np.empty_like(columns[last + 1 :])
-    _permute(permutation, prefixes, columns[last:], keys, values)
-    return SortedBucket(first_row, keys, values, orphans)
+    """Each record ends in a limb of values. Its prefix is among `contexts` rows."""
+    records, prefixes = ngrams
+    size, last_words = len(records), packing.unpack(records, order, order - 1)[0]
+    permutation = sorting_permutation(prefixes, last_words, slice(0, contexts), packing.bits)
+    keys, words = np.empty((size, records.shape[1] - 1), np.int64), np.empty(size, np.uint32)
+    values, successors = np.empty((fields, size), np.uint32), np.zeros(contexts, np.uint32)
+    bucket = SortedBucket(keys, words, values, successors)
+    if not _permute(permutation, ngrams, last_words, bucket):
+        return bucket
+    repeats = (keys[1:] == keys[:-1]).all(axis=1)
+    starts = np.flatnonzero(np.append(True, ~repeats))
+    example = packing.unpack(keys[[repeats.argmax()]], order)[:, 0]
+    return SortedBucket(keys[starts], words[starts], combine(values, starts, example), successors)
 
 
 def sorting_permutation(prefixes: Array, words: Array, contexts: slice, word_bits: int) -> Array:
@@ -92,13 +73,26 @@ def _pack(
 
 
 @kernel
-def _permute(
-    permutation: Array, prefixes: Array, columns: Array, keys: Array, values: Array
-) -> None:
-    """Fill row i from n-gram `permutation[i]`. `columns` has the last words, then the values."""
+def _permute(permutation: Array, ngrams: Matches, last_words: Array, bucket: SortedBucket) -> int:
+    """Fill row i from n-gram `permutation[i]`. Returns how many repeat the row before them.
+
+    Those are not counted as successors.
+    """
+    records, limbs, repeats, before = ngrams.records, bucket.keys.shape[1], 0, -1
     for row in range(len(permutation)):
-        ngram = unsigned(permutation[row])
-        keys[row] = signed(prefixes[ngram]) << 32 | columns[0, ngram]
-    for field in range(len(values)):
+        prefix = ngrams.rows[unsigned(permutation[row])]
+        bucket.words[row] = last_words[unsigned(permutation[row])]
+        key = signed(prefix) << 32 | bucket.words[row]
+        bucket.successors[unsigned(prefix)] += key != before
+        repeats, before = repeats + (key == before), key
+    firsts, lasts = bucket.values[0], bucket.values[len(bucket.values) - 1]
+    for row in range(len(permutation)):
+        ahead = permutation[unsigned(min(row + _AHEAD, len(permutation) - 1))]
+        prefetch(records, ahead * (limbs + 1))
+        values = records[unsigned(permutation[row]), unsigned(limbs)]
+        lasts[row] = values  # overwritten at once if there is only one field
+        firsts[row] = values >> 32
+    for limb in range(limbs):
         for row in range(len(permutation)):
-            values[field, row] = columns[unsigned(field + 1), unsigned(permutation[row])]
+            bucket.keys[row, limb] = records[unsigned(permutation[row]), limb]
+    return repeats

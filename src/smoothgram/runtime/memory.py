@@ -7,6 +7,7 @@ import re
 import tempfile
 import weakref
 from numbers import Real
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,28 +54,38 @@ def available_memory() -> int:
 
 
 class Slabs:
-    """An arena: copies many small arrays into a few large ones, the slabs.
+    """An arena: puts many small arrays into a few large ones, the slabs.
 
     A slab is freed with the last array in it. Unlike small heap blocks, slabs get huge pages, and
     freeing one gives its memory back to the operating system.
     """
 
     def __init__(self) -> None:
-        self._unused, self._bytes_copied = np.empty(0, np.uint8), 0
+        self._unused, self._bytes_given, self._lock = np.empty(0, np.uint8), 0, Lock()
+
+    def empty(self, shape: tuple[int, ...], dtype: "DTypeLike") -> Array:
+        """As `np.empty`. Any thread may call this."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        with self._lock:
+            self._bytes_given += size
+            if self._bytes_given < _HUGE_PAGE // 4:
+                return np.empty(shape, dtype)
+            if size > len(self._unused):
+                self._unused = np.empty(max(size, _SLAB_BYTES), np.uint8)
+            array, self._unused = np.ndarray(shape, dtype, self._unused), self._unused[size:]
+        return array
 
     def copy(self, array: Array) -> Array:
-        self._bytes_copied += array.nbytes
-        if self._bytes_copied < _HUGE_PAGE // 4:
-            return array.copy()
-        if array.nbytes > len(self._unused):
-            self._unused = np.empty(max(array.nbytes, _SLAB_BYTES), np.uint8)
-        copied = np.ndarray(array.shape, array.dtype, self._unused)
-        copied[...], self._unused = array, self._unused[array.nbytes :]
+        copied = self.empty(array.shape, array.dtype)
+        copied[...] = array
         return copied
 
 
 class Spool:
-    """An append-only array in an anonymous temporary file, deleted when nothing uses it."""
+    """A growing array in an anonymous temporary file, deleted when nothing uses it.
+
+    With a `dtype` such as `(np.int64, (3,))`, it is a matrix.
+    """
 
     def __init__(self, dtype: "DTypeLike", folder: FileName | None, file: Any = None) -> None:
         """`file` is an unbuffered nameless file to use, in place of a new one."""
@@ -85,16 +96,25 @@ class Spool:
         weakref.finalize(self, self._file.close).atexit = False
 
     def append(self, piece: Array) -> None:
-        rest = np.ascontiguousarray(piece, self.dtype).reshape(-1).view(np.uint8)
+        self._write(None, piece)
+
+    def __setitem__(self, rows: slice, piece: Array) -> None:
+        """Any thread may write any rows, also past the end."""
+        self._write(rows.start, piece)
+
+    def _write(self, start: int | None, piece: Array) -> None:
+        rest = np.ascontiguousarray(piece, self.dtype.base).reshape(-1).view(np.uint8)
+        items = len(rest) // self.dtype.itemsize
         with self._lock:
-            self._file.seek(self.length * self.dtype.itemsize)
+            start = self.length if start is None else start
+            self._file.seek(start * self.dtype.itemsize)
             try:
                 while len(rest):
                     rest = rest[self._file.write(rest.data) :]
             except OSError as error:
                 error.filename = f"temporary files in {self._folder}"
                 raise
-            self.length += piece.size
+            self.length = max(self.length, start + items)
 
     def __len__(self) -> int:
         return self.length
@@ -102,7 +122,7 @@ class Spool:
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(self.length)
         piece = np.empty(max(stop - start, 0), self.dtype)
-        rest, offset = piece.view(np.uint8), start * self.dtype.itemsize
+        rest, offset = piece.reshape(-1).view(np.uint8), start * self.dtype.itemsize
         while len(rest):
             if not (count := self._read_at(offset, rest.data)):
                 raise SmoothgramError(f"a temporary file in {self._folder} was cut short")

@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.formats.arpa.fields import Fields, find_fields
 from smoothgram.formats.arpa.words import NgramWords, ngram_words
 from smoothgram.formats.decimals import read_decimals
 from smoothgram.jit.intrinsics import choose
 from smoothgram.jit.kernel import kernel
-from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.text.sources import Block
-from smoothgram.text.splitting import KEEP_VT_AND_FF, Spans, split
+from smoothgram.text.splitting import count_lines
 
 ROUNDING_NOISE = 1e-3  # a log-probability up to this is taken for 0
 
-_BACKSLASH, _LF = b"\\\n"
+_BACKSLASH = ord("\\")
 _LARGEST = 1e9
-_ROWS, _STOP = range(2)
 
 
 class Lines(NamedTuple):
@@ -26,6 +26,7 @@ class Lines(NamedTuple):
     values: Array  # float32: log10s and log10 back-offs, (2, n-grams)
     section_end: int | None  # the offset of the line that ends the section
     clamped: int  # how many log-probabilities were slightly above 0
+    line_count: int  # of the whole block
 
     @property
     def size(self) -> int:
@@ -39,24 +40,18 @@ def parse_lines(
 
     `log10_zero` is read as -inf, and a positive log-probability up to `most_clamped` as 0.
     """
-    # lmplz writes words that hold VT or FF, so those do not separate fields.
-    fields = split(block.data, KEEP_VT_AND_FF)
-    firsts, lasts = np.empty((2, len(fields.starts) + 1), np.uint32)
-    found = np.zeros(2, np.int64)
-    _find_lines(fields, order, firsts, lasts, found)
-    rows, stop = found.tolist()
-    firsts, lasts = firsts[:rows], lasts[:rows]
-    values = np.empty((2, rows), np.float32)
-    clamped = 0
-    if not _read_values(fields, order, firsts, lasts, log10_zero, np.empty(rows), values):
-        _refuse_values(block, fields.starts[firsts], values, most_clamped)
+    line_count = count_lines(block.data)
+    fields = find_fields(block.data, line_count, order)
+    values, stop, clamped = np.empty((2, fields.rows), np.float32), fields.stop, 0
+    if not _read_values(fields, log10_zero, values):
+        _refuse_values(block, fields.starts[0], values, most_clamped)
         is_positive = values[0] > 0
         values[0, is_positive], clamped = 0, int(is_positive.sum())
     if stop >= 0 and block.data[stop] != _BACKSLASH:
         words = f"{order} word{'s' * (order > 1)}"
         raise _fault(block, stop, f"is not a number, {words} and perhaps a back-off")
     section_end = stop if stop >= 0 else None
-    return Lines(block, ngram_words(fields, firsts, order), values, section_end, clamped)
+    return Lines(block, ngram_words(fields), values, section_end, clamped, line_count)
 
 
 def _refuse_values(block: Block, offsets: Array, values: Array, most_clamped: float) -> None:
@@ -73,56 +68,27 @@ def _fault(block: Block, offset: int, cause: str) -> SmoothgramError:
     return SmoothgramError(f"{place}: {line} {cause}; the file is cut off, damaged or not ARPA")
 
 
-@kernel
-def _find_lines(fields: Spans, order: int, firsts: Array, lasts: Array, found: Array) -> None:
-    """The first and last field of each n-gram's line, up to a line that is no n-gram.
-
-    `found` gets how many there are, and the offset of that other line, or -1.
-    """
-    lines = 0  # first, `lasts` collects the field of each LF
-    for field in range(len(fields.starts)):
-        lasts[unsigned(lines)] = field
-        lines += fields.text[fields.starts[field]] == _LF
-    rows = first = 0
-    found[_STOP] = -1
-    for line in range(lines):
-        end = signed(lasts[line])
-        if end > first:
-            offset = fields.starts[unsigned(first)]
-            if fields.text[offset] == _BACKSLASH or not order < end - first <= order + 2:
-                found[_STOP] = offset
-                break
-            firsts[unsigned(rows)], lasts[unsigned(rows)] = first, end - 1
-            rows += 1
-        first = end + 1
-    found[_ROWS] = rows
+def _read_values(fields: Fields, log10_zero: float, values: Array) -> bool:
+    """Fill `values`. False if any is out of range or NaN."""
+    every_row, numbers = np.arange(fields.rows, dtype=np.uint32), np.empty((2, fields.rows))
+    log10s, backoffs = fields.spans(0), fields.spans(-1)
+    read_decimals(log10s, every_row, numbers[0])
+    if (backoffs.starts != log10s.starts).any():
+        read_decimals(backoffs, every_row, numbers[1])
+    return not _store_values(log10s.starts, backoffs.starts, numbers, log10_zero, values)
 
 
 @kernel
-def _read_values(
-    fields: Spans,
-    order: int,
-    firsts: Array,
-    lasts: Array,
-    log10_zero: float,
-    numbers: Array,
-    values: Array,
-) -> bool:
-    """Fill `values` from each line's first and last field. False if any is out of range or NaN.
-
-    `numbers` is scratch. Where a line has no back-off, `lasts` is overwritten with `firsts`.
-    """
-    log10s, backoffs, faults, with_backoffs = values[0], values[1], 0, 0
-    read_decimals(fields, firsts, numbers)
-    for row in range(len(firsts)):
-        log10s[row] = choose(numbers[row] == log10_zero, -np.inf, numbers[row])
-        has_backoff = lasts[row] > firsts[row] + order
-        lasts[row] = choose(has_backoff, lasts[row], firsts[row])
-        faults, with_backoffs = faults + (not numbers[row] <= 0), with_backoffs + has_backoff
-    if with_backoffs:
-        read_decimals(fields, lasts, numbers)
-    for row in range(len(firsts)):
-        backoff = choose(lasts[row] == firsts[row], 0.0, numbers[row])
+def _store_values(
+    log10_starts: Array, backoff_starts: Array, numbers: Array, log10_zero: float, values: Array
+) -> int:
+    """Round `numbers` into `values`, with 0 for a missing back-off. Returns how many are faulty."""
+    log10s, backoffs, faults = values[0], values[1], 0
+    for row in range(len(log10s)):
+        log10s[row] = choose(numbers[0, row] == log10_zero, -np.inf, numbers[0, row])
+        faults += not numbers[0, row] <= 0
+    for row in range(len(backoffs)):
+        backoff = choose(backoff_starts[row] == log10_starts[row], 0.0, numbers[1, row])
         backoffs[row] = choose(backoff == log10_zero, -np.inf, backoff)
         faults += not backoff < _LARGEST
-    return faults == 0
+    return faults

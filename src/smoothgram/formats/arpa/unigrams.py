@@ -1,5 +1,6 @@
 """Make a vocabulary of an ARPA file's first section."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,11 +30,25 @@ class Unigrams(NamedTuple):
     repeated: str | None  # a word that the file lists twice, in quotes
 
 
+class ListedWords(NamedTuple):
+    """Some lines of the first section."""
+
+    text: Array  # uint8: each word, and an LF after it
+    values: Array  # float32, (2, words)
+
+
+def listed_words(lines: Lines) -> ListedWords:
+    return ListedWords(as_lines(lines.words.spans, lines.words.which[0]), lines.values)
+
+
 def read_unigrams(
-    pieces: list[Lines], header: ArpaHeader, unknown: str | None, as_kenlm: bool
+    pieces: Iterable[ListedWords],
+    name: str,
+    header: ArpaHeader,
+    unknown: str | None,
+    as_kenlm: bool,
 ) -> Unigrams:
-    name = pieces[0].block.source
-    text = np.concatenate([as_lines(lines.words.spans, lines.words.which[0]) for lines in pieces])
+    text, by_line = map(np.hstack, zip(*pieces, strict=True))
     places = places_among(_SPECIAL_SPELLINGS, line_spans(text))
     specials = {_SPECIAL_SPELLINGS[place] for place in np.unique(places[places != MISSING])}
     usual = USUAL_UNKNOWNS if as_kenlm else (*USUAL_UNKNOWNS, _HTK_UNKNOWN)
@@ -43,7 +58,7 @@ def read_unigrams(
     vocabulary, ids = number_words([text], unknown, aliases)
     occurrences = np.bincount(ids, minlength=vocabulary.size)
     listed = occurrences[:SPECIAL_WORDS] > 0
-    values = _values_by_id(np.hstack([lines.values for lines in pieces]), ids, occurrences)
+    values = _values_by_id(by_line, ids, occurrences)
     if UNKNOWN in aliases.values():
         occurrences[UNKNOWN] -= 1
     repeated = (

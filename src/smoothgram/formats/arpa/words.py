@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.formats.arpa.fields import Fields
 from smoothgram.jit.intrinsics import leading_zeros, mask_unequal, trailing_zeros
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.splitting import Spans
 
@@ -22,28 +22,28 @@ class NgramWords(NamedTuple):
 
     def spread(self, ids: Array) -> Array:
         """The word ids as (order, n-grams), given the id of each span."""
-        return gather(ids, self.which.reshape(-1)).reshape(self.which.shape)
+        words = np.empty_like(self.which)
+        _spread(ids, self.which.reshape(-1), words.reshape(-1))
+        return words
 
 
-def ngram_words(fields: Spans, firsts: Array, order: int) -> NgramWords:
-    """Line i's log-probability is field `firsts[i]`, and its words are the next `order` fields."""
-    which = np.empty((order, len(firsts)), np.uint32)
-    starts, ends = np.empty((2, which.size), np.uint32)
-    new_from, new_to = np.empty((2, len(firsts)), np.uint32)
-    _compare_lines(fields, firsts, order, new_from, new_to)
-    count = _copy_new(fields, firsts, new_from, new_to, starts, ends, which)
+def ngram_words(fields: Fields) -> NgramWords:
+    """This overwrites the words' offsets in `fields`, which then hold the result."""
+    which = np.empty((len(fields.starts) - 2, fields.rows), np.uint32)
+    new_from, new_to = np.empty((2, fields.rows), np.uint32)
+    starts, ends = fields.starts[1:].reshape(-1), fields.ends[1:].reshape(-1)
+    _compare_lines(fields, new_from, new_to)
+    count = _keep_new(fields, new_from, new_to, starts, ends, which)
     return NgramWords(Spans(fields.text, starts[:count], ends[:count]), which)
 
 
 @kernel
-def _compare_lines(
-    fields: Spans, firsts: Array, order: int, new_from: Array, new_to: Array
-) -> None:
+def _compare_lines(fields: Fields, new_from: Array, new_to: Array) -> None:
     """Outside `text[new_from[i] : new_to[i]]`, n-gram i has the same bytes as n-gram i - 1."""
-    text, start_before, end_before = fields.text, 0, 0
-    for row in range(len(firsts)):
-        start = signed(fields.starts[unsigned(firsts[row] + 1)])
-        end = signed(fields.ends[unsigned(firsts[row] + order)])
+    text, starts, ends = fields.text, fields.starts[1], fields.ends[len(fields.ends) - 2]
+    start_before = end_before = 0
+    for row in range(len(new_from)):
+        start, end = signed(starts[row]), signed(ends[row])
         leading = trailing = 0
         if end_before >= _COMPARED and start + _COMPARED <= len(text):
             leading = trailing_zeros(mask_unequal(text, start, start_before) | 1 << _COMPARED)
@@ -54,14 +54,8 @@ def _compare_lines(
 
 
 @kernel
-def _copy_new(
-    fields: Spans,
-    firsts: Array,
-    new_from: Array,
-    new_to: Array,
-    starts: Array,
-    ends: Array,
-    which: Array,
+def _keep_new(
+    fields: Fields, new_from: Array, new_to: Array, starts: Array, ends: Array, which: Array
 ) -> int:
     """Fill `which`, and `starts` and `ends` for the words that are new. Returns how many are.
 
@@ -70,11 +64,18 @@ def _copy_new(
     """
     count = 0
     for position in range(len(which)):
-        all_starts, all_ends = fields.starts[position + 1 :], fields.ends[position + 1 :]
+        all_starts, all_ends = fields.starts[position + 1], fields.ends[position + 1]
         span_of_row = which[position]
-        for row in range(len(firsts)):
-            start, end = all_starts[firsts[row]], all_ends[firsts[row]]
+        for row in range(len(span_of_row)):
+            start, end = all_starts[row], all_ends[row]
             starts[unsigned(count)], ends[unsigned(count)] = start, end
             count += (end >= new_from[row]) & (start <= new_to[row])
             span_of_row[row] = count - 1
     return count
+
+
+@kernel
+def _spread(ids: Array, which: Array, words: Array) -> None:
+    """`which` ascends, so unlike `gather` this need not prefetch."""
+    for at in range(len(which)):
+        words[at] = ids[which[at]]

@@ -184,7 +184,7 @@ class ReverseTrie(NamedTuple):
 
                 builder.add_order(run_all(place, slices(len(keys), 1 << 15), threads))
             reversed_keys.append(keys)
-        return builder.finish()
+        return builder.finish().in_memory(threads)
 
 
 @kernel

@@ -1,0 +1,132 @@
+"""Parse each section of an ARPA file in turn, and check its size against the header."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from smoothgram.formats.arpa.blocks import LazyBlock
+from smoothgram.formats.arpa.header import after
+from smoothgram.formats.arpa.lines import ROUNDING_NOISE, Lines, parse_lines
+from smoothgram.formats.arpa.writer import LOG10_ZERO
+from smoothgram.formats.quirks import Quirk, section_quirks
+from smoothgram.formats.stored import ArpaOptions
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.runtime.messages import notice
+from smoothgram.runtime.threads import ordered_map
+from smoothgram.text.sources import Block
+from smoothgram.text.splitting import count_lines
+
+Result = TypeVar("Result")
+
+_NOT_BLANK = re.compile(rb"\S[^\n]*")
+
+
+class Sections:
+    def __init__(
+        self, first: Block, blocks: Iterator[LazyBlock], sizes: list[int], options: ArpaOptions
+    ) -> None:
+        """`first` is what follows the header in its block, and `blocks` are the others."""
+        self._waiting, self._blocks = deque[LazyBlock](), blocks
+        self._name, self._sizes = first.source, sizes
+        self._log10_zero = -np.inf if options.as_kenlm else LOG10_ZERO
+        self._most_clamped = np.inf if options.clamp_positive else ROUNDING_NOISE
+        self.last_block = first  # that held an n-gram
+        self._clamped = 0
+        self.quirks: set[Quirk] = set()
+        self._put_back(first)
+
+    def read(self, order: int, work: Callable[[Lines], Result], threads: int) -> Iterator[Result]:
+        expected = self._sizes[order - 1]
+        if not self._skip(f"\\{order}-grams:", optional=not expected):
+            return
+        started: deque[LazyBlock] = deque()
+
+        def feed() -> Iterator[LazyBlock]:
+            while block := self._next_lazy():
+                started.append(block)
+                yield block
+
+        def parse(lazy: LazyBlock, first_line: int = 1) -> tuple[Lines, Result]:
+            block = Block(lazy(), self._name, first_line)
+            lines = parse_lines(block, order, self._log10_zero, self._most_clamped)
+            return lines, work(lines)
+
+        def attempt(lazy: LazyBlock) -> tuple[Lines, Result] | None:
+            """A thread does not know its line numbers, so a block with a fault is parsed again."""
+            try:
+                return parse(lazy)
+            except SmoothgramError:
+                return None
+
+        rows = 0
+        with closing(ordered_map(attempt, feed(), threads)) as parsed:
+            for outcome in parsed:
+                lazy = started.popleft()
+                lines, result = outcome or parse(lazy, self._line)
+                if not rows:
+                    self.quirks |= section_quirks(lines.block.data, order, len(self._sizes))
+                if lines.size:
+                    self.last_block = lines.block
+                rows, self._clamped = rows + lines.size, self._clamped + lines.clamped
+                if rows <= expected:  # memory was planned for no more
+                    yield result
+                if lines.section_end is not None:
+                    self._waiting.extendleft(reversed(started))  # they are of the next section
+                    block = Block(lines.block.data, self._name, self._line)
+                    self._put_back(after(block, lines.section_end))
+                    break
+                self._line += lines.line_count
+        if rows != expected:
+            raise SmoothgramError(
+                f"{self._name}: the header promises {expected:,} {order}-grams, but there are "
+                f"{rows:,}; the file is cut off or edited, so copy it again or mend the header"
+            )
+
+    def finish(self) -> None:
+        if self._is_exhausted():  # every n-gram that the header promised is there
+            self.quirks.add(Quirk.NO_END)
+        else:
+            self._skip("\\end\\", optional=False)
+        while block := self._next():  # to the end, since an archive's checksum comes last
+            if block.data.strip():
+                self.quirks.add(Quirk.EPILOGUE)
+        if self._clamped:
+            self.quirks.add(Quirk.POSITIVE)
+            notice(f"{self._name}: log-probabilities above 0 were read as 0: {self._clamped:,}")
+
+    def _next_lazy(self) -> LazyBlock | None:
+        return self._waiting.popleft() if self._waiting else next(self._blocks, None)
+
+    def _next(self) -> Block | None:
+        if not (lazy := self._next_lazy()):
+            return None
+        block = Block(lazy(), self._name, self._line)
+        self._line += count_lines(block.data)
+        return block
+
+    def _put_back(self, block: Block) -> None:
+        self._waiting.appendleft(partial(bytes, block.data))
+        self._line = block.first_line  # of the next block
+
+    def _is_exhausted(self) -> bool:
+        while block := self._next():
+            if _NOT_BLANK.search(block.data):
+                self._put_back(block)
+                return False
+        return True
+
+    def _skip(self, heading: str, optional: bool) -> bool:
+        while block := self._next():
+            if line := _NOT_BLANK.search(block.data):
+                found = line[0].rstrip() == heading.encode()
+                if not found and not optional:
+                    place = after(block, line.start()).place(0)
+                    raise SmoothgramError(f"{place}: expected {heading}, not {quoted(line[0])}")
+                self._put_back(after(block, line.end()) if found else block)
+                return found
+        raise SmoothgramError(f"{self._name} is cut off: it ends before {heading}; copy it again")
