@@ -128,7 +128,7 @@ class Table(LanguageModel):
             return self.content
         self.verify()
         if isinstance(self.content, Trie):
-            return columns_of(self.content, self.rows)
+            return columns_of(self.content, self.rows, threads)
         return self.content.listing(self.vocabulary, self.rows, threads)
 
     def listing(self, threads: int | None = None) -> Listing:

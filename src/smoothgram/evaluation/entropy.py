@@ -129,9 +129,13 @@ class Evaluation(Report):
 
 
 class _BlockSums(NamedTuple):
-    lines: Array
+    """Only what the caller needs, so that a block's arrays are freed while still in the cache."""
+
+    totals: Array
+    sentences: int
     hits: Array
-    text: Encoded
+    lines: Array | None
+    some_oovs: list[str]
 
 
 def evaluate(
@@ -146,24 +150,32 @@ def evaluate(
         SentencePadding.of_corpus(scorer.recipe.boundaries),
         OovCosts.of(scorer, oov),
     )
+    oov_sample: list[str] = []
 
     def summarise(scored: Scored) -> _BlockSums:
         hits = np.zeros(scorer.model.order + 1, np.int64)
         lines = line_sums(scored, costs, hits)
         if scorer.recipe.changes_text:
             lines[TEXT_BYTES] = _bytes_as_given(scorer, scored.text, sentence_padding)
-        return _BlockSums(lines, hits, scored.text)
+        wants_oovs = len(oov_sample) < _OOV_SAMPLE and lines[OOVS].any()
+        return _BlockSums(
+            lines.sum(axis=1),
+            int(np.count_nonzero(lines[LINE_WORDS])),
+            hits,
+            lines if keep_lines else None,
+            some_oovs(scored.text) if wants_oovs else [],
+        )
 
     totals, hits = np.zeros(SUMS), np.zeros(scorer.model.order + 1, np.int64)
-    sentences, kept, oov_sample = 0, [], list[str]()
+    sentences, kept = 0, []
     for block in scorer.whole_corpus(summarise, blocks, threads):
-        totals += block.lines.sum(axis=1)
+        totals += block.totals
         hits += block.hits
-        sentences += int(np.count_nonzero(block.lines[LINE_WORDS]))
-        if keep_lines:
+        sentences += block.sentences
+        if block.lines is not None:
             kept.append(block.lines)
-        if len(oov_sample) < _OOV_SAMPLE and block.lines[OOVS].any():
-            oov_sample += some_oovs(block.text)
+        if len(oov_sample) < _OOV_SAMPLE:
+            oov_sample += block.some_oovs
     if not sentences:
         raise SmoothgramError("there is no text to evaluate: the input holds no words")
     _explain_oovs(scorer, oov_sample, int(totals[OOVS]))

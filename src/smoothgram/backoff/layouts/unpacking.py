@@ -1,6 +1,7 @@
 """Read a trie's rows back. Its file may be damaged, so they are checked on the way."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -18,10 +19,10 @@ from smoothgram.backoff.layouts.trie import (
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.memory import forget_pages
-from smoothgram.runtime.threads import slices
+from smoothgram.runtime.threads import run_all, slices
 
 _SLOTS_A_BLOCK = 1 << 12
-_SLOTS_A_SCAN = 1 << 21
+_SLOTS_A_SCAN = 1 << 19
 
 
 class _SlotColumn:
@@ -48,20 +49,14 @@ class _SlotColumn:
         return values[skipped:-1].view(self._dtype)
 
 
-def columns_of(trie: Trie, sizes: Sequence[int]) -> Columns:
+def columns_of(trie: Trie, sizes: Sequence[int], threads: int) -> Columns:
     """`sizes` are the rows that each order should have."""
     orders, expected = [], sizes[0]
     for order, size in enumerate(sizes, 1):
         slots = trie.slots_of(order)
         rows_before = np.zeros((len(slots) - 1) // _SLOTS_A_BLOCK + 2, np.int64)
-        successors = 0
-        for run in slices(len(slots) - 1, _SLOTS_A_SCAN):
-            part = slots[run.start : run.stop + 1]
-            found = _count_rows(part, sizes[0], rows_before[run.start // _SLOTS_A_BLOCK + 1 :])
-            forget_pages(part)
-            if found < 0:
-                raise damaged_table()
-            successors += found
+        runs = slices(len(slots) - 1, _SLOTS_A_SCAN)
+        successors = sum(run_all(partial(_scan, slots, sizes[0], rows_before), runs, threads))
         if not np.cumsum(rows_before, out=rows_before)[-1] == size == expected:
             raise damaged_table()
         kinds = {TAG: np.uint32, LOG10: np.float32, BACKOFF: np.float32, SUCCESSORS: np.uint32}
@@ -70,6 +65,16 @@ def columns_of(trie: Trie, sizes: Sequence[int]) -> Columns:
         )
         expected = successors
     return Columns(orders, None)
+
+
+def _scan(slots: Array, words: int, rows_before: Array, run: slice) -> int:
+    """Count the rows in each block of the run, and return how many successors they have."""
+    part = slots[run.start : run.stop + 1]
+    successors = _count_rows(part, words, rows_before[run.start // _SLOTS_A_BLOCK + 1 :])
+    forget_pages(part)
+    if successors < 0:
+        raise damaged_table()
+    return successors
 
 
 @kernel

@@ -14,7 +14,8 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import open_output
-from smoothgram.tasks.filtering import json_records
+from smoothgram.runtime.output import Output
+from smoothgram.tasks.filtering import json_records, plain_records
 from smoothgram.text.records import delimited, json_lines, parquet, plain
 from smoothgram.text.records.base import BrokenRecord as BrokenRecord
 from smoothgram.text.records.base import Parsed as Parsed
@@ -47,9 +48,9 @@ class _Documents(ABC, Generic[Format]):
         """The documents that `keep` marks, with their scores, as `writing` takes them."""
 
     @contextmanager
-    def writing(self, output: Path) -> Iterator[Write]:
-        with open_output(output) as stream:
-            yield stream.write
+    def writing(self, output: Path, threads: int = 1) -> Iterator[Write]:
+        with open_output(output) as stream, Output(stream, threads) as pages:
+            yield pages.write
 
 
 Documents = _Documents[Any]
@@ -59,14 +60,8 @@ class PlainTextDocuments(_Documents[plain.PlainText]):
     """Each score and a tab stand before the line. Scripts cut by position, so no OOV rate does."""
 
     def render(self, parsed: Parsed, scores: Scores, keep: Array) -> Any:
-        columns = [
-            [f"{value!r}\t".encode() for value in values[keep].tolist()]
-            for name, values in scores.items()
-            if name != "oov_rate"
-        ]
-        lines = parsed.records.replace(b"\r\n", b"\n").split(b"\n")
-        rows = zip(*columns, compress(lines, keep.tolist()), strict=True)
-        return b"".join([b"".join(row) + b"\n" for row in rows])
+        columns = [values for name, values in scores.items() if name != "oov_rate"]
+        return plain_records.with_columns(parsed.records, columns, keep)
 
 
 class JsonLinesDocuments(_Documents[json_lines.JsonLines]):
@@ -88,13 +83,13 @@ class DelimitedDocuments(_Documents[delimited.Delimited]):
         return self._lines(compress(parsed.records, keep.tolist()), zip(*columns, strict=True))
 
     @contextmanager
-    def writing(self, output: Path) -> Iterator[Write]:
-        with open_output(output) as stream:
+    def writing(self, output: Path, threads: int = 1) -> Iterator[Write]:
+        with super().writing(output, threads) as write:
             if self.records.has_mark:  # without which Excel would misread UTF-8
-                stream.write("\ufeff".encode())
+                write("\ufeff".encode())
             if self.records.has_header and self.records.layout.header:
-                stream.write(self._lines([self.records.layout.header], [self.added]))
-            yield stream.write
+                write(self._lines([self.records.layout.header], [self.added]))
+            yield write
 
     def _lines(self, rows: Iterable[list[str]], added: Iterable[Iterable[str]]) -> bytes:
         layout, has_header = self.records.layout, self.records.has_header
@@ -123,7 +118,7 @@ class ParquetDocuments(_Documents[parquet.Parquet]):
         return _kept_rows(_with_scores(pyarrow.Table.from_batches([parsed.records]), scores), keep)
 
     @contextmanager
-    def writing(self, output: Path) -> Iterator[Write]:
+    def writing(self, output: Path, threads: int = 1) -> Iterator[Write]:
         from pyarrow import Table, concat_tables
         from pyarrow.parquet import ParquetWriter
 

@@ -55,7 +55,8 @@ class Run:
     folder: Path
     text_field: str | None
     encoding: str
-    threads: int  # for each file
+    threads: int
+    total_bytes: int = 0  # of the files, if they are filtered side by side and share the threads
     staging: Path = Path()  # files grow here, so that a killed task leaves none among the outputs
     stop: _Stop = field(default_factory=_Stop)
 
@@ -65,6 +66,10 @@ class Run:
 
     def documents(self, pair: Pair) -> Documents:
         return documents_in(pair.source, self.text_field, self.added, self.encoding)
+
+    def _threads_for(self, pair: Pair) -> int:
+        share = pair.source.stat().st_size / self.total_bytes if self.total_bytes else 1
+        return max(1, round(self.threads * min(share, 1)))
 
     def record_path(self, kind: str, pair: Pair) -> Path:
         return self.folder / RECORDS / kind / pair.relative
@@ -105,7 +110,8 @@ class Run:
 
         with self._staged(path) as staged, staged.open("wb") as stream:
             stream.write(key)
-            for scores in ordered_map(score, self._while_running(documents.chunks()), self.threads):
+            chunks = self._while_running(documents.chunks())
+            for scores in ordered_map(score, chunks, self._threads_for(pair)):
                 stream.write(np.array(scores.shape[1], np.int64).tobytes() + scores.tobytes())
 
     def stored_scores(self, pair: Pair) -> Iterator[Array]:
@@ -145,7 +151,7 @@ class Run:
         """Write the band's documents among `chunks` to `output`, and set broken records aside."""
         tally, broken_path, aside = Tally(), self.record_path("broken", pair), None
         with ExitStack() as stack:
-            write = stack.enter_context(documents.writing(output))
+            write = stack.enter_context(documents.writing(output, self._threads_for(pair)))
             results = stack.enter_context(closing(self._filtered(band, pair, documents, chunks)))
             for rendered, broken, part in results:
                 write(rendered)
@@ -178,7 +184,7 @@ class Run:
             return rendered, list(parsed.broken), Tally.of(scores, keep, reports)
 
         tasks = ((chunk, next(stored, none_left)) for chunk in self._while_running(chunks))
-        return ordered_map(work, tasks, self.threads)
+        return ordered_map(work, tasks, self._threads_for(pair))
 
 
 def _changed(pair: Pair) -> SmoothgramError:

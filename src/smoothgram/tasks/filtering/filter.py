@@ -89,8 +89,7 @@ def filter(
 
     with ExitStack() as stack:
         folder = folder or stack.enter_context(_folder_for_a_pipe())
-        share = threads if is_piped else 1 if cluster is not None else max(1, threads // len(pairs))
-        run = Run(judge, "", folder, field, encoding, share)
+        run = Run(judge, "", folder, field, encoding, threads if is_piped or cluster is None else 1)
         staging = None
         if pairs[0].is_pipe and (quantiles or second or not is_piped):
             staging = stack.enter_context(_staging(folder))
@@ -147,6 +146,8 @@ def _filter_files(
     is_piped: bool,
 ) -> tuple[Band, Tally, int]:
     """The band with its quantiles' values, the tally, and how many files were finished earlier."""
+    if not is_piped:
+        run = replace(run, total_bytes=sum(pair.source.stat().st_size for pair in pairs))
     if workers.client is not None:  # unmapped on return, or Windows could not delete the copies
         run = replace(run, judge=run.judge.with_models(partial(_mapped, staging=run.staging)))
     if quantiles:

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import mask_between, trailing_zeros
 from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.tasks.filtering.json_numbers import MAX_BYTES, write_json_number
+from smoothgram.tasks.filtering.shortest_numbers import MAX_BYTES, write_number
 from smoothgram.text.splitting import line_spans
 
 _NUMBER, _CLOSING_BRACE = b"\0}"
@@ -18,12 +19,32 @@ _BETWEEN_VALUES = re.compile(r"[ \t\r:,]*")
 def without_fields(lines: bytes, names: Collection[str]) -> bytes:
     """The lines, which are valid objects, less their members of these names."""
     keys = re.compile("|".join(f'"{name}"' for name in names).encode())
-    if not any(f'"{name}"'.encode() in lines for name in names):  # quicker than the pattern
+    text = np.frombuffer(lines, np.uint8)
+    if not any(_contains(text, f'"{name}"'.encode()) for name in names):
         return lines
     return b"\n".join(
         _without_members(line.decode(), names).encode() if keys.search(line) else line
         for line in lines.split(b"\n")
     )
+
+
+@kernel
+def _contains(text: Array, key: bytes) -> bool:
+    """`key in text` without the GIL. Two of its letters are tried at 64 places at once."""
+    last = len(key) - 2
+    for first in range(0, len(text), 64):
+        places = -1
+        if first + last + 64 <= len(text):
+            places = mask_between(text, first + 1, key[1], key[1])
+            places &= mask_between(text, first + last, key[last], key[last])
+        while places:
+            start, same = first + trailing_zeros(places), 0
+            while same < min(len(key), len(text) - start) and text[start + same] == key[same]:
+                same += 1
+            if same == len(key):
+                return True
+            places ^= 1 << start - first
+    return False
 
 
 def _without_members(source: str, names: Collection[str]) -> str:
@@ -40,7 +61,7 @@ def _without_members(source: str, names: Collection[str]) -> str:
     return source if len(kept) == len(members) else "{" + ", ".join(kept) + "}"
 
 
-def with_fields(lines: bytes, fields: Mapping[str, Array], keep: Array) -> bytes:
+def with_fields(lines: bytes, fields: Mapping[str, Array], keep: Array) -> Array:
     """The lines that `keep` marks, which are valid objects, with a number added for each field."""
     text = np.frombuffer(lines, np.uint8)
     _, starts, ends = line_spans(text)
@@ -48,7 +69,7 @@ def with_fields(lines: bytes, fields: Mapping[str, Array], keep: Array) -> bytes
     numbers = np.column_stack([*fields.values()])[keep].astype(np.float64, copy=False).ravel()
     ending = "".join(f', "{name}": \0' for name in fields).encode() + b"}\n"
     out = np.empty(len(text) + MAX_BYTES * len(numbers) + len(ending) * len(ends), np.uint8)
-    return out[: _replace_endings(text, starts, ends, ending, numbers, out)].tobytes()
+    return out[: _replace_endings(text, starts, ends, ending, numbers, out)]
 
 
 @kernel
@@ -69,7 +90,7 @@ def _replace_endings(
         at += end - start
         for byte in ending:
             if byte == _NUMBER:
-                at = write_json_number(numbers[written], out, at)
+                at = write_number(numbers[written], True, out, at)
                 written += 1
             else:
                 out[at] = byte

@@ -14,6 +14,7 @@ from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text import hints
+from smoothgram.text.padding import SentencePadding
 from smoothgram.text.sources import Block
 
 if TYPE_CHECKING:
@@ -73,9 +74,9 @@ def check_fit(model: Model, sample: Sequence[Block]) -> None:
             f"{option('tokenizer')} that it was trained with"
         )
     if blocks and model.recipe.tokenizer == "whitespace":
-        oovs = [
-            word for block in blocks for word in some_oovs(scored_apart(model.scorer, block).text)
-        ]
+        padding = SentencePadding.of_documents(model.recipe.boundaries)
+        texts = (model.scorer.encoder.encode(block, padding) for block in blocks)
+        oovs = [word for text in texts for word in some_oovs(text)]
         hints.about_oovs(oovs, model.stored.lm.vocabulary)
 
 

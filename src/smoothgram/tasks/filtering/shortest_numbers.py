@@ -1,4 +1,4 @@
-"""Write a float64 as the shortest JSON number that reads back as the same value.
+"""Write a float64 as the shortest number that reads back as the same value.
 
 `repr` is far slower, and holds the GIL. The method is Schubfach (Giulietti, "The
 Schubfach way to render doubles", 2020).
@@ -16,7 +16,7 @@ MAX_BYTES = 32  # that writing one number can touch
 _LEAST_POWER, _GREATEST_POWER = -292, 324
 _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
 _EIGHT_ZEROS = int.from_bytes(b"0" * 8)
-_NULL = np.frombuffer(b"null", np.uint8)
+_NULL, _NAN, _INFINITY = (int.from_bytes(word, "little") for word in (b"null", b"nan", b"inf"))
 
 
 def _leading_bits(power: int) -> bytes:
@@ -79,16 +79,21 @@ def _lay_out(digits: Array, point: int, out: Array, at: int) -> int:
 
 
 @kernel
-def write_json_number(value: float, out: Array, at: int) -> int:
-    """Write at `out[at]`, and return the end. What is not finite is `null`."""
+def write_number(value: float, as_json: bool, out: Array, at: int) -> int:
+    """Write at `out[at]` as `repr` would, and return the end.
+
+    In JSON, what is not finite is `null`, and 1e-05 and 1e-06 are `0.00001` and `1e-6`.
+    """
     bits = reinterpret(value, np.int64)
     fraction, exponent = bits & ((1 << 52) - 1), (bits >> 52) & 0x7FF
-    if exponent == 0x7FF:
-        for offset in range(len(_NULL)):
-            out[at + offset] = _NULL[offset]
-        return at + len(_NULL)
+    if exponent == 0x7FF and (as_json or fraction):
+        store64(out, at, _NULL if as_json else _NAN)
+        return at + (4 if as_json else 3)
     out[at] = _MINUS
     at += bits < 0
+    if exponent == 0x7FF:
+        store64(out, at, _INFINITY)
+        return at + 3
     number, tens = _shortest(fraction, exponent) if value else (0, 0)
     padded = stack_array(24, np.uint8)
     for part, eight in enumerate((number // 10**16, number // 10**8 % 10**8, number % 10**8)):
@@ -99,8 +104,9 @@ def write_json_number(value: float, out: Array, at: int) -> int:
     while first < last and padded[last] == _ZERO:
         last -= 1
     digits, point = padded[first : last + 1], len(padded) - first + tens
-    if -5 < point <= 16:
+    if (-5 if as_json else -4) < point <= 16:
         return _lay_out(digits, point, out, at)
     at = _lay_out(digits, 1, out, at) - (2 if first == last else 0)  # 1e+20, not 1.0e+20
     out[at], out[at + 1] = _E, _PLUS if point > 0 else _MINUS
-    return write_integer(abs(point - 1), out, at + 2)
+    out[at + 2] = _ZERO
+    return write_integer(abs(point - 1), out, at + 2 + (not as_json and abs(point - 1) < 10))
