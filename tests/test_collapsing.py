@@ -58,7 +58,8 @@ def test_every_window_keeps_its_count(blocks, order):
 @pytest.mark.parametrize("threads", [1, 4])
 @pytest.mark.parametrize("limit", ["cells", "windows"])
 def test_segments_that_fill_up_lose_nothing(monkeypatch, threads, limit):
-    monkeypatch.setattr(collapsing, "_CELLS_A_CHUNK", 200)
+    monkeypatch.setattr(collapsing, "_CELLS_A_CHUNK", 2000)
+    monkeypatch.setattr(collapsing, "_FIRST_BUCKETS", 64)
     monkeypatch.setattr(collapsing, "_SEAMS_A_PIECE", 7)
     if limit == "cells":
         monkeypatch.setattr(collapsing, "_FEWEST_CELLS", 12_000)
@@ -96,4 +97,4 @@ def test_a_weight_counts_as_so_many_copies(monkeypatch, weight_bits):
 
 
 def test_the_largest_text_leaves_a_bit_for_weights():
-    assert Packing.of((1 << 31) - 2, (1 << 31) - 2) == Packing(32, 31, 1)
+    assert Packing.of((1 << 31) - 2, (1 << 31) - 3) == Packing(32, 31, 1)

@@ -25,8 +25,6 @@ from smoothgram.jit.intrinsics import (
     array_at,
     choose,
     mask_unequal,
-    multiply_high,
-    multiply_low,
     prefetch,
     stack_array,
 )
@@ -41,9 +39,9 @@ from smoothgram.text.word_index import END
 _PLACE_BITS, _TAG_BITS = 26, 6  # of a hint
 _PLACE_MASK, _TAG_MASK = (1 << _PLACE_BITS) - 1, (1 << _TAG_BITS) - 1
 _FEWEST_CELLS, _MOST_CELLS = 1 << 20, 1 << _PLACE_BITS  # in a segment
-_MOST_BUCKETS = 1 << 22
-_CELLS_A_CHUNK = 1 << 14
-_BYTES_A_CELL = 10  # its token, weight and share of the hints; and one more for each lane
+_FIRST_BUCKETS, _CELLS_A_BUCKET = 1 << 20, 8  # the hints grow late, since few stay in the cache
+_CELLS_A_CHUNK = 1 << 15
+_BYTES_A_CELL = 11  # its token, weight and share of the hints; and one more for each lane
 _MOST_WINDOWS = 1 << 31  # that one segment takes in, so that its weights fit 32 bits
 _MOST_LANES = 64
 _SEAMS_A_PIECE = 1 << 10
@@ -51,11 +49,11 @@ _SEAMS_A_PIECE = 1 << 10
 # Set in every stored token. A cell is written once, so even a thread that sees another's writes
 # late or out of order finds either the token or a zero, which matches nothing.
 _WRITTEN = 1 << 31
-_BATCH, _PREFETCH = 2048, 16  # in windows
+_BATCH, _PREFETCH = 1024, 24  # in windows
 _MARGIN = MAX_ORDER + 8  # cells: a window, and what a comparison reads past it
 _STAGE = _BATCH + _MARGIN
 _NEXT_CELL, _CHUNK_END, _CARRIES = range(3)  # the fields of `_Lane.cursor`
-_ODD = 0x2545F4914F6CDD1D
+_ODD = 0x9E3779B1
 
 
 def collapsed_pieces(
@@ -76,13 +74,6 @@ def collapsed_pieces(
     seams.add(gap)
     yield from collapser.last_segments()
     yield seams.take()
-
-
-def collapse(tokens: Array, order: int) -> list[WeightedTokens]:
-    """The windows of a run whose first `order - 1` tokens are only context."""
-    collapser = _Collapser(order, 1, lambda: 2 * _BYTES_A_CELL * len(tokens))
-    collapser.add(tokens)
-    return list(collapser.last_segments())
 
 
 class _Seams:
@@ -118,38 +109,38 @@ class _Lane(NamedTuple):
 
 
 class _Segment:
-    """Its arrays take memory only as they fill, but for the hints."""
+    """Its arrays take memory only as they fill."""
 
     def __init__(self, cells: int, lanes: int) -> None:
         self._cells, self._weights = np.zeros(cells, np.uint32), np.zeros(cells, np.uint32)
         self._tallies = np.zeros((lanes, cells), np.uint8)
-        hints = np.zeros(min(cells // 4, _MOST_BUCKETS), np.int64)
-        self.lanes = [
-            _Lane(self._cells, hints, tallies, np.zeros(3, np.int64), _MARGIN + _STAGE * number)
-            for number, tallies in enumerate(self._tallies)
-        ]
+        self._hints = np.zeros(min(cells // 4, _FIRST_BUCKETS), np.int64)
+        self._cursors = np.zeros((lanes, 16), np.int64)  # each in a cache line of its own
         self._first = _MARGIN + _STAGE * lanes
         self._end = self._first + _MARGIN
         self.users = self.windows = 0
 
-    def make_room(self, lane: int) -> bool:
-        """See that the lane has room for a window, unless the segment is full."""
-        cursor = self.lanes[lane].cursor
-        if cursor[_CHUNK_END] - cursor[_NEXT_CELL] < MAX_ORDER:
+    def lane(self, number: int) -> _Lane | None:
+        """A lane with room for a batch; None if the segment is full."""
+        cursor = self._cursors[number]
+        if self.windows >= _MOST_WINDOWS:
+            return None
+        if cursor[_CHUNK_END] - cursor[_NEXT_CELL] < _STAGE:
             if self._end + _CELLS_A_CHUNK + _MARGIN > len(self._cells):
-                return False
+                return None
             cursor[_NEXT_CELL], cursor[_CHUNK_END] = self._end, self._end + _CELLS_A_CHUNK
             self._end += _CELLS_A_CHUNK
-        return True
+        if self._end > _CELLS_A_BUCKET * len(self._hints):
+            self._hints = np.repeat(self._hints, 2)  # a bucket's windows go to one of its two heirs
+        stage = _MARGIN + _STAGE * number
+        return _Lane(self._cells, self._hints, self._tallies[number], cursor, stage)
 
     def carry(self, cells: Array) -> None:
         """The tallies of these cells have wrapped around."""
         _carry(cells, self._weights)
 
     def finish(self, threads: int) -> WeightedTokens:
-        first = self._first
-        end = max(first, *(int(lane.cursor[_NEXT_CELL]) for lane in self.lanes))
-        self.lanes.clear()
+        first, end = self._first, max(self._first, int(self._cursors[:, _NEXT_CELL].max()))
         run_all(
             lambda run: _add_up(
                 self._cells, self._tallies, self._weights, first + run.start, first + run.stop
@@ -177,8 +168,7 @@ class _Collapser:
         number = self._idle_lanes.get()
         try:
             while done < len(tokens):
-                segment = self._enter(number)
-                lane, first = segment.lanes[number], done
+                (segment, lane), first = self._enter(number), done
                 done = _collapse(lane, tokens, first, self._order, carries)
                 with self._lock:
                     segment.carry(carries[: lane.cursor[_CARRIES]])
@@ -187,16 +177,14 @@ class _Collapser:
         finally:
             self._idle_lanes.put(number)
 
-    def _enter(self, lane: int) -> _Segment:
+    def _enter(self, number: int) -> tuple[_Segment, _Lane]:
         with self._lock:
-            while self._segments[-1].windows >= _MOST_WINDOWS or not (
-                self._segments[-1].make_room(lane)
-            ):
+            while (lane := self._segments[-1].lane(number)) is None:
                 cells = self._room() // (_BYTES_A_CELL + self._threads)
                 cells = min(max(cells, _FEWEST_CELLS), _MOST_CELLS)
                 self._segments.append(_Segment(cells, self._threads))
             self._segments[-1].users += 1
-            return self._segments[-1]
+            return self._segments[-1], lane
 
     def full_segments(self) -> Iterator[WeightedTokens]:
         while len(self._segments) > 1 and not self._segments[0].users:
@@ -210,76 +198,114 @@ class _Collapser:
             yield self._segments.pop(0).finish(self._threads)
 
 
+class _Batch(NamedTuple):
+    """Some consecutive windows. The arrays are uint32, by window."""
+
+    tokens: Array  # on the lane's stage; the first `order - 1` are only context
+    hashes: Array
+    lengths: Array
+    places: Array  # the cell at which the hints say that it starts
+
+
 @kernel
 def _collapse(lane: _Lane, tokens: Array, first: int, order: int, carries: Array) -> int:
     """Take in the windows that end at `tokens[first:]`. Returns where the lane's chunk ran out.
 
-    `carries` lists the cells whose tally passed 255. A hint is fetched two steps ahead of its
-    use and the cells that it names one step ahead, so that the cache misses overlap.
+    `carries` lists the cells whose tally passed 255. Each step is a loop of its own over a batch,
+    so that its cache misses overlap.
     """
-    cells, hints, tallies = lane.cells, lane.hints, lane.tallies
-    hashes, lengths = stack_array(_STAGE, np.int64), stack_array(_STAGE, np.int64)
-    cell, carried = lane.cursor[_NEXT_CELL], 0
-    copied = 0  # the chunk ends with the tokens just before this one
-    for start in range(first - order + 1, len(tokens) - order + 1, _BATCH):
-        batch = tokens[start : start + _BATCH + order - 1]
-        staged, last = cells[lane.stage : lane.stage + len(batch)], len(batch) - 1
-        for at in range(len(batch)):
-            staged[at] = batch[at] | _WRITTEN
-        _hash_windows(staged, order, hashes, lengths)
-        for at in range(order - 1, len(batch)):
-            prefetch(hints, _bucket(hints, hashes[unsigned(min(at + 2 * _PREFETCH, last))]))
-            upcoming = _hinted_place(hints, hashes[unsigned(min(at + _PREFETCH, last))])
-            prefetch(cells, upcoming + 3)
-            prefetch(tallies, upcoming + order - 1)
-            hashed, length = hashes[unsigned(at)], lengths[unsigned(at)]
-            place, begin = _hinted_place(hints, hashed), at + 1 - length
-            if not _are_equal(cells, place, lane.stage + begin, length):
-                if cell + length > lane.cursor[_CHUNK_END]:
-                    lane.cursor[_NEXT_CELL], lane.cursor[_CARRIES] = cell, carried
-                    return start + at
-                for earlier in range(max(begin, copied - start), at):
-                    cells[unsigned(cell)] = staged[unsigned(earlier)]
-                    cell += 1
-                cells[unsigned(cell)] = staged[unsigned(at)]
-                cell, copied = cell + 1, start + at + 1
-                place, bucket = cell - length, unsigned(_bucket(hints, hashed))
-                hints[bucket] = hints[bucket] << 32 | _hint(hashed, place)
-            end = unsigned(place + length - 1)
-            tallies[end] += 1
-            if tallies[end] == 0:
-                carries[unsigned(carried)] = end
-                carried += 1
-    lane.cursor[_NEXT_CELL], lane.cursor[_CARRIES] = cell, carried
+    hashes, lengths = stack_array(_STAGE, np.uint32), stack_array(_STAGE, np.uint32)
+    places, unmatched = stack_array(_STAGE, np.uint32), stack_array(_STAGE, np.uint32)
+    for at in range(_STAGE):  # prefetching looks past the end of a batch
+        hashes[at] = places[at] = 0
+    lane.cursor[_CARRIES] = 0
+    for start in range(first, len(tokens), _BATCH):
+        if lane.cursor[_CHUNK_END] - lane.cursor[_NEXT_CELL] < _STAGE:
+            return start
+        source = tokens[start - order + 1 : start + _BATCH]
+        staged, count = lane.cells[lane.stage : lane.stage + len(source)], len(source) - order + 1
+        for at in range(len(source)):
+            staged[at] = source[at] | _WRITTEN
+        _hash_windows(staged, order, hashes[:count], lengths)
+        for at in range(count):
+            prefetch(lane.hints, _bucket(lane.hints, hashes[at + _PREFETCH]))
+            places[at] = _hinted_place(lane.hints, hashes[at])
+        batch = _Batch(staged, hashes, lengths, places)
+        misses = _tally_matches(lane, batch, order, carries, unmatched)
+        _append(lane, batch, order, carries, unmatched[:misses])
     return len(tokens)
 
 
 @inline
 def _hash_windows(tokens: Array, order: int, hashes: Array, lengths: Array) -> None:
-    """The length and the polynomial hash of the window that ends at each token."""
-    powers, sums = stack_array(_MARGIN, np.int64), stack_array(_STAGE, np.int64)
-    powers[0], sums[0] = 1, 0
-    for length in range(order):
-        powers[length + 1] = multiply_low(powers[length], _ODD)
-    total = length = 0
-    for at in range(len(tokens)):
-        token = signed(tokens[at]) & WORD_BITS
-        sums[at + 1] = total = multiply_low(signed(unsigned(total) + unsigned(token + 1)), _ODD)
-        lengths[at] = length = min(length + 1, order)
-        before = multiply_low(sums[unsigned(at + 1 - length)], powers[unsigned(length)])
-        hashes[at] = signed(unsigned(total) - unsigned(before))  # unsigned, so that it may wrap
-        length = choose((token == END) | (token == WORD_BITS), 1, length)
+    """Each pass adds one token to every window, from the oldest on, which vectorises."""
+    for at in range(len(hashes)):
+        hashes[at] = lengths[at] = 0
+    for offset in range(order):
+        column, is_context = tokens[offset:], offset < order - 1
+        for at in range(len(hashes)):
+            token = column[at]
+            stops = is_context & ((token == END | _WRITTEN) | (token == WORD_BITS | _WRITTEN))
+            mixed = np.uint32((np.uint32(0 if stops else hashes[at]) ^ token) * np.uint32(_ODD))
+            hashes[at] = mixed ^ mixed >> np.uint32(15)
+            lengths[at] = 1 if stops else lengths[at] + 1
+
+
+@inline
+def _tally_matches(lane: _Lane, batch: _Batch, order: int, carries: Array, unmatched: Array) -> int:
+    """Tally the windows that are where their hints say. List the others, and give their number."""
+    misses = 0
+    for at in range(len(batch.tokens) - order + 1):
+        upcoming = signed(batch.places[at + _PREFETCH])
+        prefetch(lane.cells, upcoming)
+        prefetch(lane.cells, upcoming + 7)
+        prefetch(lane.tallies, upcoming + order - 1)
+        place, length = signed(batch.places[at]), signed(batch.lengths[at])
+        is_there = _are_equal(lane.cells, place, lane.stage + at + order - length, length)
+        _tally(lane, place + length - 1, is_there, carries)
+        unmatched[unsigned(misses)] = at
+        misses += not is_there
+    return misses
+
+
+@inline
+def _append(lane: _Lane, batch: _Batch, order: int, carries: Array, unmatched: Array) -> None:
+    """Store and tally these windows, each with those of its tokens that the last one lacks."""
+    cells, hints, cell, copied = lane.cells, lane.hints, lane.cursor[_NEXT_CELL], 0
+    for at in unmatched:
+        hashed, length, end = batch.hashes[at], signed(batch.lengths[at]), signed(at) + order
+        place = _hinted_place(hints, hashed)  # it may have come earlier in this batch
+        if not (place and _are_equal(cells, place, lane.stage + end - length, length)):
+            if copied < end - 1:
+                for earlier in range(max(end - length, copied), end - 1):
+                    cells[unsigned(cell)] = batch.tokens[unsigned(earlier)]
+                    cell += 1
+            cells[unsigned(cell)] = batch.tokens[unsigned(end - 1)]
+            cell, copied = cell + 1, end
+            place, bucket = cell - length, unsigned(_bucket(hints, hashed))
+            hints[bucket] = hints[bucket] << 32 | _hint(hashed, place)
+        _tally(lane, place + length - 1, 1, carries)
+    lane.cursor[_NEXT_CELL] = cell
+
+
+@inline
+def _tally(lane: _Lane, cell: int, weight: int, carries: Array) -> None:
+    total = signed(lane.tallies[unsigned(cell)]) + weight
+    lane.tallies[unsigned(cell)] = total
+    if total == 256:
+        carries[lane.cursor[_CARRIES]] = cell
+        lane.cursor[_CARRIES] += 1
 
 
 @inline
 def _bucket(hints: Array, hashed: int) -> int:
-    return multiply_high(hashed, len(hints))
+    return signed(hashed) * len(hints) >> 32
 
 
 @inline
 def _hint(hashed: int, place: int) -> int:
     """32 bits: a tag from the window's hash, and the cell at which it starts."""
-    return hashed & _TAG_MASK << _PLACE_BITS | place
+    return (signed(hashed) & _TAG_MASK) << _PLACE_BITS | place
 
 
 @inline

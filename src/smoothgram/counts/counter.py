@@ -13,7 +13,7 @@ Each thread takes a share: a run of the sorted occurrences, with its own tally f
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -26,11 +26,10 @@ from smoothgram.runtime.memory import OutOfRoom
 from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import BEGIN, END
+from smoothgram.text.word_index import BEGIN
 
 __all__ = ["NgramCounter", "RawOrder", "count_ngrams"]
 
-_NO_WORD = -1
 _FEWEST_TOKENS_A_SHARE = 1 << 16
 _OCCURRENCES_A_RUN = 1 << 17
 _WORDS_A_RUN = 1 << 15
@@ -106,6 +105,8 @@ class NgramCounter:
         return seeds
 
     def orders(self, top: int, with_document_frequencies: bool) -> Iterator[OrderCounts]:
+        # Only document frequencies need positions to the end; see `Packing`.
+        self._top, self._carries = top, not with_document_frequencies
         rows = self._count_words()
         for order in range(1, top + 1):
             lower, adjusted = rows, rows.counts
@@ -113,7 +114,7 @@ class NgramCounter:
                 self._document_frequencies(len(rows.keys)) if with_document_frequencies else None
             )
             if order < top:
-                adjusted, rows = self.extend(lower, is_last=order + 1 == top)
+                adjusted, rows = self.extend(lower, order + 1)
             yield OrderCounts(
                 lower.keys, lower.suffixes, lower.counts, adjusted, document_frequencies
             )
@@ -135,12 +136,23 @@ class NgramCounter:
         return document_frequencies
 
     def _count_words(self) -> RawOrder:
-        unused = np.zeros((len(self._tallies), 1), np.uint32)
-        starts, _ = self._sort_by_left_word(self._even_splitters(), _NO_WORD, unused)
+        seeds, carries = self.occurrences, self._carries and self._top == 3
+
+        def tally(run: slice, tallies: Array) -> None:
+            words = self._left_words[run]
+            radix.tally_words(self._packing, self._tokens, seeds[run], carries, words, tallies)
+
+        starts, _ = self._sort_by_left_word(self._even_splitters(), tally)
         counts = np.empty(self._words, np.uint32)
         run_all(
             lambda run: radix.set_word_rows(
-                self._packing, self.occurrences, starts, run.start, run.stop, counts
+                self._packing,
+                self.occurrences,
+                starts,
+                run.start,
+                run.stop,
+                counts,
+                self._left_words,
             ),
             self._word_runs(starts),
             self._threads,
@@ -148,17 +160,22 @@ class NgramCounter:
         ids = np.arange(self._words + 1)
         return RawOrder(ids[:-1], np.zeros(self._words, np.uint32), counts, ids)
 
-    def extend(self, lower: RawOrder, is_last: bool) -> tuple[Array, RawOrder]:
-        """Count the next order, which also gives the adjusted counts of `lower`."""
+    def extend(self, lower: RawOrder, order: int) -> tuple[Array, RawOrder]:
+        """Count the next `order`, which also gives the adjusted counts of `lower`."""
         adjusted, splitters = np.zeros(len(lower.keys), np.uint32), self._even_splitters()
         if len(self.occurrences):  # keep each row's occurrences in one share
             row_mask = -1 << self._packing.row_shift
             firsts = self.occurrences[splitters[1:-1]] & row_mask
             splitters[1:-1] = self.occurrences.searchsorted(firsts)
-        starts, first_rows = self._sort_by_left_word(
-            splitters, END, [adjusted] * len(self._tallies)
-        )
-        if is_last:  # this is the peak of memory
+
+        def tally(run: slice, tallies: Array) -> None:
+            occurrences, left_words = self.occurrences[run], self._left_words[run]
+            if order > 2:  # `_count_words` leaves those of the bigrams
+                self._find_left_words(order, occurrences, left_words)
+            radix.tally_left(self._packing, occurrences, left_words, tallies, adjusted)
+
+        starts, first_rows = self._sort_by_left_word(splitters, tally)
+        if order == self._top:  # this is the peak of memory
             self._spare, self._left_words = self._spare[:0].copy(), self._left_words[:0].copy()
         sentence_initial = slice(lower.first_rows[BEGIN], lower.first_rows[BEGIN + 1])
         adjusted[sentence_initial] = lower.counts[sentence_initial]
@@ -186,40 +203,38 @@ class NgramCounter:
         """Turn the keys of the rows that start with `words` from their suffixes' into their own."""
         radix.link_prefixes(lower, words.start, words.stop, rows)
 
+    def _find_left_words(self, order: int, occurrences: Array, left_words: Array) -> None:
+        if self._carries and order == self._top:
+            radix.unload_left(self._packing, occurrences, left_words)
+        else:
+            carries = self._carries and order + 1 == self._top
+            radix.gather_left(self._packing, self._tokens, occurrences, carries, left_words)
+
     def _even_splitters(self) -> Array:
         """Where each share of the occurrences starts, and lastly where they end."""
         shares = len(self._tallies)
         return np.arange(shares + 1) * len(self.occurrences) // shares
 
     def _sort_by_left_word(
-        self, splitters: Array, stop: int, continuations: list[Array] | Array
+        self, splitters: Array, tally: Callable[[slice, Array], None]
     ) -> tuple[Array, Array]:
-        """Move each occurrence one word left, and drop those that meet a gap or `stop`.
+        """Move each occurrence one word left, and drop those that meet a gap.
 
-        Each share writes its rows' numbers of distinct left words to its `continuations`.
+        `tally` fills in the left words of one share's run of occurrences, and tallies them.
         Returns where each word's occurrences start, and where its distinct rows will.
         """
         runs = [slice(*pair) for pair in pairwise(splitters)]
         source, left_words, tallies = self.occurrences, self._left_words, self._tallies
         cursors = np.empty(tallies.shape[:2], np.uint32)
 
-        def tally(share: int) -> None:
-            run, share_tallies = runs[share], tallies[share].reshape(-1)
-            share_tallies.fill(0)
-            radix.tally_left(
-                self._packing,
-                self._tokens,
-                source[run],
-                stop,
-                left_words[run],
-                share_tallies,
-                continuations[share],
-            )
+        def tally_share(share: int) -> None:
+            tallies[share].fill(0)
+            tally(runs[share], tallies[share].reshape(-1))
 
         def scatter(share: int) -> None:
             radix.scatter(source[runs[share]], left_words[runs[share]], cursors[share], self._spare)
 
-        run_all(tally, range(len(runs)), self._threads)
+        run_all(tally_share, range(len(runs)), self._threads)
         starts, first_rows = self._place_words(cursors)
         run_all(scatter, range(len(runs)), self._threads)
         self.occurrences, self._spare = self._spare[: starts[-1]], source

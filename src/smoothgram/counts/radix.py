@@ -8,6 +8,7 @@ from smoothgram.jit.intrinsics import choose, prefetch
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.rows.keys import WORD_MASK
 from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.text.word_index import END
 
 _PREFETCH = 32  # how many items ahead
 _OCCURRENCES, _ROWS, _LAST_ROW, TALLY_WIDTH = 0, 1, 2, 4  # the uint32 fields of a word's tally
@@ -26,6 +27,8 @@ class Packing(NamedTuple):
     """An occurrence is an int64 of three bit fields: row, weight and position of its first word.
 
     The weight gets the bits that are left over. A larger one is split among several occurrences.
+    A field that is idle carries a word to the left instead, to save a cache miss on the tokens:
+    the row in the first pass, and the position before the last.
     """
 
     row_shift: int
@@ -34,7 +37,8 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, tokens: int, most_rows: int) -> "Packing":
-        row_shift, weight_shift = 63 - most_rows.bit_length(), tokens.bit_length()
+        row_shift = 63 - most_rows.bit_length()
+        weight_shift = max(tokens, most_rows + 2).bit_length()
         return cls(row_shift, weight_shift, (1 << row_shift - weight_shift) - 1)
 
     @inline
@@ -52,6 +56,12 @@ class Packing(NamedTuple):
     @inline
     def with_row(self, occurrence: int, row: int) -> int:
         return row << self.row_shift | occurrence & (1 << self.row_shift) - 1
+
+    @inline
+    def carrying(self, occurrence: int, tokens: Array, position: int) -> int:
+        """With the token at `position` in place of its own, plus 1 for `scatter` to take off."""
+        word = signed(tokens[unsigned(max(position, 0))])
+        return occurrence >> self.weight_shift << self.weight_shift | word + 1
 
 
 @kernel
@@ -84,6 +94,27 @@ def seed(packing: Packing, weights: Array, first: int, stride: int, seeds: Array
 
 
 @kernel
+def tally_words(
+    packing: Packing, tokens: Array, seeds: Array, carries: bool, words: Array, tallies: Array
+) -> None:
+    """List and tally each seed's word, and give the seed the word before that as its row.
+
+    With `carries`, its position gives way to the third word, which two passes will lower.
+    """
+    for at in range(len(seeds)):
+        position = packing.position(seeds[at]) - 1
+        words[at] = tokens[unsigned(position)]
+        seeds[at] = packing.with_row(seeds[at], signed(tokens[unsigned(max(position - 1, 0))]))
+        if carries:
+            seeds[at] = packing.carrying(seeds[at], tokens, position - 2) + 1
+    for at in range(len(words)):
+        prefetch(
+            tallies, TALLY_WIDTH * signed(words[unsigned(min(at + _PREFETCH, len(words) - 1))])
+        )
+        tallies[TALLY_WIDTH * signed(words[at]) + _OCCURRENCES] += 1
+
+
+@kernel
 def set_word_rows(
     packing: Packing,
     occurrences: Array,
@@ -91,52 +122,66 @@ def set_word_rows(
     first_word: int,
     end_word: int,
     counts: Array,
+    left_words: Array,
 ) -> None:
-    """Count each word w, and make w the row of its occurrences, `starts[w]:starts[w + 1]`."""
+    """Count each word w, and make w the row of its occurrences, `starts[w]:starts[w + 1]`.
+
+    The word that each carried there goes to `left_words`.
+    """
     for word in range(first_word, end_word):
         run, count = occurrences[starts[word] : starts[word + 1]], 0
+        lefts = left_words[starts[word] :]
         for at in range(len(run)):
             count += packing.weight(run[at])
-            run[at] = packing.with_row(run[at], word)
+            lefts[at], run[at] = packing.row(run[at]), packing.with_row(run[at], word)
         counts[word] = count
 
 
 @kernel
+def gather_left(
+    packing: Packing, tokens: Array, occurrences: Array, carries: bool, left_words: Array
+) -> None:
+    """The word before each occurrence. With `carries`, its position gives way to the next one."""
+    last = len(occurrences) - 1
+    for at in range(len(occurrences)):
+        upcoming = occurrences[unsigned(min(at + 2 * _PREFETCH, last))]
+        prefetch(tokens, packing.position(upcoming) - 1)
+        position = packing.position(occurrences[at]) - 1
+        left_words[at] = tokens[unsigned(position)]
+        if carries:
+            occurrences[at] = packing.carrying(occurrences[at], tokens, position - 1)
+
+
+@kernel
+def unload_left(packing: Packing, occurrences: Array, left_words: Array) -> None:
+    """The word that each occurrence carries. It leaves a position for `scatter` to lower."""
+    for at in range(len(occurrences)):
+        left_words[at] = packing.position(occurrences[at])
+        occurrences[at] |= 1
+
+
+@kernel
 def tally_left(
-    packing: Packing,
-    tokens: Array,
-    occurrences: Array,
-    stop: int,
-    left_words: Array,
-    tallies: Array,
-    continuations: Array,
+    packing: Packing, occurrences: Array, left_words: Array, tallies: Array, continuations: Array
 ) -> None:
     """Count each left word's occurrences and distinct rows, and each row's distinct left words.
 
-    `left_words` gets the word before each occurrence, with the gap, whose tally is the last, in
-    place of `stop`. It is filled ahead of the tallying, so that the cache misses of both overlap.
-
+    No n-gram goes on past `</s>`, so in `left_words` that becomes the gap, whose tally is the last.
     `occurrences` are sorted by row, so the pair (left word, row) is new unless that word's
     _LAST_ROW already holds row + 1. `continuations`, by row, are Kneser-Ney's adjusted counts.
     """
     last, gap = len(occurrences) - 1, len(tallies) // TALLY_WIDTH - 1
     row_before = distinct = 0
-    for ahead in range(len(occurrences) + _PREFETCH):
-        if ahead <= last:
-            upcoming = occurrences[unsigned(min(ahead + 2 * _PREFETCH, last))]
-            prefetch(tokens, packing.position(upcoming) - 1)
-            left = signed(tokens[unsigned(packing.position(occurrences[ahead]) - 1)])
-            left_words[ahead] = choose(left == stop, gap, left)
-            prefetch(tallies, TALLY_WIDTH * left)
-        if ahead >= _PREFETCH:
-            at = unsigned(ahead - _PREFETCH)
-            tally, row = TALLY_WIDTH * signed(left_words[at]), packing.row(occurrences[at])
-            is_new = tallies[tally + _LAST_ROW] != row + 1
-            tallies[tally + _OCCURRENCES] += 1
-            tallies[tally + _ROWS] += is_new
-            tallies[tally + _LAST_ROW] = row + 1
-            distinct = choose(row == row_before, distinct, 0) + is_new
-            continuations[unsigned(row)], row_before = distinct, row
+    for at in range(len(occurrences)):
+        prefetch(tallies, TALLY_WIDTH * signed(left_words[unsigned(min(at + _PREFETCH, last))]))
+        left_words[at] = left = choose(left_words[at] == END, gap, signed(left_words[at]))
+        tally, row = TALLY_WIDTH * left, packing.row(occurrences[at])
+        is_new = tallies[unsigned(tally + _LAST_ROW)] != row + 1
+        tallies[unsigned(tally + _OCCURRENCES)] += 1
+        tallies[unsigned(tally + _ROWS)] += is_new
+        tallies[unsigned(tally + _LAST_ROW)] = row + 1
+        distinct = choose(row == row_before, distinct, 0) + is_new
+        continuations[unsigned(row)], row_before = distinct, row
 
 
 @kernel

@@ -34,7 +34,7 @@ from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import END, UNKNOWN
 
-MAX_TOKENS_IN_MEMORY = (1 << 31) - 2
+MAX_TOKENS_IN_MEMORY = (1 << 31) - 3
 
 Digest = Callable[[Array], None]  # work on a piece of text while it is in its thread's cache
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from smoothgram.counts.collapsing import collapsed_pieces
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
@@ -23,6 +24,7 @@ from smoothgram.text.file_parts import files_of
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import (
     MAX_TOKENS_IN_MEMORY,
+    Digest,
     TextReader,
     WeightedTokens,
     join_pieces,
@@ -41,7 +43,8 @@ _ALWAYS_FITS = 1 << 18  # tokens for which the machine need not be asked
 _FREE_SHARE = 0.8  # of the available memory, when no limit is given
 _RESIDENT_WORDS = 0.4  # of the vocabulary's bytes, once shards have put the rest in files
 _BYTES_A_THREAD = 250 * MEGABYTE  # each further thread needs so much of the limit
-_BYTES_A_TOKEN = 32  # while counting in memory
+_BYTES_A_TOKEN = _BYTES_A_WINDOW = 16  # held and sorted, while counting in memory
+_SEGMENT_SHARE = 0.4  # of the room, to collapse windows in; any that fit in memory fit there
 _BYTES_A_MERGED_SHARD = 50 << 10  # for each thread, which has a few reads of it in hand
 _LEAST_FAN_IN = 64
 
@@ -51,6 +54,7 @@ class _Budget:
 
     def __init__(self, limits: Limits, needs: Needs, reader: TextReader) -> None:
         self._limits, self._needs, self._collector = limits, needs, reader.collector
+        self._reader = reader
 
     @cached_property
     def _total(self) -> int:
@@ -72,27 +76,46 @@ class _Budget:
                 )
             yield piece
 
-    def take_what_fits(self, pieces: Iterator[Array]) -> tuple[list[WeightedTokens], float]:
-        """Read tokens while they fit in memory, and say how many n-grams would fit beside them.
+    def take_what_fits(
+        self, pieces: Iterator[WeightedTokens]
+    ) -> tuple[list[WeightedTokens], float]:
+        """Take pieces while they fit in memory, and say how many n-grams would fit beside them.
 
         A negative number means that they do not fit, and that `pieces` may hold more.
         """
-        taken, tokens, slabs = [], 0, Slabs()
+        taken, held, counting_bytes, slabs = [], 0, 0, Slabs()
         for piece in pieces:
-            taken.append(WeightedTokens(slabs.copy(piece)))
-            tokens += len(piece)
-            if (rows := self._rows_in_memory(tokens)) < 0:
+            is_plain = piece.weights is None
+            taken.append(WeightedTokens(slabs.copy(piece.tokens)) if is_plain else piece)
+            held += len(piece.tokens)
+            counting_bytes += _BYTES_A_TOKEN * len(piece.tokens) + _BYTES_A_WINDOW * piece.windows
+            if (rows := self._rows_in_memory(held, counting_bytes)) < 0:
                 return taken, rows
-        return taken, self._rows_in_memory(tokens)
+        return taken, self._rows_in_memory(held, counting_bytes)
 
-    def _rows_in_memory(self, tokens: int) -> float:
-        """How many n-grams can be held beside so many tokens; negative if those cannot be."""
-        if tokens <= _ALWAYS_FITS and not self._limits.are_given:
+    def _rows_in_memory(self, held: int, counting_bytes: int) -> float:
+        """How many n-grams fit beside so many tokens held; negative if those cannot be counted."""
+        read = self._reader.words + 2 * self._reader.sentences
+        if read <= _ALWAYS_FITS and not self._limits.are_given:
             return math.inf
-        room = self._total - self._needed() - _COMPILER - self._needs.unsharded_bytes
-        if tokens > MAX_TOKENS_IN_MEMORY or tokens * _BYTES_A_TOKEN >= room:
+        if max(read, held) > MAX_TOKENS_IN_MEMORY or counting_bytes >= self._room():
             return -1
-        return (room - tokens * _BYTES_A_TOKEN / 2) / self._needs.bytes_an_ngram
+        return (self._room() - counting_bytes / 2) / self._needs.bytes_an_ngram
+
+    def _room(self) -> int:
+        return self._total - self._needed() - _COMPILER - self._needs.unsharded_bytes
+
+    def pieces(
+        self, corpus: Corpus, order: int, threads: int
+    ) -> Generator[WeightedTokens, None, None]:
+        """The corpus's distinct windows; or its text, if the smoother needs that."""
+
+        def read(*digest: Digest) -> Iterator[Array]:
+            return self.watching(self._reader.pieces(corpus, threads, *digest))
+
+        if self._needs.text or self._needs.document_frequencies:
+            return (WeightedTokens(tokens) for tokens in read())
+        return collapsed_pieces(read, order, threads, lambda: int(_SEGMENT_SHARE * self._room()))
 
     def bytes_a_thread(self, threads: int) -> int:
         """For work on shards."""
@@ -131,7 +154,7 @@ def counted_within(
             workers.threads = threads = min(threads, 1 + limits.memory // _BYTES_A_THREAD)
         reader = options.reader()
         budget = _Budget(limits, needs, reader)
-        pieces = budget.watching(reader.pieces(corpus, threads))
+        pieces = budget.pieces(corpus, order, threads)
         files = files_of(corpus)  # before reading, so that a later change is noticed
         early, most_rows = (
             ([], -1.0) if limits.cluster is not None else budget.take_what_fits(pieces)
@@ -147,6 +170,7 @@ def counted_within(
                     threads,
                     needs.document_frequencies,
                     most_rows,
+                    text.weights,
                 )
         if text and counts:
             tokens = text.tokens if needs.text else None
@@ -192,8 +216,10 @@ def counted_within(
             yield sharded
 
 
-def _draining(early: list[WeightedTokens], later: Iterator[Array]) -> Iterator[WeightedTokens]:
+def _draining(
+    early: list[WeightedTokens], later: Iterator[WeightedTokens]
+) -> Iterator[WeightedTokens]:
     """All the pieces, freeing each early one as it goes."""
     while early:
         yield early.pop(0)
-    yield from map(WeightedTokens, later)
+    yield from later

@@ -52,8 +52,8 @@ class CountedNode(NamedTuple):
 class _WindowCounter(NgramCounter):
     """The contexts of a shard's rows are not rows of it, so they are numbered as they come."""
 
-    def extend(self, lower: RawOrder, is_last: bool) -> tuple[Array, RawOrder]:
-        adjusted, rows = super().extend(lower, is_last)
+    def extend(self, lower: RawOrder, order: int) -> tuple[Array, RawOrder]:
+        adjusted, rows = super().extend(lower, order)
         contexts = np.empty(len(rows.keys), np.int64)
         self.contexts = contexts[: _number_contexts(rows, contexts)].copy()
         return adjusted, rows
