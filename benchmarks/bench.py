@@ -62,7 +62,16 @@ def peer(name: str) -> str:
 
 
 def once(command: str, *outputs: str) -> Measurement:
-    """Time one run of a shell command, after deleting its outputs and flushing the disk."""
+    """Time one run of a shell command, after deleting its outputs and flushing the disk.
+
+    A run that had to compile kernels is repeated.
+    """
+    run = _measured(command, outputs)
+    compiled = "compiling for this machine" in Path("err.log").read_text(errors="replace")
+    return _measured(command, outputs) if compiled else run
+
+
+def _measured(command: str, outputs: tuple[str, ...]) -> Measurement:
     remove(*outputs)
     os.sync()
     free = lowest = shutil.disk_usage(".").free
@@ -82,10 +91,8 @@ def once(command: str, *outputs: str) -> Measurement:
 
 
 def timed(command: str, *outputs: str) -> Measurement:
-    """The median of three runs, or one long one. A first run that compiled does not count."""
+    """The median of three runs, or one long one."""
     runs = [once(command, *outputs)]
-    if "compiling for this machine" in Path("err.log").read_text(errors="replace"):
-        runs = [once(command, *outputs)]
     if runs[0].seconds < _SHORT_SECONDS:
         runs += [once(command, *outputs) for _ in range(2)]
     return runs[-1]._replace(seconds=statistics.median(run.seconds for run in runs))

@@ -9,7 +9,7 @@ from pathlib import Path
 import sentencepiece
 
 _PIECES = 8000
-_LINES_FOR_CHARACTERS = 4  # one in so many, which gives about as many tokens as the others have
+_SHARE_AS_CHARACTERS = 0.6  # of the lines, which makes 64M tokens of `prose`
 
 
 def regrouped(lines: list[str], length: int) -> list[list[str]]:
@@ -34,7 +34,8 @@ def main(source: Path, output: Path) -> None:
                 minloglevel=2,
             )
         pieces = sentencepiece.SentencePieceProcessor(str(output / "pieces.model"))
-        spelled = [list("_".join(line.split())) for line in lines[::_LINES_FOR_CHARACTERS]]
+        chosen = (line for at, line in enumerate(lines) if at % 10 < 10 * _SHARE_AS_CHARACTERS)
+        spelled = [list("_".join(line.split())) for line in chosen]
         write(output / "characters" / name, spelled)
         write(output / "subwords" / name, pieces.encode(lines, out_type=str))
         write(output / "short-lines" / name, regrouped(lines, 3))

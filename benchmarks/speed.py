@@ -1,13 +1,12 @@
 """The headline: training, converting and scoring beside KenLM, and the size of each file."""
 
 import json
+import statistics
 import sys
 from pathlib import Path
 
 from benchmarks import bench
 from benchmarks.bench import OURS, PEER_PYTHON, calls, compare, once, peer, timed
-
-_KENLM_MAX_ORDER = 6  # in its default build
 
 
 def _lmplz(text: bench.Corpus, order: int, memory: str) -> str:
@@ -61,32 +60,66 @@ def headline(name: str = "prose", order: str = "5", more: str = "") -> None:
 
 
 def variety(*cases: str) -> None:
-    """The headline's ratios on other text. A case is CORPUS or CORPUS:ORDER."""
-    jobs = (
-        "Text to a binary model",
-        "Text to ARPA",
-        "ARPA to a binary model",
-        "`score_batch`",
-        "`score`",
-    )
-    bench.heading("KenLM's time over ours", "Text", "Order", "N-grams", *jobs)
-    for name, _, order in (case.partition(":") for case in cases):
+    """Each command's ratio, as its median and range over rounds, and each call's ratio.
+
+    A case is CORPUS, CORPUS:ORDER or CORPUS:ORDER:ROUNDS.
+    """
+    commands = "Text to a binary model", "Under `--memory 500M`", "Text to ARPA", "ARPA to a model"
+    single_calls = "`score_batch`", "`score`", "`BaseScore`", "`score_tokens`"
+    sizes = "N-grams", "KenLM, s", "Ours, s", "Ours, MB"
+    bench.heading("KenLM's time over ours", "Text", "Order", *sizes, *commands, *single_calls)
+    for case in cases:
+        name, order, rounds, *_ = *case.split(":"), "", ""
         text, order = bench.corpus(name), int(order or 5)
-        model, arpa = (
-            timed(f"{OURS} train {text.train} -n {order} -o {output}", output).seconds
-            for output in ("ours.sgram", "ours.arpa")
+        kenlm, ours, ratios = zip(
+            *(_round(text, order) for _ in range(int(rounds or 3))), strict=True
         )
-        lmplz = timed(_lmplz(text, order, "1G"), "kenlm.arpa").seconds
-        ratios = [None, lmplz / arpa, None, None, None]
-        if order <= _KENLM_MAX_ORDER:
-            build = timed(f"{peer('build_binary')} kenlm.arpa kenlm.bin", "kenlm.bin").seconds
-            convert = timed(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram").seconds
-            loop = calls(PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, "score")["score"]
-            scoring = calls(sys.executable, "ours", "ours.sgram", text.test)
-            ratios[0] = (lmplz + build) / model
-            ratios[2:] = build / convert, loop / scoring["batch"], loop / scoring["score"]
-        cells = [f"{ratio:.1f}x" if ratio else "" for ratio in ratios]
-        bench.row(text.name, order, f"{_ngrams('ours.sgram'):,}", *cells)
+        bench.row(
+            text.name,
+            order,
+            f"{_ngrams('ours.sgram') / 1e6:.1f}M",
+            bench.amount(statistics.median(kenlm)),
+            bench.amount(statistics.median(run.seconds for run in ours)),
+            f"{max(run.memory for run in ours) / 1e6:,.0f}",
+            *map(_median_and_range, zip(*ratios, strict=True)),
+            *(f"{ratio:.1f}x" for ratio in _call_ratios(text)),
+        )
+
+
+def _round(text: bench.Corpus, order: int) -> tuple[float, bench.Measurement, list[float]]:
+    """One run of each command: KenLM's seconds for a binary model, our run, and the ratios."""
+    train = f"{OURS} train {text.train} -n {order} -o"
+    lmplz = once(_lmplz(text, order, "1G"), "kenlm.arpa").seconds
+    arpa = once(f"{train} ours.arpa", "ours.arpa").seconds
+    bench.remove("ours.arpa")
+    bounded = once(f"{train} ours.sgram --memory 500M", "ours.sgram").seconds
+    model = once(f"{train} ours.sgram", "ours.sgram")
+    build = once(f"{peer('build_binary')} kenlm.arpa kenlm.bin", "kenlm.bin").seconds
+    convert = once(f"{OURS} convert kenlm.arpa -o theirs.sgram", "theirs.sgram").seconds
+    bench.remove("theirs.sgram", "kenlm.arpa")
+    both = lmplz + build
+    return both, model, [both / model.seconds, both / bounded, lmplz / arpa, build / convert]
+
+
+def _call_ratios(text: bench.Corpus) -> list[float]:
+    theirs = calls(
+        PEER_PYTHON, "module", "kenlm", "kenlm.bin", text.test, "score", "BaseScore", "full_scores"
+    )
+    ours = calls(sys.executable, "ours", "ours.sgram", text.test, "batch", "score", "score_tokens")
+    ours |= calls(
+        sys.executable, "module", "smoothgram.kenlm", "ours.sgram", text.test, "BaseScore"
+    )
+    return [
+        theirs["score"] / ours["batch"],
+        theirs["score"] / ours["score"],
+        theirs["BaseScore"] / ours["BaseScore"],
+        theirs["full_scores"] / ours["score_tokens"],
+    ]
+
+
+def _median_and_range(ratios: tuple[float, ...]) -> str:
+    spread = f" ({min(ratios):.1f} to {max(ratios):.1f})" if len(ratios) > 1 else ""
+    return f"{statistics.median(ratios):.1f}x{spread}"
 
 
 def _ngrams(model: str) -> int:
