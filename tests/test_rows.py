@@ -24,7 +24,7 @@ from smoothgram.rows.index import ABSENT, RowIndex
 from smoothgram.rows.insertion import add_ngrams, union
 from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
 from smoothgram.rows.packed import Packing
-from smoothgram.rows.sorting import sorting_permutation
+from smoothgram.rows.sorting import sort_rows
 from smoothgram.rows.storage import Storage
 
 seeds = st.integers(0, 1000)
@@ -44,12 +44,14 @@ def assert_finds(keys, wanted, words, threads):
     assert np.array_equal(found, expected)
 
 
-@given(seeds, st.sampled_from([0, 1, 50, 40_000]), limits | st.just(MAX_ROWS), limits)
-def test_keys_of_any_width_are_sorted(seed, size, contexts, words):
-    keys = random_keys(seed, size, contexts, words)
+@given(seeds, st.sampled_from([0, 1, 50, 4000]), st.sampled_from([1, 3, 1000]), limits, limits)
+def test_the_sort_is_stable_however_the_words_are_spread(seed, size, contexts, used, unused):
+    keys = random_keys(seed, size, contexts, used)
     halves = (keys >> 32).astype(np.int32), keys.astype(np.uint32)
-    places = sorting_permutation(*halves, slice(0, contexts), words.bit_length())
-    assert np.array_equal(keys[places], np.sort(keys))
+    ascending, origins, counts = sort_rows(*halves, contexts, used + unused)
+    assert np.array_equal(origins, keys.argsort(kind="stable"))
+    assert np.array_equal(ascending, keys[origins])
+    assert np.array_equal(counts, np.bincount(keys >> 32, minlength=contexts))
 
 
 @given(seeds, limits | st.just((1 << 21) - 1), st.integers(1, 9))

@@ -87,7 +87,7 @@ def refusals(model: StoredModel, listing: Listing) -> dict[str, list[str]]:
 
 
 def _quirks(model: StoredModel, listing: Listing) -> set[Quirk]:
-    quirks, vocabulary = set(model.quirks), model.table.vocabulary
+    quirks, vocabulary = set(model.all_quirks()), model.table.vocabulary
     if model.format != "arpa" and format_header([], model.recipe, vocabulary)[:1] == b"#":
         quirks.add(Quirk.LATE_START)
     if Quirk.NO_MARKERS in quirks and not vocabulary.listed[BEGIN]:

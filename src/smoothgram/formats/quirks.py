@@ -59,6 +59,11 @@ def layout_quirks(start: bytes) -> set[Quirk]:
     )
 
 
+def section_sample(start: bytes) -> bytes:
+    """All that `section_quirks` looks at."""
+    return start[: _SAMPLE + 1]
+
+
 def section_quirks(start: bytes, order: int, top: int) -> set[Quirk]:
     """Those that show in the first lines after a section's heading."""
     lines, *after = re.split(rb"(?m)^\\", _whole_lines(start).removeprefix(b"\n"), maxsplit=1)

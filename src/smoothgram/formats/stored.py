@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from smoothgram.backoff.table import Table
-from smoothgram.formats.quirks import Quirk
+from smoothgram.formats.quirks import Quirk, section_quirks
 from smoothgram.lm.protocol import LanguageModel
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
@@ -28,7 +28,15 @@ class StoredModel:
     format: str | None = None  # of the file that it was read from
     fingerprint: str | None = None  # of that file's content, if the file is mapped
     quirks: frozenset[Quirk] = frozenset()  # of that file, if it is ARPA
+    section_samples: tuple[tuple[int, bytes], ...] = ()  # its first lines of each order
     temp: FileName | None = None  # for writers' working arrays; see `Limits.spill_folder`
+
+    def all_quirks(self) -> frozenset[Quirk]:
+        """With those in the layout of its lines, which are slow to find and seldom wanted."""
+        top = self.lm.order
+        return self.quirks.union(
+            *(section_quirks(text, n, top) for n, text in self.section_samples)
+        )
 
     @property
     def table(self) -> Table:

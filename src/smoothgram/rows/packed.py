@@ -13,6 +13,7 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 
 
 class Packing(NamedTuple):
+    words: int  # the vocabulary's size
     bits: int  # of a word
     words_a_limb: int
 
@@ -20,7 +21,7 @@ class Packing(NamedTuple):
     def of(cls, vocabulary_size: int) -> "Packing":
         """Every limb is then at least 0, and below the largest int64."""
         bits = vocabulary_size.bit_length()
-        return cls(bits, 63 // bits)
+        return cls(vocabulary_size, bits, 63 // bits)
 
     def limbs(self, order: int) -> int:
         return -(-order // self.words_a_limb)
@@ -45,7 +46,7 @@ class Packing(NamedTuple):
         return words
 
 
-VALUE_PACKING = Packing(32, 2)  # one or two uint32 values share a limb
+VALUE_PACKING = Packing(1 << 32, 32, 2)  # one or two uint32 values share a limb
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 from smoothgram.jit.intrinsics import prefetch
 from smoothgram.jit.kernel import kernel
 from smoothgram.rows.joining import Matches
+from smoothgram.rows.keys import WORD_MASK, count_successors
 from smoothgram.rows.packed import Packing
 from smoothgram.runtime.arrays import Array, signed, unsigned
 
@@ -16,6 +17,7 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 Combine = Callable[[Array, Array, Array], Array]
 
 _AHEAD = 16
+_MOVES_A_ROW = 16
 
 
 class SortedBucket(NamedTuple):
@@ -33,66 +35,115 @@ def sort_bucket(
     """Each record ends in a limb of values. Its prefix is among `contexts` rows."""
     records, prefixes = ngrams
     size, last_words = len(records), packing.unpack(records, order, order - 1)[0]
-    permutation = sorting_permutation(prefixes, last_words, slice(0, contexts), packing.bits)
+    row_keys, permutation, successors = sort_rows(prefixes, last_words, contexts, packing.words)
     keys, words = np.empty((size, records.shape[1] - 1), np.int64), np.empty(size, np.uint32)
-    values, successors = np.empty((fields, size), np.uint32), np.zeros(contexts, np.uint32)
+    values = np.empty((fields, size), np.uint32)
     bucket = SortedBucket(keys, words, values, successors)
-    if not _permute(permutation, ngrams, last_words, bucket):
+    if not _permute(permutation, row_keys, records, bucket):
         return bucket
-    repeats = (keys[1:] == keys[:-1]).all(axis=1)
+    repeats = row_keys[1:] == row_keys[:-1]
     starts = np.flatnonzero(np.append(True, ~repeats))
     example = packing.unpack(keys[[repeats.argmax()]], order)[:, 0]
+    successors = count_successors(row_keys[starts], slice(0, contexts))
     return SortedBucket(keys[starts], words[starts], combine(values, starts, example), successors)
 
 
-def sorting_permutation(prefixes: Array, words: Array, contexts: slice, word_bits: int) -> Array:
-    """A stable argsort by (prefix, word). Every prefix lies within `contexts`."""
-    index_bits = len(words).bit_length()
-    if (contexts.stop - contexts.start).bit_length() + word_bits + index_bits > 63:
-        return np.lexsort((words, prefixes))
-    # Sorting keys that carry their index in the low bits is several times as fast as an argsort.
-    packed = np.empty(len(words), np.int64)
-    if not _pack(prefixes, words, contexts.start, word_bits, index_bits, packed):
-        packed.sort()
-    packed &= (1 << index_bits) - 1
-    return packed
+def sort_rows(
+    prefixes: Array, words: Array, contexts: int, size: int
+) -> tuple[Array, Array, Array]:
+    """A stable sort: the keys of `keys.py`, each one's uint32 origin, and each context's count.
+
+    Word ids are spread evenly over the vocabulary's `size`, so a row's place among its context's
+    can be computed nearly. A counting sort by that place leaves an insertion sort little to do.
+    """
+    keys, origins = np.empty(len(words), np.int64), np.empty(len(words), np.uint32)
+    counts = np.zeros(contexts, np.uint32)
+    if not _count_rows(prefixes, words, keys, origins, counts):
+        firsts, cursors = np.empty_like(counts), np.zeros(len(words) + 1, np.uint32)
+        places = np.empty_like(origins)
+        _estimate_places(prefixes, words, WORD_MASK // size, counts, firsts, places)
+        _sort_by_place(prefixes, words, places, cursors, keys, origins)
+        if not _insertion_sort(keys, origins):
+            ascending = keys.argsort(kind="stable")
+            keys, origins = keys[ascending], origins[ascending]
+    return keys, origins, counts
 
 
 @kernel
-def _pack(
-    prefixes: Array, words: Array, first_prefix: int, word_bits: int, index_bits: int, packed: Array
-) -> bool:
-    """`packed[i]` gets the bit fields (prefix, word, i). Returns whether it is sorted already."""
-    for at in range(len(packed)):
-        key = (prefixes[at] - first_prefix) << word_bits | words[at]
-        packed[at] = key << index_bits | at
+def _count_rows(prefixes: Array, words: Array, keys: Array, origins: Array, counts: Array) -> bool:
+    """Fill the arrays as if the rows were sorted already, and return whether they are."""
+    for at in range(len(keys)):
+        keys[at], origins[at] = signed(prefixes[at]) << 32 | words[at], at
+    for at in range(len(keys)):
+        counts[unsigned(prefixes[at])] += 1
     descents = 0
-    for at in range(len(packed) - 1):
-        descents += packed[at] > packed[unsigned(at + 1)]
+    for at in range(len(keys) - 1):
+        descents += keys[at] > keys[unsigned(at + 1)]
     return descents == 0
 
 
 @kernel
-def _permute(permutation: Array, ngrams: Matches, last_words: Array, bucket: SortedBucket) -> int:
-    """Fill row i from n-gram `permutation[i]`. Returns how many repeat the row before them.
+def _estimate_places(
+    prefixes: Array, words: Array, spacing: int, counts: Array, firsts: Array, places: Array
+) -> None:
+    """`word * spacing` is a 32-bit fraction of the vocabulary. `firsts` is scratch."""
+    row = 0
+    for context in range(len(counts)):
+        firsts[context], row = row, row + counts[context]
+    for at in range(len(places)):
+        context = unsigned(prefixes[at])
+        places[at] = firsts[context] + (signed(words[at]) * spacing * signed(counts[context]) >> 32)
 
-    Those are not counted as successors.
-    """
-    records, limbs, repeats, before = ngrams.records, bucket.keys.shape[1], 0, -1
-    for row in range(len(permutation)):
-        prefix = ngrams.rows[unsigned(permutation[row])]
-        bucket.words[row] = last_words[unsigned(permutation[row])]
-        key = signed(prefix) << 32 | bucket.words[row]
-        bucket.successors[unsigned(prefix)] += key != before
-        repeats, before = repeats + (key == before), key
+
+@kernel
+def _sort_by_place(
+    prefixes: Array, words: Array, places: Array, cursors: Array, keys: Array, origins: Array
+) -> None:
+    """A stable counting sort into `keys` and `origins`. `cursors` is zeros at first."""
+    for at in range(len(places)):
+        cursors[unsigned(places[at] + 1)] += 1
+    row = 0
+    for place in range(len(cursors)):
+        cursors[place] = row = row + cursors[place]
+    for at in range(len(places)):
+        target = cursors[places[at]]
+        keys[target], origins[target] = signed(prefixes[at]) << 32 | words[at], at
+        cursors[places[at]] = target + 1
+
+
+@kernel
+def _insertion_sort(keys: Array, origins: Array) -> bool:
+    """Stable. It gives up, and returns False, once it has moved too many rows."""
+    moves_left = _MOVES_A_ROW * len(keys)
+    for at in range(1, len(keys)):
+        key, origin, place = keys[unsigned(at)], origins[unsigned(at)], at
+        if key < keys[unsigned(at - 1)]:
+            while place and key < keys[unsigned(place - 1)]:
+                keys[unsigned(place)] = keys[unsigned(place - 1)]
+                origins[unsigned(place)] = origins[unsigned(place - 1)]
+                place -= 1
+            keys[unsigned(place)], origins[unsigned(place)] = key, origin
+            moves_left -= at - place
+            if moves_left < 0:
+                return False
+    return True
+
+
+@kernel
+def _permute(origins: Array, row_keys: Array, records: Array, bucket: SortedBucket) -> int:
+    """Fill row i from `records[origins[i]]`. Returns how many rows repeat the one before."""
+    limbs, repeats = bucket.keys.shape[1], 0
+    for row in range(len(origins)):
+        bucket.words[row] = row_keys[row] & WORD_MASK
+    for row in range(len(origins) - 1):
+        repeats += row_keys[row] == row_keys[unsigned(row + 1)]
     firsts, lasts = bucket.values[0], bucket.values[len(bucket.values) - 1]
-    for row in range(len(permutation)):
-        ahead = permutation[unsigned(min(row + _AHEAD, len(permutation) - 1))]
-        prefetch(records, ahead * (limbs + 1))
-        values = records[unsigned(permutation[row]), unsigned(limbs)]
+    for row in range(len(origins)):
+        prefetch(records, origins[unsigned(min(row + _AHEAD, len(origins) - 1))] * (limbs + 1))
+        values = records[origins[row], unsigned(limbs)]
         lasts[row] = values  # overwritten at once if there is only one field
         firsts[row] = values >> 32
     for limb in range(limbs):
-        for row in range(len(permutation)):
-            bucket.keys[row, limb] = records[unsigned(permutation[row]), limb]
+        for row in range(len(origins)):
+            bucket.keys[row, limb] = records[origins[row], limb]
     return repeats

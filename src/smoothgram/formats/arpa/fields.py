@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.jit.intrinsics import choose, trailing_zeros
+from smoothgram.jit.intrinsics import count_ones, trailing_zeros
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.splitting import KEEP_VT_AND_FF, Spans, _classify
@@ -23,7 +23,7 @@ class Fields(NamedTuple):
     starts: Array  # uint32, (order + 2, lines)
     ends: Array
     rows: int
-    stop: int  # the offset of the first line that is neither blank nor an n-gram, or -1
+    stop: int  # the first field's offset in the first line that is no n-gram, or -1
 
     def spans(self, field: int) -> Spans:
         return Spans(self.text, self.starts[field, : self.rows], self.ends[field, : self.rows])
@@ -33,57 +33,54 @@ def find_fields(data: bytes, lines: int, order: int) -> Fields:
     """`data` has so many whole `lines`."""
     text, found = np.frombuffer(data, np.uint8), np.zeros(2, np.int64)
     starts, ends = np.empty((2, order + 2, lines), np.uint32)
-    _scan(text, starts, ends, found)
-    return Fields(text, starts, ends, *found.tolist())
-
-
-# A window is 64 bytes of a line, from the offset `base`. It is four integers: `base`, a bit for
-# each edge (a field's start or end) that is not yet taken, the bit of each LF, and whether its last
-# byte is in a field.
-_Window = tuple[int, int, int, int]
+    _scan(text, order + 2, starts.reshape(-1), ends.reshape(-1), found)
+    rows, stop = found.tolist()
+    if stop >= 0:
+        stop = len(data) - len(data[stop:].lstrip(b" \t\r\0"))
+    return Fields(text, starts, ends, rows, stop)
 
 
 @inline
-def _window(text: Array, base: int, follows_field: int) -> _Window:
-    # lmplz writes words that hold VT or FF, so those do not separate fields.
-    in_field, line_ends = _classify(text, base, KEEP_VT_AND_FF)
-    in_line = line_ends ^ signed(unsigned(line_ends) - unsigned(1))  # up to the first LF
-    edges = (in_field ^ (in_field << 1 | follows_field)) & in_line
-    return base, edges, line_ends, in_field >> 63 & 1
-
-
-@inline
-def _next_edge(text: Array, window: _Window) -> tuple[int, _Window]:
-    """The offset of the line's next edge, or -1 if it has no more; and the window after that."""
-    base, edges, line_ends, ends_in_field = window
-    while edges | line_ends == 0:
-        base, edges, line_ends, ends_in_field = _window(text, base + 64, ends_in_field)
-    offset = choose(edges == 0, -1, base + trailing_zeros(edges))
-    return offset, (base, edges & signed(unsigned(edges) - unsigned(1)), line_ends, ends_in_field)
+def _store_offsets(bits: int, base: int, offsets: Array, at: int, stride: int) -> int:
+    """Write `base + i` for each set bit i, `stride` apart from `at` on. Returns the next place."""
+    while bits:
+        offsets[unsigned(at)] = base + trailing_zeros(bits)
+        bits, at = bits & signed(unsigned(bits) - unsigned(1)), at + stride
+    return at
 
 
 @kernel
-def _scan(text: Array, starts: Array, ends: Array, found: Array) -> None:
-    """Fill the arrays of `Fields`. `found` gets its `rows` and `stop`."""
-    line, row, backoff = 0, unsigned(0), unsigned(len(starts) - 1)
+def _scan(text: Array, most_fields: int, starts: Array, ends: Array, found: Array) -> None:
+    """Fill the arrays of `Fields`, here flat. `found` gets `rows`, and `stop`'s line."""
+    stride, base, row = len(starts) // most_fields, 0, 0
     found[_STOP] = -1
-    while line < len(text):
-        first, window = _next_edge(text, _window(text, line, 0))
-        if first >= 0:
-            first_end, window = _next_edge(text, window)
-            starts[0, row], ends[0, row], end = first, first_end, -1
-            for field in range(1, len(starts) - 1):
-                start, window = _next_edge(text, window)
-                end, window = _next_edge(text, window)
-                starts[unsigned(field), row], ends[unsigned(field), row] = start, end
-            start, window = _next_edge(text, window)
-            last_end, window = _next_edge(text, window)
-            starts[backoff, row] = choose(start < 0, first, start)
-            ends[backoff, row] = choose(start < 0, first_end, last_end)
-            extra, window = _next_edge(text, window)
-            if (end < 0) | (extra >= 0) | (text[unsigned(first)] == _BACKSLASH):
-                found[_STOP] = first
+    while base < len(text):
+        line, fields, follows_field, line_ends = base, 0, 0, 0
+        next_start = next_end = row
+        while not line_ends:  # bit i of each mask is about byte `base + i`
+            # lmplz writes words that hold VT or FF, so those do not separate fields.
+            in_field, line_ends = _classify(text, base, KEEP_VT_AND_FF)
+            in_line = line_ends ^ signed(unsigned(line_ends) - unsigned(1))  # up to the first LF
+            after_field, follows_field = in_field << 1 | follows_field, in_field >> 63 & 1
+            start_bits = in_field & ~after_field & in_line
+            fields += count_ones(start_bits)
+            if fields > most_fields:
                 break
-            row += unsigned(1)
-        line = window[0] + trailing_zeros(window[2]) + 1
+            next_start = _store_offsets(start_bits, base, starts, next_start, stride)
+            next_end = _store_offsets(
+                ~in_field & after_field & in_line, base, ends, next_end, stride
+            )
+            base += min(trailing_zeros(line_ends) + 1, 64)
+        if not fields:
+            continue
+        if (
+            not most_fields - 1 <= fields <= most_fields
+            or text[starts[unsigned(row)]] == _BACKSLASH
+        ):
+            found[_STOP] = line
+            break
+        if fields < most_fields:
+            starts[unsigned(next_start)] = starts[unsigned(row)]
+            ends[unsigned(next_end)] = ends[unsigned(row)]
+        row += 1
     found[_ROWS] = row

@@ -76,8 +76,14 @@ def read(
     if header.recipe.boundaries and not (vocabulary.listed[BEGIN] and vocabulary.listed[END]):
         quirks.add(Quirk.NO_MARKERS)
     recipe = replace(header.recipe, boundaries=header.recipe.boundaries and vocabulary.has_markers)
-    table = Table(vocabulary, rows)
-    return StoredModel(table, recipe, {}, "arpa", quirks=frozenset(quirks), temp=storage.folder)
+    return StoredModel(
+        Table(vocabulary, rows),
+        recipe,
+        format="arpa",
+        quirks=frozenset(quirks),
+        section_samples=tuple(sections.samples),
+        temp=storage.folder,
+    )
 
 
 def _refuse_cut_word(last: Block, vocabulary: Vocabulary, order: int) -> None:

@@ -13,7 +13,7 @@ from smoothgram.formats.arpa.blocks import LazyBlock
 from smoothgram.formats.arpa.header import after
 from smoothgram.formats.arpa.lines import ROUNDING_NOISE, Lines, parse_lines
 from smoothgram.formats.arpa.writer import LOG10_ZERO
-from smoothgram.formats.quirks import Quirk, section_quirks
+from smoothgram.formats.quirks import Quirk, section_sample
 from smoothgram.formats.stored import ArpaOptions
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import notice
@@ -38,6 +38,7 @@ class Sections:
         self.last_block = first  # that held an n-gram
         self._clamped = 0
         self.quirks: set[Quirk] = set()
+        self.samples: list[tuple[int, bytes]] = []  # the first lines of each order
         self._put_back(first)
 
     def read(self, order: int, work: Callable[[Lines], Result], threads: int) -> Iterator[Result]:
@@ -69,7 +70,7 @@ class Sections:
                 lazy = started.popleft()
                 lines, result = outcome or parse(lazy, self._line)
                 if not rows:
-                    self.quirks |= section_quirks(lines.block.data, order, len(self._sizes))
+                    self.samples.append((order, section_sample(lines.block.data)))
                 if lines.size:
                     self.last_block = lines.block
                 rows, self._clamped = rows + lines.size, self._clamped + lines.clamped
