@@ -28,7 +28,7 @@ from smoothgram.counts.subtree import Bigrams, Inherited, Subtree, Visitor
 from smoothgram.counts.table import Counts
 from smoothgram.jit.kernel import kernel
 from smoothgram.lm.protocol import LanguageModel
-from smoothgram.runtime.arrays import Array, unsigned
+from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.numbers import real_number, whole_number
@@ -43,7 +43,7 @@ T = TypeVar("T")
 class ContextRows:
     """Some whole contexts of one order, and the n-grams seen after them.
 
-    Sum by context only through `total`: in tuning, a row stands for many, and has no word.
+    Sum by context only through these methods: in tuning, a row stands for many and has no word.
     """
 
     order: int
@@ -62,6 +62,14 @@ class ContextRows:
         _sum_by_context(self.keys, self.contexts.start, values, sums)
         return sums
 
+    def subtract(self, counts: Array, discounts: Array) -> "Split":
+        """Move `discounts[c]` of each count c to the back-off mass. The last serves larger c."""
+        discounted = np.empty(len(counts))
+        totals, backoff_mass = sums = np.zeros((2, self.contexts.stop - self.contexts.start))
+        weights = np.zeros(0) if self.weights is None else self.weights
+        _subtract(self.keys, self.contexts.start, counts, weights, discounts, discounted, sums)
+        return Split(discounted, backoff_mass, totals)
+
     def spread(self, values: Array) -> Array:
         """Repeat each context's value for each of its n-grams."""
         return values.take((self.keys >> 32) - self.contexts.start)
@@ -75,6 +83,7 @@ class ContextRows:
 class Split(NamedTuple):
     discounted: Array  # c*(hw), for each n-gram
     backoff_mass: Array | float  # m(h), for each context
+    discounted_totals: Array | None = None  # the `total` of `discounted`, if it is at hand
 
 
 class Plan(NamedTuple):
@@ -323,3 +332,23 @@ def _sum_by_context(keys: Array, first_context: int, values: Array, sums: Array)
     """`sums` are by context, from `first_context`. The keys need not be sorted."""
     for row in range(len(keys)):
         sums[unsigned((keys[row] >> 32) - first_context)] += values[row]
+
+
+@kernel
+def _subtract(
+    keys: Array,
+    first_context: int,
+    counts: Array,
+    weights: Array,
+    discounts: Array,
+    discounted: Array,
+    sums: Array,
+) -> None:
+    """By context, add what is left to `sums[0]`, and what is taken to `sums[1]`."""
+    for row in range(len(keys)):
+        context = unsigned((keys[row] >> 32) - first_context)
+        taken = discounts[unsigned(min(signed(counts[row]), len(discounts) - 1))]
+        discounted[row] = left = counts[row] - taken
+        weight = weights[row] if len(weights) else 1.0
+        sums[0, context] += left * weight
+        sums[1, context] += taken * weight

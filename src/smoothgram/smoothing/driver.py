@@ -156,18 +156,19 @@ class _OrderEstimator:
 
         def work(run: tuple[slice, slice]) -> None:
             run_contexts, run_rows = run
-            found = self.estimate(below, run_contexts, run_rows)
+            out = None if is_top else probabilities[run_rows]
+            found = self.estimate(below, run_contexts, run_rows, out)
             store_log10(found.backoffs, stored.backoffs[run_contexts])
             store_log10(found.probabilities, stored.probabilities[run_rows])
-            if not is_top:
-                probabilities[run_rows] = found.probabilities
 
         run_all(work, context_runs(self.rows.keys, contexts), threads)
         if self.smoother.fallback(np.ones(0)).rule == FIXED_PENALTY:
             stored.backoffs.fill(0)  # the penalty stands in for them
         return probabilities, stored
 
-    def estimate(self, below: Array, contexts: slice, run: slice) -> Estimate:
+    def estimate(
+        self, below: Array, contexts: slice, run: slice, out: Array | None = None
+    ) -> Estimate:
         """`below` is the lower order's probabilities by row, or a fixed distribution by word."""
         keys = self.rows.keys[run]
         counts, adjusted = self.rows.counts[run], self.rows.adjusted[run]
@@ -178,13 +179,18 @@ class _OrderEstimator:
         links = keys.astype(np.uint32) if self.smoother.fixed_fallback else self.rows.suffixes[run]
         lower = gather(below, links)
         keep = None if self.keep is None else self.keep[run]
-        return combine(rows, self.plan.split(rows), lower, self.plan.interpolated, keep)
+        return combine(rows, self.plan.split(rows), lower, self.plan.interpolated, keep, out)
 
 
 def combine(
-    rows: ContextRows, split: Split, lower: Array, interpolated: bool, keep: Array | None = None
+    rows: ContextRows,
+    split: Split,
+    lower: Array,
+    interpolated: bool,
+    keep: Array | None = None,
+    out: Array | None = None,
 ) -> Estimate:
-    """The formulas of `base.py`, where `lower` is p(w|h') for each row.
+    """The formulas of `base.py`, where `lower` is p(w|h') for each row. `out` takes p(w|h).
 
     The discounted count of a row outside `keep` joins its context's back-off mass.
     """
@@ -200,7 +206,8 @@ def combine(
         unseen_mass = 1 - rows.total(lower if keep is None else lower * keep)
     if not interpolated:
         backoff_mass[unseen_mass < _NO_MASS] = 0
-    scales = rows.total(discounted)
+    is_summed = keep is None and split.discounted_totals is not None
+    scales = np.array(split.discounted_totals) if is_summed else rows.total(discounted)
     if unlisted is not None:
         unlisted = unlisted * (unseen_mass >= _NO_MASS)
         scales += unlisted
@@ -208,7 +215,7 @@ def combine(
     if not interpolated:
         backoff_mass /= np.maximum(unseen_mass, _NO_MASS)
         lower = np.zeros(len(lower)) if keep is None else lower * ~keep
-    probabilities = np.empty(len(lower))
+    probabilities = np.empty(len(lower)) if out is None else out
     _interpolate(
         rows.keys, rows.contexts.start, discounted, scales, backoff_mass, lower, probabilities
     )

@@ -50,8 +50,7 @@ class KneserNey(Smoother):
         by_count = np.array([0.0, *discounts])
 
         def split(rows: ContextRows) -> Split:
-            taken = by_count.take(rows.adjusted, mode="clip")
-            return Split(rows.adjusted - taken, rows.total(taken))
+            return rows.subtract(rows.adjusted, by_count)
 
         return Plan(split, {"discounts": list(discounts)}, warning)
 
