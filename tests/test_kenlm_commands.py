@@ -13,7 +13,7 @@ from pytest import approx
 
 import smoothgram
 from smoothgram import kenlm
-from smoothgram.compat.kenlm.lmplz import _memory
+from smoothgram.compat.kenlm.sizes import _memory
 
 ARPA, TEXT = GOLDEN / "pruned.arpa", (DATA / "golden.txt").read_text()
 ASKED = "\n".join([*SENTENCES, TEXT]).encode() + b"not\xffutf-8 a\0nul\r\n"

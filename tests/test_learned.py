@@ -15,6 +15,7 @@ from smoothgram.counts import deriving
 from smoothgram.counts.holding_out import as_padded
 from smoothgram.rows.sums import sum_into
 from smoothgram.smoothing.learned import folds, loss, network
+from smoothgram.training.count_corpus import TextOptions, count_text
 
 TEXT, HELD_OUT = passages(0), passages(1000, 30)
 COUNTED, SCORED = plain.random_lines(1, 60, words=12), plain.random_lines(2, 15, words=14)
@@ -176,7 +177,7 @@ def test_thinning_stays_in_bounds_when_the_top_order_is_empty(monkeypatch):
         return sum_into(links, values, size)
 
     monkeypatch.setattr(deriving, "sum_into", checked)
-    counts = smoothgram.count(["a", "b"] * 50, 4).counts
+    counts = count_text(["a", "b"] * 50, 4, TextOptions(), 1).counts
     rest, taken = deriving.thin(counts, 0.5, np.random.default_rng(0))
     assert rest.orders[0].counts.sum() + sum(map(len, taken)) == counts.orders[0].counts.sum()
 

@@ -76,7 +76,7 @@ def test_a_cutoff_still_shows_after_text_is_added(write):
     smoothgram.count(["owl hen"], counts=write("cut", cut_off(plain.count(LINES, 3).raw, 3))).save(
         "all"
     )
-    assert smoothgram.count(counts="all").counts.has_cutoff
+    assert smoothgram.count(counts="all").raw.has_cutoff
     model = smoothgram.train(["red owl"], counts=write("small", CUT), smoothing="mle")
     assert model.prob("fox", ["red"]) == pytest.approx(60 / 101)
 
@@ -91,7 +91,7 @@ def test_the_end_of_a_stream_is_no_cutoff(streams, order, repeats):
         files = [Path(folder, str(at)) for at in range(len(streams))]
         for stream, file in zip(streams, files, strict=True):
             smoothgram.count([stream], order, boundaries=False).save(file)
-        assert not smoothgram.count(counts=files * repeats).counts.has_cutoff
+        assert not smoothgram.count(counts=files * repeats).raw.has_cutoff
 
 
 def test_counts_in_memory_know_that_they_are_complete():

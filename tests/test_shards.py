@@ -18,10 +18,7 @@ from plain_editing import is_learned, passages
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.runtime.limits import Limits
-from smoothgram.smoothing.needs import Needs
 from smoothgram.training import budget
-from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.shards import partitioning, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
@@ -196,17 +193,6 @@ def test_the_switch_to_shards_needs_no_option(temp, monkeypatch, caplog, when):
     assert bool(counted) == (when != "before counting")
 
 
-def test_raw_counts_are_merged_in_the_order_of_a_model(temp, monkeypatch):
-    expected = smoothgram.count(TEXT, 4).counts.orders
-    force_shards(monkeypatch, 100)
-    limits = Limits(1 << 30, temp)
-    with budget.counted_within(limits, TEXT, 4, TextOptions(), Needs(), 2) as counts:
-        levels = counts.raw_counts().in_memory(1).levels
-    for (keys, bits, _), rows in zip(levels[1:], expected[1:], strict=True):
-        assert keys.tolist() == rows.keys.tolist()
-        assert bits.view("u4").tolist() == rows.counts.tolist()
-
-
 def test_a_vocabulary_that_does_not_fit_is_refused_while_reading(temp):
     lines = (" ".join(f"w{at}x{word}" for word in range(100)) for at in range(100_000))
     with pytest.raises(SmoothgramError, match=r"distinct words.*raise memory="):
@@ -218,10 +204,6 @@ def test_a_vocabulary_that_does_not_fit_is_refused_while_reading(temp):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--memory 1G --size 100", "--size works in memory only"),
-        ("--cluster local --size 100", "--size works in memory only"),
-        ("--memory 1G --counts corpus.txt", "--counts works in memory only"),
-        ("--memory 1G --smoothing katz --valid corpus.txt", "--valid with katz works in memory"),
         ("--memory 1G --prune 2,1", "--prune"),
         ("--memory 100M", "at least 200M"),
         ("--memory 0", "at least 200M"),
@@ -232,15 +214,7 @@ def test_a_vocabulary_that_does_not_fit_is_refused_while_reading(temp):
 def test_refusals_come_before_the_work(run, corpus, options, message):
     with watching_stages() as stages:
         run("train", corpus, "-o", "model.sgram", *options.split(), fails=message)
-    assert stages == ["Reading"] * ("--valid" in options)  # which is the held-out text
-
-
-def test_any_method_that_is_tuned_by_candidates_needs_memory():
-    class Mine(smoothgram.Katz):
-        name = "mine"
-
-    with pytest.raises(SmoothgramError, match="valid= with mine works in memory only"):
-        smoothgram.train(TEXT, 3, Mine(), valid=VALID, memory="1G")
+    assert stages == []
 
 
 def test_the_model_that_python_gets(temp):

@@ -27,8 +27,8 @@ def test_help_shows_each_text_option_with_its_default(function):
 def test_a_misspelt_keyword_is_named_with_the_right_one():
     with pytest.raises(TypeError, match=r"train.. has no keyword 'mincount'; .* 'min_count'"):
         smoothgram.train(LINES, mincount=2)
-    with pytest.raises(TypeError, match=r"count.. has no keyword 'memory'"):
-        smoothgram.count(LINES, memory="1G")
+    with pytest.raises(TypeError, match=r"count.. has no keyword 'size'"):
+        smoothgram.count(LINES, size="1G")
 
 
 class Halved(LanguageModel):

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from smoothgram.tasks.good_turing import good_turing as good_turing
     from smoothgram.tasks.mix import mix as mix
     from smoothgram.tasks.rescore import rescore as rescore
-    from smoothgram.training.count_corpus import count as count
+    from smoothgram.training.counting import count as count
     from smoothgram.training.pipeline import train as train
 
 # Each is imported on first use, so that the command line's help needs no NumPy.
@@ -56,7 +56,7 @@ _HOMES = {
     "good_turing": "tasks.good_turing",
     "mix": "tasks.mix",
     "rescore": "tasks.rescore",
-    "count": "training.count_corpus",
+    "count": "training.counting",
     "train": "training.pipeline",
 }
 __all__ = [*_HOMES]

@@ -234,18 +234,22 @@ class Model:
         size: int | None = None,
         threshold: float | None = None,
         refit: bool | None = None,
+        memory: str | int | None = None,
+        temp: FileName | None = None,
         threads: int | None = None,
     ) -> "Model":
         """A model with at most `size` n-grams, or without those whose loss is below `threshold`.
 
         `refit` says whether to estimate the remaining probabilities again. By default the model
-        decides.
+        decides. `memory` and `temp` are as in `train`.
         """
         from smoothgram.editing.pruning import prune
+        from smoothgram.runtime.limits import Limits
 
         size = optional_whole_number(size, "size")
         threshold = None if threshold is None else real_number(threshold, "threshold")
-        return Model(prune(self.stored, size, threshold, thread_count(threads), refit))
+        limits = Limits.parse(memory, temp)
+        return Model(prune(self.stored, size, threshold, thread_count(threads), refit, limits))
 
     def check(self, *, threads: int | None = None) -> "Findings":
         """Whether each context sums to 1, and which decoders would refuse the model."""
@@ -327,7 +331,9 @@ def load(
     if is_newly_lowercase:
         from smoothgram.editing.casing import lowercased
 
-        stored = lowercased(stored, display_name(path), thread_count(threads))
+        stored = lowercased(
+            stored, display_name(path), limits, limits.threads(thread_count(threads))
+        )
     return Model(stored, path)
 
 

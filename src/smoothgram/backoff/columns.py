@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,17 +13,10 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import Spool
+from smoothgram.runtime.scratch import Column as Column
 from smoothgram.runtime.threads import run_all, slices
 
 _CONTEXTS_A_BLOCK = 1 << 12
-
-
-class Column(Protocol):
-    """A `Spool`, or one field of a layout."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice, /) -> Array: ...
 
 
 Kind = TypeVar("Kind", bound=Column, covariant=True)

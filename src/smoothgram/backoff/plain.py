@@ -4,11 +4,13 @@ import numpy as np
 
 from smoothgram.backoff.fallback import FIXED_PENALTY, SHORTER_CONTEXT, Fallback
 from smoothgram.backoff.listing import Level, Listing
+from smoothgram.backoff.paging import paged_levels
 from smoothgram.backoff.table import Table
-from smoothgram.rows.keys import prefixes_of, words_of
+from smoothgram.rows.keys import words_of
+from smoothgram.rows.paged import elementwise, initial_rows
+from smoothgram.rows.pager import Pager
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
-from smoothgram.text.word_index import BEGIN
 
 
 def why_not_plain(table: Table) -> str | None:
@@ -55,22 +57,23 @@ def plain_values(
     return log10s, backoffs
 
 
-def plain_listing(table: Table, threads: int, purpose: str) -> Listing:
+def plain_levels(table: Table, threads: int, purpose: str, pager: Pager | None) -> list[Level]:
+    """With a `pager` they are paged, and otherwise in memory."""
     require_plain(table, purpose)
-    listing = table.listing(threads)
+    levels = paged_levels(table.listed(threads), pager) if pager else table.listing(threads).levels
     if table.fallback.rule == SHORTER_CONTEXT:
-        return listing
-    levels, is_initial = [], listing.levels[0].keys == BEGIN
-    for order, (keys, log10s, backoffs) in enumerate(listing.levels[:-1], 1):
-        if order > 1:
-            is_initial = is_initial[prefixes_of(keys)]
-        values = plain_values(
-            table.fallback,
-            table.order - order,
-            is_initial,
-            words_of(keys),
-            log10s,
-            np.asarray(backoffs),
-        )
-        levels.append(Level(keys, *values))
-    return Listing([*levels, listing.levels[-1]])
+        return levels
+
+    def plain(order: int, level: Level, is_initial: Array) -> Level:
+        def side(which: int, *run: Array) -> Array:
+            return plain_values(table.fallback, table.order - order, *run)[which]
+
+        columns = is_initial, words_of(level.keys), level.log10s, level.backoffs
+        return Level(level.keys, *(elementwise(side)(which, *columns) for which in (0, 1)))
+
+    masks = initial_rows([level.keys for level in levels])
+    return [*map(plain, range(1, table.order), levels, masks), levels[-1]]
+
+
+def plain_listing(table: Table, threads: int, purpose: str) -> Listing:
+    return Listing(plain_levels(table, threads, purpose, None))

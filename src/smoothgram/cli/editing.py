@@ -86,12 +86,15 @@ def mix(models: list[str], **rest: Any) -> None:
     help="Estimate the remaining probabilities again.  [default: for Kneser-Ney and the like]",
 )
 @options.unknown
+@options.memory
 @options.running
 def prune(model: str, **rest: Any) -> None:
     """Shrink a model by relative-entropy (Stolcke) pruning."""
     output = ModelOutput(rest, model)
     output.save(
-        load_model(model, rest).prune(**given(rest, "size", "threshold", "refit", "threads"))
+        load_model(model, rest).prune(
+            **given(rest, "size", "threshold", "refit", "memory", "temp", "threads")
+        )
     )
 
 

@@ -180,7 +180,9 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
     add("-v", action="store_true", help="leave out the words' spellings")
     add("-s", action="store_true", help="allow a model without <s> or </s>")
     add("-i", action="store_true", help="treat positive log-probabilities as 0")
-    parser.flags("-a -w -T -t -S -m", _IGNORED)
+    add("-S", help="a memory limit such as 2G; a percentage means free memory")
+    add("-T", "-t", help="where temporary files go")
+    parser.flags("-a -w -m", _IGNORED)
     parser.unsupported("-q -b", "`smoothgram convert --quantize` makes a quantised .sgram file")
     parser.unsupported("-r", "drop it")
     given = parser.parse_as_getopt(arguments, "q:b:a:u:p:t:T:m:S:w:sir:v")
@@ -191,6 +193,7 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
     if math.isnan(given.u):
         parser.error("-u is a log10 probability, so it must be a number")
     options.check_output(target, source)
+    from smoothgram.compat.kenlm.sizes import limits_of
     from smoothgram.formats.kenlm_binary import writer
     from smoothgram.formats.model_files import read_model
     from smoothgram.formats.quirks import Quirk
@@ -200,15 +203,15 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
 
     if kind == ["trie"]:
         notice("writing a probing binary, not a trie: it gives the same scores, and is larger")
-    stored = read_model(source, thread_count(None), as_kenlm=True, clamp_positive=given.i)
+    limits = limits_of(given.S, given.T)
+    threads = limits.threads(thread_count(None))
+    stored = read_model(source, threads, as_kenlm=True, clamp_positive=given.i, limits=limits)
     if Quirk.NO_MARKERS in stored.quirks and not given.s:
         parser.error(f"{source} lacks <s> or </s>; -s allows that")
     if not stored.table.vocabulary.is_open:
         notice(f"{source} lacks <unk>, which gets log10 probability {given.u:g}")
     with open_output(target) as stream:
-        writer.write(
-            stream, stored, thread_count(None), writer.Settings(given.p, not given.v, given.u)
-        )
+        writer.write(stream, stored, threads, writer.Settings(given.p, not given.v, given.u))
     print("SUCCESS", file=sys.stderr)
 
 

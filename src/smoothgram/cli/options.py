@@ -69,7 +69,7 @@ def paths(names: Sequence[str]) -> list[Path]:
 
 
 def load_model(path: str, options: Options) -> "Model":
-    names = ("tokenizer", "lowercase", "boundaries", "unk", "threads")
+    names = ("tokenizer", "lowercase", "boundaries", "unk", "memory", "temp", "threads")
     return smoothgram.load(path, **given(options, *names))
 
 

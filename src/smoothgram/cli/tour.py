@@ -142,6 +142,19 @@ def editing() -> None:
     )
 
 
+def paged() -> None:
+    """Too large for the least limit, as that leaves no room for a first run's compiler."""
+    _write_text("large.txt", 15_000, seed=2)
+    limit = "--memory 200M --temp ."
+    _run(
+        f"count large.txt -o text.counts {limit}",
+        f"train --counts text.counts -o model.sgram --prune 0,1 {limit}",
+        f"train --counts text.counts -o model.sgram {limit}",
+        f"prune model.sgram --size 100000 -o small.sgram --quantize 8 {limit}",
+        f"convert model.sgram -o model.bin {limit}",
+    )
+
+
 def corpora() -> None:
     lines = Path("valid.txt").read_text("utf-8").splitlines()
     lines += ["W1, café’s 中文.\nw2"]  # noqa: RUF001
@@ -180,6 +193,7 @@ STOPS: list[Callable[[], None]] = [
     formats,
     corpora,
     editing,
+    paged,
     smoothers,
 ]
 

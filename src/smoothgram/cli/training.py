@@ -44,6 +44,7 @@ def train(texts: list[str], **rest: Any) -> None:
     help="The file to write, in SRILM's text format.",
 )
 @options.counts
+@options.limits
 @options.reading
 @options.vocabulary
 @options.as_json

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from smoothgram.counts.table import Counts, OrderCounts
-from smoothgram.rows.keys import first_successor, prefixes_of, spell_out, words_of
-from smoothgram.rows.sums import sum_into
+from smoothgram.rows.keys import prefixes_of, spell_out, words_of
+from smoothgram.rows.paged import initial_rows, stored, sum_into, where
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.padding import CONTEXT_RESET
 from smoothgram.text.vocabulary import Vocabulary
@@ -21,11 +21,10 @@ def from_raw(
     raw: Sequence[Array],
     cut_orders: Container[int] = (),
 ) -> Counts:
-    """`cut_orders` are those whose rare n-grams were left out."""
+    """`cut_orders` are those whose rare n-grams were left out. Above order 1, paged stays so."""
     dtype = np.uint32 if max(counts.max(initial=0) for counts in raw) < 1 << 32 else np.int64
     orders = []
-    initial = slice(BEGIN, BEGIN + 1)  # the rows that start with <s>
-    for at, counts in enumerate(raw):
+    for at, (counts, is_initial) in enumerate(zip(raw, initial_rows(list(keys)), strict=True)):
         adjusted = counts
         if at + 1 < len(raw):
             # The adjusted count is the number of distinct words before the n-gram. Occurrences
@@ -34,15 +33,14 @@ def from_raw(
             unexplained = counts - sum_into(suffixes[at + 1], raw[at + 1], len(counts))
             adjusted = sum_into(suffixes[at + 1], raw[at + 1] > 0, len(counts))
             adjusted += unexplained if at + 2 in cut_orders else unexplained > 0
-            adjusted[initial] = counts[initial]
-            upper = keys[at + 1]
-            start, stop = (
-                first_successor(upper, initial.start),
-                first_successor(upper, initial.stop),
-            )
-            initial = slice(start, stop)
-        links = suffixes[at].view(np.uint32)
-        rows = OrderCounts(keys[at], links, counts.astype(dtype), adjusted.astype(dtype))
+            adjusted = where(is_initial, counts, adjusted)
+        columns = (
+            keys[at],
+            suffixes[at].view(np.uint32),
+            counts.astype(dtype),
+            adjusted.astype(dtype),
+        )
+        rows = OrderCounts(*(stored(column) if at else column[:] for column in columns))
         if at + 1 in cut_orders:
             unlisted = raw[at - 1] - sum_into(prefixes_of(keys[at]), counts, len(raw[at - 1]))
             rows = replace(rows, unlisted=unlisted * (words_of(keys[at - 1]) != END))

@@ -6,23 +6,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from smoothgram.counts.deriving import from_raw
-from smoothgram.counts.sources import CountedNgrams, CountSource, cut_orders, refuse_mismatches
+from smoothgram.counts.raw import RawCounts
+from smoothgram.counts.sources import (
+    Batch,
+    BatchStore,
+    CountedNgrams,
+    CountSource,
+    cut_orders,
+    has_inner_marker,
+    refuse_mismatches,
+)
 from smoothgram.counts.table import Counts
+from smoothgram.rows import paged
 from smoothgram.rows.buckets import Partitioned
 from smoothgram.rows.builder import RowBuilder
-from smoothgram.rows.index import link_all_suffixes
-from smoothgram.rows.keys import (
-    MAX_ORDER,
-    MAX_ROWS,
-    make_keys,
-    new_positions,
-    prefixes_of,
-    spell_out,
-)
+from smoothgram.rows.keys import MAX_ORDER, MAX_ROWS, ROWS_A_RUN, new_positions, prefixes_of
+from smoothgram.rows.pager import Pager
 from smoothgram.rows.storage import Storage
-from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.errors import SmoothgramError, option
+from smoothgram.runtime.limits import INTERPRETER, Limits
 from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.text.markers import MARKER_SPELLINGS, markers_among
 from smoothgram.text.recipe import Recipe
@@ -33,13 +36,22 @@ from smoothgram.text.word_index import BEGIN, END, SPECIAL_WORDS, UNKNOWN
 MAX_TOTAL = 1 << 53  # sums are exact up to here
 CAPITAL_UNKNOWN = "<UNK>"  # goes with other toolkits' markers
 
+_BYTES_A_LINE = 130  # at the peak of adding up in memory
+_BYTES_A_WORD = 100  # and twice its spelling
+
 
 class CountMerger:
     """Takes count files and counted texts, and then `finish` gives their sum."""
 
     def __init__(
-        self, options: VocabularyOptions, recipe: Recipe, encoding: str, order: int | None
+        self,
+        options: VocabularyOptions,
+        recipe: Recipe,
+        encoding: str,
+        order: int | None,
+        limits: Limits,
     ) -> None:
+        self._limits, self._store = limits, BatchStore(limits)
         self._options, self._order, self.recipe = options, order, recipe
         self.collector = options.collector(recipe)
         self._listed = options.listed_ids(self.collector, recipe, encoding)
@@ -60,6 +72,18 @@ class CountMerger:
     def has_markers(self) -> bool:
         return any(source.has_markers for source in self._sources)
 
+    @property
+    def _word_bytes(self) -> int:
+        return _BYTES_A_WORD * self.collector.size + 2 * self.collector.spelling_bytes
+
+    def add_batch(self, source: CountSource, batch: CountedNgrams) -> None:
+        if self._limits.memory and INTERPRETER + self._word_bytes > self._limits.memory:
+            raise SmoothgramError(
+                f"these counts' {self.collector.size:,} distinct words so far need more than "
+                f"{self._limits.memory >> 20:,}M of memory; raise {option('memory')}"
+            )
+        source.add(batch, self._store)
+
     def add_files(self, files: Sequence[CountSource]) -> None:
         """Files may spell the markers as another toolkit does."""
         files = [source for source in files if source.batches]
@@ -71,9 +95,9 @@ class CountMerger:
         special_ids = self._foreign_markers([batch for source in files for batch in source.batches])
         self._special_ids |= special_ids
         for source in files if special_ids else ():
-            source.respell(special_ids)
+            source.respell(special_ids, self._store)
 
-    def _foreign_markers(self, batches: Sequence[CountedNgrams]) -> dict[int, int]:
+    def _foreign_markers(self, batches: Sequence[Batch]) -> dict[int, int]:
         """Maps the ids of another toolkit's markers, such as `<S>` and `</S>`, to ours.
 
         If either stands in the middle of an n-gram, both are ordinary words, and the map is empty.
@@ -83,24 +107,30 @@ class CountMerger:
             return {}
         spellings = [*pair, *self.spellings_met & {CAPITAL_UNKNOWN}]
         ids = self.collector.ids(word_spans(map(self.recipe.normalise, spellings))).tolist()
-        if any(batch.has_inner_marker(*ids[:2]).any() for batch in batches):
+        if any(has_inner_marker(batch.words, *ids[:2]).any() for batch in batches):
             return {}
         return dict(zip(ids, (BEGIN, END, UNKNOWN), strict=False))
 
-    def add_counts(self, counts: Counts, name: str) -> None:
-        ids = self.collector.ids(counts.vocabulary.spans)
-        keys = [rows.keys for rows in counts.orders]
-        source = CountSource(name, has_cutoff=counts.has_cutoff)
-        for below, rows in enumerate(counts.orders[: self.most_words]):
-            for run in slices(len(rows.keys)):
-                if (seen := rows.counts[run] > 0).any():
-                    words = ids[spell_out(keys[:below], rows.keys[run][seen])]
-                    times = rows.counts[run][seen].astype(np.int64)
-                    source.add(CountedNgrams(words, times))
+    def add_counts(self, raw: RawCounts, name: str) -> None:
+        ids = self.collector.ids(raw.vocabulary.spans)
+        source = CountSource(name, has_cutoff=raw.has_cutoff)
+        for order, column in enumerate(raw.counts[: self.most_words], 1):
+            for run in slices(len(column), ROWS_A_RUN):
+                counts = column[run].astype(np.int64)
+                if (seen := counts > 0).any():
+                    words = ids[raw.words(order, run).compress(seen, axis=1)]
+                    self.add_batch(source, CountedNgrams(words, counts[seen]))
         if source.batches:
             self._sources.append(source)
 
-    def finish(self, threads: int) -> Counts:
+    def pager(self, bytes_an_ngram: int, fixed_bytes: int, threads: int) -> Pager | None:
+        """None if the sum fits in memory, with later work on it that takes so much."""
+        lines = sum(batch.size for source in self._sources for batch in source.batches)
+        size = lines * max(bytes_an_ngram, _BYTES_A_LINE) + fixed_bytes + self._word_bytes
+        return Pager.unless_room(size, self._limits, threads)
+
+    def finish(self, pager: Pager | None, threads: int) -> Counts:
+        """With a `pager`, the orders above 1 are paged."""
         if not self._sources:
             raise SmoothgramError("there are no counts to train on")
         top, has_markers = self.order, self.has_markers
@@ -113,32 +143,31 @@ class CountMerger:
         for batch in by_order.pop(1, []):
             words, counts = _renumbered(batch, ids, vocabulary)
             np.add.at(unigrams, words[0], counts)
-        builder = RowBuilder(_as_halves(unigrams), np.zeros(2, np.uint32), Storage(), threads)
+        storage = Storage.in_files(self._limits, self._word_bytes, threads) if pager else Storage()
+        builder = RowBuilder(_as_halves(unigrams), np.zeros(2, np.uint32), storage, threads)
         for order in range(2, top + 1):
-            _add_order(builder, by_order.pop(order, []), ids, vocabulary, threads)
-        keys, raw, prefixes = [], [], np.zeros(vocabulary.size, np.uint32)
-        while builder.orders:  # each is freed in turn, so that only one is held twice
-            _, last_words, halves, successors = builder.orders.pop(0)
-            keys.append(make_keys(prefixes, last_words[:]))
-            raw.append(_from_halves([half[:] for half in halves]))
-            prefixes = np.repeat(np.arange(len(successors), dtype=np.uint32), successors[:])
-        suffixes = link_all_suffixes(keys, threads)
+            _add_order(builder, by_order.pop(order, []), ids, vocabulary, order == top)
+        keys, raw = _keys_and_counts(builder, pager)
+        suffixes = paged.suffix_links(keys, threads)
         _raise_to_extensions(keys, suffixes, raw)
-        if raw[0].sum() == raw[0][BEGIN]:
+        if raw[0].sum() == raw[0][:SPECIAL_WORDS][BEGIN]:
             raise SmoothgramError("there are no counts to train on")
         return from_raw(vocabulary, keys, suffixes, raw, cut)
 
     def _vocabulary(
-        self, by_order: dict[int, list[CountedNgrams]], has_markers: bool
+        self, by_order: dict[int, list[Batch]], has_markers: bool
     ) -> tuple[Vocabulary, Array]:
         """The final vocabulary, and the map from the collector's ids to its ids."""
         words, counts = self.collector.words(), None
         if self._options.needs_counts:
-            shortest = by_order[min(by_order)]
-            times = np.concatenate([batch.counts for batch in shortest])
             # Without unigrams, a word's count is its highest total at any position of the n-grams.
-            positions = np.hstack([batch.words for batch in shortest])
-            counts = np.max([sum_into(ids, times, len(words.starts)) for ids in positions], axis=0)
+            shortest = by_order[min(by_order)]
+            counts, totals = np.zeros((2, len(words.starts)))
+            for position in range(min(by_order)):
+                totals.fill(0)
+                for batch in shortest:
+                    np.add.at(totals, batch.words[position], batch.counts.astype(float))
+                np.maximum(counts, totals, out=counts)
         vocabulary, ids = self._options.choose(words, counts, self._listed, has_markers)
         if not self._special_ids:
             return vocabulary, ids
@@ -149,7 +178,7 @@ class CountMerger:
         return vocabulary.subset(is_word), new_ids[ids]
 
 
-def _by_order(sources: Sequence[CountSource]) -> dict[int, list[CountedNgrams]]:
+def _by_order(sources: Sequence[CountSource]) -> dict[int, list[Batch]]:
     by_order = defaultdict(list)
     for source in sources:
         for batch in source.batches:
@@ -157,12 +186,12 @@ def _by_order(sources: Sequence[CountSource]) -> dict[int, list[CountedNgrams]]:
     for batches in by_order.values():
         if sum(batch.counts.sum(dtype=float) for batch in batches) >= MAX_TOTAL:
             raise SmoothgramError("the counts of one order add up past the limit of 2^53")
-        if sum(len(batch.counts) for batch in batches) > MAX_ROWS:
+        if sum(batch.size for batch in batches) > MAX_ROWS:
             raise SmoothgramError("the counts are past the limit of 2^31 lines an order")
     return by_order
 
 
-def _renumbered(batch: CountedNgrams, ids: Array, vocabulary: Vocabulary) -> CountedNgrams:
+def _renumbered(batch: Batch, ids: Array, vocabulary: Vocabulary) -> CountedNgrams:
     words = ids.take(batch.words)
     if vocabulary.is_open:
         return CountedNgrams(words, batch.counts)
@@ -172,21 +201,36 @@ def _renumbered(batch: CountedNgrams, ids: Array, vocabulary: Vocabulary) -> Cou
 
 def _add_order(
     builder: RowBuilder,
-    batches: list[CountedNgrams],
+    batches: list[Batch],
     ids: Array,
     vocabulary: Vocabulary,
-    threads: int,
+    is_top: bool,
 ) -> None:
-    buckets = builder.start_order(sum(len(batch.counts) for batch in batches), fields=2)
+    buckets = builder.start_order(sum(batch.size for batch in batches), fields=2)
 
-    def partition(batch: CountedNgrams) -> list[Partitioned]:
+    def partition(batch: Batch) -> list[Partitioned]:
         words, counts = _renumbered(batch, ids, vocabulary)
         return buckets.partition(words, _as_halves(counts))
 
-    for partitioned in ordered_map(partition, batches, threads):
+    for partitioned in ordered_map(partition, batches, builder.threads):
         buckets.add(partitioned)
     batches.clear()  # frees them before the sort
-    builder.finish_order(buckets, _sum_of_repeats)
+    builder.finish_order(buckets, _sum_of_repeats, is_top)
+
+
+def _keys_and_counts(builder: RowBuilder, pager: Pager | None) -> tuple[list[Array], list[Array]]:
+    """Of each order. It is taken from the builder, so that only one is held twice."""
+    keys, raw, below = [], [], np.array([len(builder.orders[0].words)])
+    while builder.orders:
+        _, last_words, halves, successors = builder.orders.pop(0)
+        words, above, high, low = (
+            pager.page(column) if pager else column[:]
+            for column in (last_words, successors, *halves)
+        )
+        keys.append(paged.keys_of(words, below))
+        raw.append(_from_halves([high, low]))
+        below = above
+    return keys, raw
 
 
 def _sum_of_repeats(halves: Array, starts: Array, _example: Array) -> Array:
@@ -206,5 +250,5 @@ def _raise_to_extensions(keys: list[Array], suffixes: list[Array], raw: list[Arr
     """In place, c(g) = max(c(g), sum of c(w g), sum of c(g w)). This fills in missing orders."""
     for at in range(len(keys) - 2, -1, -1):
         for links in (suffixes[at + 1], prefixes_of(keys[at + 1])):
-            extended = sum_into(links, raw[at + 1], len(raw[at]))
-            raw[at] = np.maximum(raw[at], extended.astype(np.int64))
+            extended = paged.sum_into(links, raw[at + 1], len(raw[at]))
+            raw[at] = paged.stored(np.maximum(raw[at], extended.astype(np.int64)))

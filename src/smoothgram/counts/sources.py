@@ -3,10 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
+from smoothgram.runtime.limits import Limits, default_temp
+from smoothgram.runtime.memory import Spool
+from smoothgram.runtime.scratch import ALWAYS_FITS
 from smoothgram.text.word_index import END
 
 
@@ -20,9 +26,59 @@ class CountedNgrams(NamedTuple):
     def order(self) -> int:
         return len(self.words)
 
-    def has_inner_marker(self, begin: int, end: int) -> Array:
-        """A mask of those with `begin` after their first word, or `end` before their last."""
-        return (self.words[1:] == begin).any(axis=0) | (self.words[:-1] == end).any(axis=0)
+    @property
+    def size(self) -> int:
+        return len(self.counts)
+
+
+class SpooledNgrams:
+    """`CountedNgrams` in files, which are read whenever they are asked for."""
+
+    def __init__(self, batch: CountedNgrams, words: Spool, counts: Spool) -> None:
+        self.order, self.size = batch.order, batch.size
+        self._words, self._first_word = words, len(words)
+        self._counts, self._first_count = counts, len(counts)
+        words.append(batch.words)
+        counts.append(batch.counts)
+
+    @property
+    def words(self) -> Array:
+        end = self._first_word + self.order * self.size
+        return self._words[self._first_word : end].reshape(self.order, -1)
+
+    @property
+    def counts(self) -> Array:
+        return self._counts[self._first_count : self._first_count + self.size]
+
+
+Batch = CountedNgrams | SpooledNgrams
+
+
+class BatchStore:
+    """Keeps batches in files under a limit. With none, it does so once they are large."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._bytes = limits, 0
+
+    @cached_property
+    def _allowance(self) -> int:
+        return self._limits.total() // 8
+
+    @cached_property
+    def _spools(self) -> tuple[Spool, Spool]:
+        folder = self._limits.temp or default_temp()
+        return Spool(np.uint32, folder), Spool(np.int64, folder)
+
+    def kept(self, batch: CountedNgrams) -> Batch:
+        self._bytes += batch.words.nbytes + batch.counts.nbytes
+        if self._limits.memory or (self._bytes > ALWAYS_FITS and self._bytes > self._allowance):
+            return SpooledNgrams(batch, *self._spools)
+        return batch
+
+
+def has_inner_marker(words: Array, begin: int, end: int) -> Array:
+    """A mask of the n-grams with `begin` after their first word, or `end` before their last."""
+    return (words[1:] == begin).any(axis=0) | (words[:-1] == end).any(axis=0)
 
 
 @dataclass
@@ -30,7 +86,7 @@ class CountSource:
     """One file, or the counts of one text."""
 
     name: str
-    batches: list[CountedNgrams] = field(default_factory=list)  # none is empty
+    batches: list[Batch] = field(default_factory=list)  # none is empty
     has_markers: bool = False
     has_cutoff: bool | None = None  # None where only the counts can tell
 
@@ -38,19 +94,20 @@ class CountSource:
     def orders(self) -> set[int]:
         return {batch.order for batch in self.batches}
 
-    def add(self, batch: CountedNgrams) -> None:
-        self.batches.append(batch)
+    def add(self, batch: CountedNgrams, store: BatchStore) -> None:
+        self.batches.append(store.kept(batch))
         self.has_markers = self.has_markers or bool((batch.words[-1] == END).any())
 
-    def respell(self, special_ids: dict[int, int]) -> None:
+    def respell(self, special_ids: dict[int, int], store: BatchStore) -> None:
         """Replace each word id that is a key of `special_ids` by its value."""
         batches, self.batches = self.batches, []
         for batch in batches:
+            words = batch.words
             for word, special_id in special_ids.items():
-                batch.words[batch.words == word] = special_id
-            self.add(batch)
+                words[words == word] = special_id
+            self.add(CountedNgrams(words, batch.counts), store)
 
-    def of_order(self, order: int) -> list[CountedNgrams]:
+    def of_order(self, order: int) -> list[Batch]:
         return [batch for batch in self.batches if batch.order == order]
 
 

@@ -1,28 +1,32 @@
 """Put a model's words in lower case, so that they match text that its recipe lower-cases."""
 
 from dataclasses import replace
+from functools import partial
 from string import ascii_lowercase
 
 import numpy as np
 
-from smoothgram.backoff.listing import Listing
+from smoothgram.backoff.listing import NgramRows
 from smoothgram.backoff.table import Table, TableContent
 from smoothgram.formats.building import ListingBuilder, Placed
 from smoothgram.formats.kenlm_binary.probing import Probing
 from smoothgram.formats.kenlm_binary.trie import ReverseTrie
 from smoothgram.formats.stored import StoredModel
-from smoothgram.rows.keys import spell_out
+from smoothgram.rows.storage import Storage
 from smoothgram.runtime.arrays import Array, frozen
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
-from smoothgram.runtime.threads import run_all, slices
+from smoothgram.runtime.limits import Limits
+from smoothgram.runtime.scratch import has_room
+from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, spelling
 from smoothgram.text.word_index import BEGIN, WordIndex
 from smoothgram.text.word_list import number_words
 
 _ROWS_A_RUN = 1 << 15
+_BYTES_A_ROW, _BYTES_A_WORD = 100, 150  # at the peak of sorting the rows again in memory
 
 
-def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
+def lowercased(model: StoredModel, name: str, limits: Limits, threads: int) -> StoredModel:
     """The same scores under lower-case spellings. A model that needs no change is returned as is.
 
     Two words cannot become one, since the model does not say how to weigh their contexts. If most
@@ -49,7 +53,7 @@ def lowercased(model: StoredModel, name: str, threads: int) -> StoredModel:
     if isinstance(content, Probing | ReverseTrie):  # a KenLM binary, which keeps ids of its own
         content = content._replace(kenlm_ids=frozen(content.kenlm_ids[old_ids]))
     else:
-        content = _renumbered(table.listing(threads), vocabulary, new_ids, name, threads)
+        content = _renumbered(table.listed(threads), vocabulary, new_ids, name, limits, threads)
     if len(fallback.log10_base):
         fallback = fallback._replace(log10_base=frozen(fallback.log10_base[old_ids]))
     return replace(model, lm=Table(vocabulary, content, fallback, table.rows), fingerprint=None)
@@ -95,20 +99,26 @@ def _refuse_merging(old: Vocabulary, new_ids: Array, name: str) -> None:
 
 
 def _renumbered(
-    listing: Listing, vocabulary: Vocabulary, new_ids: Array, name: str, threads: int
-) -> Listing:
-    def values_of(at: int, rows: slice | Array) -> Array:
-        _, log10s, backoffs = listing.levels[at]
-        log10s = log10s[rows]
-        return np.stack([log10s, np.zeros_like(log10s) if backoffs is None else backoffs[rows]])
+    ngrams: NgramRows,
+    vocabulary: Vocabulary,
+    new_ids: Array,
+    name: str,
+    limits: Limits,
+    threads: int,
+) -> NgramRows:
+    def values_of(order: int, rows: slice) -> Array:
+        log10s, backoffs = ngrams.values(order, rows)
+        return np.stack([log10s, backoffs if len(backoffs) else np.zeros_like(log10s)])
 
-    unigrams = values_of(0, np.argsort(new_ids))
-    builder = ListingBuilder(vocabulary, unigrams, name, listing.sizes, threads)
-    for at, keys in enumerate(listing.keys[1:], 1):
+    def place(order: int, rows: slice) -> Placed:
+        return builder.place(new_ids.take(words_of(order, rows)), values_of(order, rows))
 
-        def place(rows: slice, at: int = at, keys: Array = keys) -> Placed:
-            words = new_ids.take(spell_out(listing.keys[:at], keys[rows]))
-            return builder.place(words, values_of(at, rows))
-
-        builder.add_order(run_all(place, slices(len(keys), _ROWS_A_RUN), threads))
-    return builder.finish().in_memory(threads)
+    storage = Storage()
+    if not has_room(_BYTES_A_ROW * sum(ngrams.sizes), limits):
+        storage = Storage.in_files(limits, _BYTES_A_WORD * vocabulary.size, threads)
+    unigrams = values_of(1, slice(0, vocabulary.size)).take(np.argsort(new_ids), axis=1)
+    builder = ListingBuilder(vocabulary, unigrams, name, ngrams.sizes, threads, storage)
+    words_of = ngrams.word_reader(threads)
+    for order, size in enumerate(ngrams.sizes[1:], 2):
+        builder.add_order(ordered_map(partial(place, order), slices(size, _ROWS_A_RUN), threads))
+    return builder.finish()

@@ -98,7 +98,7 @@ def context_sums(
 
     `predict_begin` counts the probability that the model lists for `<s>`.
     """
-    orders = link(listing, table.vocabulary.padding, threads)
+    orders = link(listing.levels, table.vocabulary.padding, threads)
     if predict_begin:
         for order, level in zip(orders, listing.levels, strict=True):
             begins = order.words == BEGIN
@@ -108,7 +108,9 @@ def context_sums(
     rule, base = table.fallback.rule, powers_of_ten(table.fallback.log10_base)
     if len(base):
         settle_special_words(base, orders[0].words, table.vocabulary.padding)
-    for lower, order, backoffs in zip(orders, orders[1:], backoff_weights(listing), strict=False):
+    for lower, order, backoffs in zip(
+        orders, orders[1:], backoff_weights(listing.levels), strict=False
+    ):
         # What the shorter context, and the base, give to the words that a context does not list.
         unlisted = unlisted_base = gather(sums, lower.suffixes)
         unlisted -= order.by_context(gather(lower.probabilities, order.suffixes))

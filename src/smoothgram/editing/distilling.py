@@ -10,10 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from smoothgram.editing.expected_counts import ExpectedCounts
-from smoothgram.editing.linked import MIN_MASS, TINY, Order, select
+from smoothgram.editing.linked import MIN_MASS, TINY, Order, natural_logs, select
 from smoothgram.editing.ranking import keep_best
-from smoothgram.lm.logarithm import natural_logs
-from smoothgram.rows.sums import gather
+from smoothgram.rows.paged import compressed, gather, where
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import progress
 
@@ -34,7 +33,7 @@ def distil(
                 gains = list(map(np.multiply, gains, trust[1:]))
             keep = keep_best(orders, gains, max(size, int(rows * shrink)))
             expected = expected.select(keep)
-            trust = [scales[mask] for scales, mask in zip(trust, keep, strict=False)]
+            trust = list(map(compressed, trust, keep))
             orders = _refit(select(orders, keep), expected, _STEPS)
             advance(1)
     return _refit(orders, expected, _LAST_STEPS)
@@ -100,7 +99,7 @@ def _reweighted(order: Order, weights: Array, backoff_weights: Array) -> Order:
     The trace keeps every word possible, and keeps a context that the text never reaches as it is.
     """
     totals = order.by_context(weights) + backoff_weights
-    trace = np.where(totals > 0, MIN_MASS * totals, 1)
+    trace = where(totals > 0, MIN_MASS * totals, 1)
     return order._replace(
         probabilities=weights + gather(trace, order.prefixes) * order.probabilities,
         backoff_mass=backoff_weights + trace * order.backoff_mass,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.editing.linked import Order
-from smoothgram.rows.sums import gather
+from smoothgram.rows.paged import compressed, gather
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.word_index import BEGIN, END
 
@@ -15,8 +15,8 @@ def as_history(marginals: Array, order: int) -> Array:
     """From how often each row is predicted to how often it is a context: `<s>` follows `</s>`."""
     if order > 1:
         return marginals
-    histories = marginals.copy()
-    histories[BEGIN], histories[END] = marginals[END], 0
+    histories = marginals[:].copy()
+    histories[BEGIN], histories[END] = histories[END], 0
     return histories
 
 
@@ -37,9 +37,7 @@ class ExpectedCounts(NamedTuple):
     ngrams: list[Array]  # how often the n-gram occurs
 
     def select(self, keep: Sequence[Array]) -> "ExpectedCounts":
-        return ExpectedCounts(
-            *([counts[mask] for counts, mask in zip(side, keep, strict=False)] for side in self)
-        )
+        return ExpectedCounts(*(list(map(compressed, side, keep)) for side in self))
 
 
 def run_model(

@@ -1,4 +1,7 @@
-"""A model's rows with plain probabilities and both links: the form that editing works on."""
+"""A model's rows with plain probabilities and both links: the form that editing works on.
+
+Its arrays may be paged, so pruning uses only arithmetic and the operations of `rows/paged.py`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,17 +9,30 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.backoff.columns import damaged_table
-from smoothgram.backoff.listing import Level, Listing
-from smoothgram.lm.logarithm import powers_of_ten, store_log10
-from smoothgram.rows.index import ABSENT, link_all_suffixes
-from smoothgram.rows.keys import make_keys, new_positions, prefixes_of
-from smoothgram.rows.sums import gather, sum_into
+from smoothgram.backoff.listing import Level, NgramRows, shared_with_padding
+from smoothgram.backoff.paging import rows_of
+from smoothgram.lm import logarithm
+from smoothgram.rows.index import ABSENT
+from smoothgram.rows.keys import make_keys, prefixes_of
+from smoothgram.rows.paged import (
+    compressed,
+    elementwise,
+    gather,
+    new_positions,
+    suffix_links,
+    sum_into,
+    where,
+)
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.threads import run_all
 from smoothgram.text.word_index import BEGIN, UNKNOWN
 
 MIN_MASS = 1e-12  # a floor on back-off mass, for ranking n-grams
 TINY = 1e-300  # keeps a divisor, or the argument of a logarithm, above 0
+
+natural_logs = elementwise(logarithm.natural_logs)
+_powers_of_ten = elementwise(logarithm.powers_of_ten)
+_store_log10 = elementwise(logarithm.store_log10)
 
 
 class Order(NamedTuple):
@@ -67,26 +83,28 @@ class Order(NamedTuple):
         """Each context scaled to sum to 1. One with no mass at all backs off."""
         totals = self.by_context(self.probabilities) + self.backoff_mass
         is_empty = totals == 0
-        totals[is_empty] = 1
+        totals += is_empty
         return self._replace(
             probabilities=self.probabilities / gather(totals, self.prefixes),
             backoff_mass=self.backoff_mass / totals + is_empty,
         )
 
 
-def link(
-    listing: Listing, padding: int, threads: int, suffixes: Sequence[Array] | None = None
-) -> list[Order]:
-    """`<unk>` takes the mass of the `padding` words too, until `Listing.with_padding`."""
-    links = suffixes or link_all_suffixes(listing.keys, threads)
+def link(levels: Sequence[Level], padding: int, threads: int) -> list[Order]:
+    """`<unk>` takes the mass of the `padding` words too, until `normalised_rows`."""
+    keys = [level.keys for level in levels]
+    links = suffix_links(keys, threads)
+
+    @elementwise
+    def probabilities_of(log10s: Array, run_keys: Array) -> Array:
+        probabilities = logarithm.powers_of_ten(log10s)
+        settle_special_words(probabilities, run_keys.astype(np.uint32), padding)
+        return probabilities
 
     def order(at: int) -> Order:
-        probabilities = powers_of_ten(listing.levels[at].log10s)
-        linked = Order.of(listing.keys, links, at, probabilities)
-        settle_special_words(probabilities, linked.words, padding)
-        return linked
+        return Order.of(keys, links, at, probabilities_of(levels[at].log10s, keys[at]))
 
-    return with_backoff_mass(run_all(order, range(len(links)), threads), backoff_weights(listing))
+    return with_backoff_mass(run_all(order, range(len(links)), threads), backoff_weights(levels))
 
 
 def with_backoff_mass(orders: Sequence[Order], backoffs: Sequence[Array]) -> list[Order]:
@@ -104,28 +122,25 @@ def settle_special_words(probabilities: Array, words: Array, padding: int) -> No
         probabilities[words == UNKNOWN] *= 1 + padding
 
 
-def backoff_weights(listing: Listing) -> list[Array]:
+def backoff_weights(levels: Sequence[Level]) -> list[Array]:
     """Float64, for each order but the top."""
-    return [powers_of_ten(level.backoffs) for level in listing.levels if level.backoffs is not None]
+    return [_powers_of_ten(level.backoffs) for level in levels if level.backoffs is not None]
 
 
 def select(orders: Sequence[Order], keep: Sequence[Array]) -> list[Order]:
     """Keep all unigrams, and the rows in each order's mask. The rest become back-off mass."""
     selected, new_rows = [orders[0]], None
     for order, mask, contexts in zip(orders[1:], keep[1:], keep, strict=False):
-        rows = np.flatnonzero(mask)
-        prefixes, suffixes = order.prefixes[rows], order.suffixes[rows]
+        words, prefixes, suffixes, probabilities = (compressed(rows, mask) for rows in order[:4])
         if new_rows is not None:
             prefixes, suffixes = gather(new_rows, prefixes), gather(new_rows, suffixes)
-        mass = (order.backoff_mass + order.by_context(order.probabilities * ~mask))[contexts]
-        selected.append(
-            Order(order.words[rows], prefixes, suffixes, order.probabilities[rows], mass)
-        )
+        mass = order.backoff_mass + order.by_context(order.probabilities * ~mask)
+        selected.append(Order(words, prefixes, suffixes, probabilities, compressed(mass, contexts)))
         new_rows = new_positions(mask).view(np.uint32)
     return selected
 
 
-def normalised_listing(orders: Sequence[Order], threads: int) -> Listing:
+def normalised_rows(orders: Sequence[Order], padding: int, threads: int) -> NgramRows:
     """With each context scaled to sum to 1. Empty orders above 2 are dropped."""
     orders = list(orders)
     while len(orders) > 2 and not len(orders[-1].words):
@@ -137,13 +152,12 @@ def normalised_listing(orders: Sequence[Order], threads: int) -> Listing:
         can_back_off = lower_mass > 0  # otherwise every word is a successor, and any weight serves
         mass = orders[at].backoff_mass * can_back_off
         orders[at] = orders[at]._replace(backoff_mass=mass).normalised()
-        weights = np.divide(
-            orders[at].backoff_mass, lower_mass, out=np.ones(len(lower_mass)), where=can_back_off
-        )
-        backoffs.append(store_log10(weights))
+        weights = orders[at].backoff_mass / where(can_back_off, lower_mass, 1)
+        backoffs.append(_store_log10(where(can_back_off, weights, 1)))
 
     def level(at: int) -> Level:
-        keys = make_keys(orders[at].prefixes, orders[at].words)
-        return Level(keys, store_log10(orders[at].probabilities), [*backoffs, None][at])
+        words, prefixes, _, probabilities, _ = orders[at]
+        log10s = elementwise(shared_with_padding)(_store_log10(probabilities), words, padding)
+        return Level(make_keys(prefixes, words), log10s, [*backoffs, None][at])
 
-    return Listing(run_all(level, range(len(orders)), threads))
+    return rows_of(run_all(level, range(len(orders)), threads))

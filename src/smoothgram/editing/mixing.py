@@ -16,7 +16,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.editing.linked import (
     TINY,
     Order,
-    normalised_listing,
+    normalised_rows,
     settle_special_words,
     with_backoff_mass,
 )
@@ -48,7 +48,7 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
         for order, share in zip(orders, part, strict=True):
             order.probabilities[:] += weight * share.probabilities
             order.backoff_mass[:] += weight * share.backoff_mass
-    return Table(vocabulary, normalised_listing(orders, threads).with_padding(vocabulary.padding))
+    return Table(vocabulary, normalised_rows(orders, vocabulary.padding, threads))
 
 
 def joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Array]]:

@@ -11,7 +11,7 @@ from numbers import Real
 
 import numpy as np
 
-from smoothgram.backoff.plain import plain_listing
+from smoothgram.backoff.plain import plain_levels
 from smoothgram.backoff.table import Table
 from smoothgram.editing.distilling import distil
 from smoothgram.editing.expected_counts import ExpectedCounts, as_history, chain_rule, run_model
@@ -21,16 +21,17 @@ from smoothgram.editing.linked import (
     Order,
     backoff_weights,
     link,
-    normalised_listing,
+    natural_logs,
+    normalised_rows,
     select,
 )
 from smoothgram.editing.ranking import keep_above, keep_best
 from smoothgram.formats.stored import StoredModel
-from smoothgram.lm.logarithm import natural_logs
-from smoothgram.rows.sums import gather
+from smoothgram.rows.paged import by_runs, gather
+from smoothgram.rows.pager import Pager
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
-from smoothgram.runtime.threads import run_all, slices
+from smoothgram.runtime.limits import Limits
 from smoothgram.text.vocabulary import Vocabulary
 
 # The KL divergence, in nats, of a model's unigrams from the word frequencies of text that it
@@ -39,6 +40,7 @@ from smoothgram.text.vocabulary import Vocabulary
 _MOST_DIVERGENCE = 0.05
 _TOKENS_TO_JUDGE = 4  # steps of `run_model` before that divergence is measured
 _TOKENS_TO_SETTLE = 4  # further steps before refitting, plus one for each order
+_BYTES_A_ROW = 200  # at the peak of pruning in memory
 
 
 def prune(
@@ -46,7 +48,8 @@ def prune(
     size: int | None,
     threshold: float | None,
     threads: int,
-    refit: bool | None = None,
+    refit: bool | None,
+    limits: Limits,
 ) -> StoredModel:
     if (size is None) == (threshold is None):
         raise SmoothgramError(f"pass either {option('size')} or {option('threshold')}")
@@ -58,22 +61,28 @@ def prune(
         threshold = float(threshold)
     table, vocabulary = model.table, model.table.vocabulary
     room = None if size is None else room_above_unigrams(size, vocabulary)
-    listing = plain_listing(table, threads, "pruned")
-    orders = link(listing, vocabulary.padding, threads)
+    pager = pager_to_prune(table, limits, threads)
+    threads = 1 if pager else limits.threads(threads)  # a pager has its own
+    levels = plain_levels(table, threads, "pruned", pager)
+    orders = link(levels, vocabulary.padding, threads)
     keep = None
     if room is None:
         keep = keep_above(orders, _all_losses(orders, threads), math.log1p(threshold or 0))
         room = sum(int(mask.sum()) for mask in keep[1:])
-    if room < sum(listing.sizes[1:]):
-        if expected := _counts_to_refit(orders, backoff_weights(listing), refit):
+    if room < sum(table.rows[1:]):
+        if expected := _counts_to_refit(orders, backoff_weights(levels), refit):
             small = distil(orders, expected, room)
         else:
             small = select(orders, keep or keep_best(orders, _all_losses(orders, threads), room))
-        listing = normalised_listing(small, threads).with_padding(vocabulary.padding)
-        table = Table(vocabulary, listing)
+        table = Table(vocabulary, normalised_rows(small, vocabulary.padding, threads))
     metadata = {name: value for name, value in model.metadata.items() if name == "smoothing"}
     metadata["pruned"] = {"size": size} if threshold is None else {"threshold": threshold}
-    return StoredModel(table, model.recipe, metadata)
+    return StoredModel(table, model.recipe, metadata, temp=limits.spill_folder() or model.temp)
+
+
+def pager_to_prune(table: Table, limits: Limits, threads: int) -> Pager | None:
+    """None if the model can be pruned in memory."""
+    return Pager.unless_room(_BYTES_A_ROW * sum(table.rows), limits, threads)
 
 
 def room_above_unigrams(size: int, vocabulary: Vocabulary) -> int:
@@ -118,21 +127,18 @@ def _all_losses(orders: Sequence[Order], threads: int) -> list[Array]:
 
 def _losses(order: Order, lower: Order, histories: Array, threads: int) -> Array:
     """For each row, the relative entropy, in nats per token, that removing it alone would add."""
-    backoff_masses, lower_masses = (
+    by_context = [
         np.maximum(side, MIN_MASS) for side in (order.backoff_mass, order.lower_mass(lower))
-    )
-    losses = np.empty(len(order.words))
+    ]
+    by_row = [order.probabilities, gather(lower.probabilities, order.suffixes)]
+    by_row += [gather(values, order.prefixes) for values in (*by_context, histories)]
+    return by_runs(_loss, by_row, threads)
 
-    def judge(rows: slice) -> None:
-        probability, contexts = order.probabilities[rows], order.prefixes[rows]
-        lower_probability = gather(lower.probabilities, order.suffixes[rows])
-        backoff_mass, lower_mass = gather(backoff_masses, contexts), gather(lower_masses, contexts)
-        new_backoff = (backoff_mass + probability) / (lower_mass + lower_probability)
-        change = probability * natural_logs(
-            (probability + TINY) / (lower_probability * new_backoff + TINY)
-        )
-        change += backoff_mass * natural_logs(backoff_mass / (lower_mass * new_backoff))
-        losses[rows] = np.maximum(gather(histories, contexts) * change, 0)
 
-    run_all(judge, slices(len(losses), 1 << 15), threads)
-    return losses
+def _loss(
+    probability: Array, lower: Array, backoff_mass: Array, lower_mass: Array, history: Array
+) -> Array:
+    new_backoff = (backoff_mass + probability) / (lower_mass + lower)
+    change = probability * natural_logs((probability + TINY) / (lower * new_backoff + TINY))
+    change += backoff_mass * natural_logs(backoff_mass / (lower_mass * new_backoff))
+    return np.maximum(history * change, 0)

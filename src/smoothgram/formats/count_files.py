@@ -9,13 +9,13 @@ from typing import IO
 import numpy as np
 
 from smoothgram.counts.merging import CAPITAL_UNKNOWN, MAX_TOTAL, CountMerger
-from smoothgram.counts.sources import CountedNgrams, CountSource
-from smoothgram.counts.table import Counts
+from smoothgram.counts.raw import RawCounts
+from smoothgram.counts.sources import CountedNgrams, CountSource, has_inner_marker
 from smoothgram.formats.count_layouts import count_files_in, plain_blocks
 from smoothgram.formats.decimals import MAX_NUMBER_BYTES, read_decimal, read_integer, write_integer
 from smoothgram.formats.ngram_text import NgramSpeller, Speller
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.keys import MAX_ORDER, spell_out
+from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name
@@ -32,20 +32,19 @@ _TAB, _LF = b"\t\n"
 _FOREIGN_SPELLINGS = frozenset([CAPITAL_UNKNOWN]).union(*MARKER_SPELLINGS[1:])
 
 
-def write(stream: IO[bytes], counts: Counts, threads: int) -> None:
-    speller, keys = NgramSpeller(counts.vocabulary), [rows.keys for rows in counts.orders]
-    has_marks = codecs.BOM_UTF8 in counts.vocabulary.spellings.tobytes()
+def write(stream: IO[bytes], raw: RawCounts, threads: int) -> None:
+    speller = NgramSpeller(raw.vocabulary)
+    has_marks = codecs.BOM_UTF8 in raw.vocabulary.spellings.tobytes()
 
-    def format_piece(below: int, run: slice) -> tuple[int, Array]:
-        words = spell_out(keys[:below], keys[below][run])
-        run_speller, text = speller.for_run(words, MAX_NUMBER_BYTES)
-        size = _format_lines(run_speller, counts.orders[below].counts[run], text)
-        return words.shape[1], text[:size]
+    def format_piece(order: int, run: slice) -> tuple[int, Array]:
+        counts = raw.counts[order - 1][run]
+        run_speller, text = speller.for_run(raw.words(order, run), MAX_NUMBER_BYTES)
+        return len(counts), text[: _format_lines(run_speller, counts, text)]
 
-    with progress("Writing", sum(map(len, keys))) as advance:
-        for below, order_keys in enumerate(keys):
-            pieces = speller.pieces(below + 1, len(order_keys))
-            for rows, text in ordered_map(partial(format_piece, below), pieces, threads):
+    with progress("Writing", sum(map(len, raw.counts))) as advance:
+        for order, counts in enumerate(raw.counts, 1):
+            pieces = speller.pieces(order, len(counts))
+            for rows, text in ordered_map(partial(format_piece, order), pieces, threads):
                 stream.write(_with_marks_indented(text) if has_marks else text.data)
                 advance(rows)
 
@@ -64,7 +63,7 @@ def read(path: FileName, merger: CountMerger, encoding: str, threads: int) -> No
             source = CountSource(display_name(file), has_cutoff=is_books or None)
             for batches in ordered_map(partial(_parse, merger, source), blocks, threads):
                 for batch in batches:
-                    source.add(batch)
+                    merger.add_batch(source, batch)
                 advance(1)
             sources.append(source)
     if not sources:
@@ -102,7 +101,7 @@ def _parse(merger: CountMerger, source: CountSource, block: Block) -> list[Count
         places = (line_ends[lines] + np.arange(-length - 1, -1)[:, None]).ravel()
         ids = merger.collector.ids(Spans(fields.text, fields.starts[places], fields.ends[places]))
         batches.append(CountedNgrams(ids.reshape(length, -1), counts[lines]))
-        misplaced = batches[-1].has_inner_marker(BEGIN, END)
+        misplaced = has_inner_marker(batches[-1].words, BEGIN, END)
         refuse(lines[misplaced], "has <s> or </s> inside it; count with one of each a sentence")
     return batches
 

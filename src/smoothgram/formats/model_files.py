@@ -2,10 +2,13 @@
 
 import mmap
 import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from smoothgram.backoff.layouts.compact import FEWEST_CODE_BITS, MOST_CODE_BITS
 from smoothgram.formats import native, tensor_file
@@ -110,7 +113,7 @@ def _read(path: FileName, options: ArpaOptions, threads: int, limits: Limits) ->
     with open_input(path) as stream:
         head = stream.read(_HEAD_BYTES)
         if read := _binary_reader(head):
-            return read(head + stream.read(), name, False)
+            return read(_whole(head, stream, limits), name, False)
         refuse_foreign_binary(head, name)
         if plain_suffix(path) == ".sgram" and (len(head) < 24 or b"\0" in head):
             raise SmoothgramError(f"{name} is cut off or damaged; copy or train the model again")
@@ -118,6 +121,17 @@ def _read(path: FileName, options: ArpaOptions, threads: int, limits: Limits) ->
 
         with progress("Reading the model", plain_size(path)) as advance:
             return arpa_reader.read(stream, head, name, advance, options, threads, limits)
+
+
+def _whole(head: bytes, rest: IO[bytes], limits: Limits) -> FileContent:
+    """A binary model from a pipe or a compressed file. Under a limit it is a mapped copy."""
+    if not limits.memory:
+        return head + rest.read()
+    with tempfile.TemporaryFile(dir=limits.spill_folder()) as file:
+        file.write(head)
+        shutil.copyfileobj(rest, file)
+        file.flush()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def file_fingerprint(path: FileName) -> str | None:

@@ -1,6 +1,6 @@
 """Find a few rows by binary search, where a `RowIndex` would not repay its building."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,7 +20,9 @@ def search(keys: Array, wanted: Array) -> Array:
     return rows
 
 
-def rows_ending_at(keys_by_order: Sequence[Array], tokens: Array) -> list[tuple[Array, Array]]:
+def rows_ending_at(
+    keys_by_order: Sequence[Array], tokens: Array, search: Callable[[Array, Array], Array] = search
+) -> list[tuple[Array, Array]]:
     """For each order, the row of each token's context and of its n-gram, or ABSENT."""
     words = tokens & np.uint32(WORD_BITS)
     found = [(np.zeros(len(tokens), np.int64), words.astype(np.int64))]

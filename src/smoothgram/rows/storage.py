@@ -6,6 +6,7 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.limits import COMPILER, INTERPRETER, Limits, default_temp
 from smoothgram.runtime.memory import Spool
 
 if TYPE_CHECKING:
@@ -32,6 +33,12 @@ class Storage(NamedTuple):
             min(max(spare_bytes // 8, _LEAST_BUFFER), _MOST_BUFFER),
             min(max(records, _LEAST_BUCKET), _MOST_BUCKET),
         )
+
+    @classmethod
+    def in_files(cls, limits: Limits, taken_bytes: int, threads: int) -> "Storage":
+        """Within what is left of the limit, once the caller has `taken_bytes`."""
+        spare = limits.total() - INTERPRETER - taken_bytes
+        return cls.within(max(spare - COMPILER, spare // 4), limits.temp or default_temp(), threads)
 
     def column(self, dtype: "DTypeLike", length: int) -> Stored:
         """Room for `length` items, all of which the caller must write."""

@@ -1,21 +1,35 @@
 """Working arrays that are as long as a model's orders, and so may have to live in files."""
 
-import tempfile
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import FileName
+from smoothgram.runtime.limits import COMPILER, INTERPRETER, Limits, default_temp
 from smoothgram.runtime.memory import Spool, available_memory
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_ALWAYS_FITS = 1 << 25  # bytes for which the machine need not be asked
+ALWAYS_FITS = 1 << 25  # bytes for which the machine need not be asked
+_ROWS_A_SUM = 1 << 16
+
+
+class Column(Protocol):
+    """An array, a spool, or one field of a layout."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+def has_room(size: int, limits: Limits) -> bool:
+    """Whether work that takes `size` bytes fits in memory."""
+    return size <= ALWAYS_FITS or size <= limits.total() - INTERPRETER - COMPILER
 
 
 class MemorySpool:
@@ -50,8 +64,8 @@ class Scratch:
     @classmethod
     def for_bytes(cls, size: int, folder: FileName | None) -> "Scratch":
         """In `folder` if there is one. Otherwise in memory, unless `size` would strain it."""
-        if folder is None and size > _ALWAYS_FITS and size > available_memory() // 2:
-            return cls(tempfile.gettempdir())
+        if folder is None and size > ALWAYS_FITS and size > available_memory() // 2:
+            return cls(default_temp())
         return cls(folder)
 
     def spool(self, dtype: "DTypeLike") -> Spool | MemorySpool:
@@ -70,3 +84,16 @@ class Computed:
 
     def __getitem__(self, rows: slice) -> Array:
         return self.read(slice(*rows.indices(self.length)[:2]))
+
+
+def total_of(column: Column) -> Any:
+    """NumPy's sum of the whole array, to the last bit: it adds by halves, cut at multiples of 8."""
+
+    return _total(column, 0, len(column))
+
+
+def _total(column: Column, start: int, stop: int) -> Any:
+    if stop - start <= _ROWS_A_SUM:
+        return column[start:stop].sum()
+    middle = start + (stop - start) // 16 * 8
+    return _total(column, start, middle) + _total(column, middle, stop)

@@ -13,7 +13,7 @@ out of the counts, it adds their count to total(h), and gives it to the unseen w
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -23,9 +23,10 @@ import numpy as np
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.table import Table
 from smoothgram.counts.holding_out import Tokens, split_text
+from smoothgram.counts.raw import RawCounts
 from smoothgram.counts.statistics import Totals
 from smoothgram.counts.subtree import Bigrams, Inherited, Subtree, Visitor
-from smoothgram.counts.table import Counts
+from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.jit.kernel import kernel
 from smoothgram.lm.protocol import LanguageModel
 from smoothgram.runtime.arrays import Array, signed, unsigned
@@ -140,6 +141,14 @@ class CountStore(ABC):
         """Of each order."""
 
     @abstractmethod
+    def raw_counts(self) -> RawCounts:
+        """Which outlast the store."""
+
+    @abstractmethod
+    def changed(self, change: Callable[[OrderCounts], OrderCounts]) -> Self:
+        """With other adjusted counts above order 1. In shards this uses the counts up."""
+
+    @abstractmethod
     def counts_of(self, parts: list[slice], threads: int) -> Self:
         """Count these parts of the text afresh, with a gap between them."""
 
@@ -160,6 +169,12 @@ class CountStore(ABC):
     def has_cutoff(self) -> bool:
         """Whether rare n-grams were left out of the counts."""
         return False
+
+    @property
+    def ngrams(self) -> tuple[int, ...]:
+        """How many distinct n-grams each order has."""
+        longer = (totals.counts_of_counts().total() for totals in self.totals(1)[1:])
+        return int(np.count_nonzero(self.unigrams.orders[0].counts)), *longer
 
     @property
     def size(self) -> int:
@@ -212,7 +227,7 @@ class Smoother:
     def needs(self, has_valid: bool) -> Needs:
         """`has_valid` is whether the user gave held-out text."""
         if has_valid or self.needs_held_out:
-            return replace(TUNING, in_memory=bool(self.candidates()))
+            return TUNING
         return Needs()
 
     def fit(
@@ -249,19 +264,16 @@ class Smoother:
         """One for each of its orders, drawn as that order's turn comes."""
         return (self.plan(totals[order - 1]) for order, _, _ in subtree.orders)
 
-    def counts_to_shrink(self, counts: Counts) -> Counts:
-        """What to fit on, for a model that will then be cut to a size."""
-        return counts
+    def counts_to_shrink(self, rows: OrderCounts) -> OrderCounts:
+        """What to fit on above order 1, for a model that will then be cut to a size."""
+        return rows
 
     def tunable(self, plans: Sequence[Plan]) -> Range | None:
         """The parameters that held-out text may set, given the untuned plans. Given values stay."""
         return None
 
     def candidates(self) -> list["Smoother"]:
-        """What held-out text may choose among, for a method that no `Range` suits.
-
-        Each is built as a whole model, so this works only in memory.
-        """
+        """What held-out text may choose among, for a method that no `Range` suits."""
         return []
 
     @property

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from smoothgram.counts.statistics import Totals
-from smoothgram.counts.table import Counts
+from smoothgram.counts.table import OrderCounts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.smoothing.base import ContextRows, Plan, Range, Smoother, Split
@@ -73,15 +73,11 @@ class KneserNey(Smoother):
         bounds = [(0.01, float(count)) for count in (1, 2, 3)] * len(plans)
         return Range(start, bounds, lambda values: replace(self, discounts=values))
 
-    def counts_to_shrink(self, counts: Counts) -> Counts:
+    def counts_to_shrink(self, rows: OrderCounts) -> OrderCounts:
         """Count an n-gram once for each short window, since repeats there earn it no place."""
-        orders = [
-            rows
-            if rows.document_frequencies is None
-            else replace(rows, adjusted=np.minimum(rows.adjusted, rows.document_frequencies[0]))
-            for rows in counts.orders[1:]
-        ]
-        return replace(counts, orders=[counts.orders[0], *orders])
+        if rows.document_frequencies is None:
+            return rows
+        return replace(rows, adjusted=np.minimum(rows.adjusted, rows.document_frequencies[0]))
 
     def base_weights(self, counts: Array) -> Array:
         if self.interpolate_unigrams:

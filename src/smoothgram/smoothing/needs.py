@@ -13,7 +13,6 @@ class Needs:
     text: bool = False  # the tokens, to count again with some held out
     document_frequencies: bool = False  # see `OrderCounts`
     bigrams: bool = False  # all of them, in planning the unigrams
-    in_memory: bool = False  # it cannot work on shards
     # Its peak memory:
     bytes_an_ngram: int = 52
     bytes_a_word: int = 100

@@ -1,21 +1,20 @@
 """The `CountStore` that holds every n-gram in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from smoothgram.backoff.table import Table
 from smoothgram.counts.counter import count_ngrams
+from smoothgram.counts.raw import RawCounts
 from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.subtree import Inherited, TokenRows, Visitor, bigrams_of, whole_tree
-from smoothgram.counts.table import Counts
+from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.rows.search import rows_ending_at
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.files import FileName, open_output
-from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.text.recipe import Recipe
@@ -26,7 +25,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, repr=False)
 class InMemoryCounts(CountStore):
-    """The n-grams of some text. `train(counts=...)` takes it."""
+    """The n-grams of some text."""
 
     counts: Counts
     recipe: Recipe
@@ -37,18 +36,12 @@ class InMemoryCounts(CountStore):
     def order(self) -> int:
         return self.counts.order
 
-    @property
-    def ngrams(self) -> tuple[int, ...]:
-        """How many distinct n-grams each order has."""
-        return tuple(int(np.count_nonzero(rows.counts)) for rows in self.counts.orders)
+    def raw_counts(self) -> RawCounts:
+        return RawCounts.of(self.counts)
 
-    def save(self, path: FileName, *, threads: int | None = None) -> None:
-        """Write SRILM's text format, and the recipe in a hidden file beside it."""
-        from smoothgram.formats import count_files, count_recipes
-
-        with open_output(path) as stream:
-            count_files.write(stream, self.counts, thread_count(threads))
-        count_recipes.write_recipe(path, self.recipe)
+    def changed(self, change: Callable[[OrderCounts], OrderCounts]) -> Self:
+        unigrams, *longer = self.counts.orders
+        return replace(self, counts=Counts(self.vocabulary, [unigrams, *map(change, longer)]))
 
     @property
     def vocabulary(self) -> Vocabulary:

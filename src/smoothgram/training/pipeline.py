@@ -2,10 +2,9 @@
 
 import pickle
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Unpack, cast
+from typing import Unpack
 
 import xxhash
 
@@ -23,16 +22,9 @@ from smoothgram.smoothing.base import CountStore, Fitted, Smoother
 from smoothgram.smoothing.registry import DEFAULT_METHOD, smoother_from
 from smoothgram.text.file_parts import files_of
 from smoothgram.text.sources import Block, Corpus
-from smoothgram.training.budget import counted_within
-from smoothgram.training.count_corpus import (
-    DEFAULT_ORDER,
-    CountSources,
-    TextOptions,
-    count_all,
-    listed,
-)
-from smoothgram.training.in_memory import InMemoryCounts
-from smoothgram.training.keywords import TextKeywords, TrainKeywords, spelled_out
+from smoothgram.training.count_corpus import TextOptions
+from smoothgram.training.counting import CountSources, counted, grouped
+from smoothgram.training.keywords import TrainKeywords, spelled_out
 from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.validation import read_valid, valid_text
 
@@ -67,35 +59,21 @@ def train(
         raise SmoothgramError(
             f"{option('size')} and {option('prune')} both choose n-grams; pass one of them"
         )
-    limits, text = _grouped(options)
-    save = _saver(output, corpus, threads)
+    limits, text = grouped(options)
+    save = _saver(output, corpus, limits.threads(threads))
     valid_blocks = None if valid is None else valid_text(valid, text.encoding, text.field)
-    sources, needs = listed(counts), smoother.needs(has_valid=valid is not None)
-    in_memory_only = {
-        option("size"): size is not None,
-        option("counts"): bool(sources),
-        f"{option('valid')} with " * needs.tuning + smoother.name: needs.in_memory,
-    }
-    needs_memory = next((name for name, is_given in in_memory_only.items() if is_given), None)
-    if needs_memory and limits.are_given:
-        raise SmoothgramError(
-            f"{needs_memory} works in memory only; drop it, or {option('memory')} and "
-            f"{option('cluster')}"
-        )
-    counting: AbstractContextManager[CountStore]
-    if needs_memory or corpus is None:
-        with_frequencies = needs.document_frequencies or size is not None
-        counted = count_all(corpus, sources, order, text, threads, with_frequencies)
-        if size is not None:
-            return save(_smooth_to_size(counted, smoother, size, valid_blocks, threads))
-        counting = nullcontext(counted)
-    else:
-        order = DEFAULT_ORDER if order is None else order
-        purpose = _purpose(smoother, thresholds_for(prune, order), valid_blocks)
-        counting = counted_within(limits, corpus, order, text, needs, threads, purpose)
-    with counting as store:
-        model = smooth(store, smoother, threads, valid_blocks, thresholds_for(prune, store.order))
-        return save(Model(replace(model.stored, temp=limits.spill_folder())))
+    needs = smoother.needs(has_valid=valid is not None)
+    if size is not None:
+        needs = replace(needs, document_frequencies=True)
+    purpose = _purpose(smoother, (thresholds_for(prune, order or MAX_ORDER), size), valid_blocks)
+    with counted(corpus, counts, order, text, needs, limits, threads, purpose) as store:
+        threads = limits.threads(threads)
+        if size is None:
+            thresholds = thresholds_for(prune, store.order)
+            stored = smooth(store, smoother, threads, valid_blocks, thresholds).stored
+        else:
+            stored = _smooth_to_size(store, smoother, size, valid_blocks, limits, threads)
+        return save(Model(replace(stored, temp=limits.spill_folder())))
 
 
 def _saver(
@@ -116,21 +94,14 @@ def _saver(
     return save
 
 
-def _purpose(smoother: Smoother, thresholds: Sequence[int], valid: list[Block] | None) -> object:
+def _purpose(smoother: Smoother, pruning: object, valid: list[Block] | None) -> object:
     """As `counted_within` takes it. A user's own smoother may change unnoticed, so it has none."""
     if not type(smoother).__module__.startswith("smoothgram."):
         return None
     held_out = xxhash.xxh3_128()
     for block in valid or ():
         held_out.update(pickle.dumps((block.data, block.document_starts, block.tokenized)))
-    return smoother, thresholds, held_out.hexdigest()
-
-
-def _grouped(options: TrainKeywords) -> tuple[Limits, TextOptions]:
-    limits = Limits.parse(
-        options.pop("memory", None), options.pop("temp", None), options.pop("cluster", None)
-    )
-    return limits, TextOptions(**cast(TextKeywords, options))
+    return smoother, pruning, held_out.hexdigest()
 
 
 def smooth(
@@ -146,17 +117,23 @@ def smooth(
 
 
 def _smooth_to_size(
-    counted: InMemoryCounts, smoother: Smoother, size: int, valid: list[Block] | None, threads: int
-) -> Model:
+    counts: CountStore,
+    smoother: Smoother,
+    size: int,
+    valid: list[Block] | None,
+    limits: Limits,
+    threads: int,
+) -> StoredModel:
     from smoothgram.editing.pruning import room_above_unigrams
     from smoothgram.training.sizing import shrink
 
-    room_above_unigrams(size, counted.vocabulary)  # refuse a size too small before the work
-    if sum(counted.ngrams) > size:
-        counted = replace(counted, counts=smoother.counts_to_shrink(counted.counts))
-    fitted = _fit(counted, smoother, threads, valid, ())
-    whole = Model(StoredModel(fitted.lm, counted.recipe, fitted.metadata))
-    return shrink(whole, counted.counts, size, fitted.singleton_trust, threads)
+    room_above_unigrams(size, counts.vocabulary)  # refuse a size too small before the work
+    raw = counts.raw_counts().counts
+    if sum(counts.ngrams) > size:
+        counts = counts.changed(smoother.counts_to_shrink)
+    fitted = _fit(counts, smoother, threads, valid, ())
+    whole = StoredModel(fitted.lm, counts.recipe, fitted.metadata)
+    return shrink(whole, raw, size, fitted.singleton_trust, limits, threads)
 
 
 def _fit(

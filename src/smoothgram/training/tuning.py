@@ -1,18 +1,25 @@
 """Choose a method's parameters by the cross-entropy of held-out text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from smoothgram.backoff.fallback import backed_off
 from smoothgram.counts.cutoffs import kept_words
 from smoothgram.counts.holding_out import tenth_of
+from smoothgram.counts.subtree import Subtree, TokenRows
+from smoothgram.lm.logarithm import natural_logs, powers_of_ten
+from smoothgram.rows.index import ABSENT
+from smoothgram.rows.search import history_lengths
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.messages import notice, progress
+from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import CountStore, Range, Smoother
 from smoothgram.smoothing.held_out import HeldOut
 from smoothgram.text.padding import WORD_BITS
-from smoothgram.text.word_index import UNKNOWN
+from smoothgram.text.word_index import BEGIN, UNKNOWN
 
 MOST_TOKENS = 250_000  # more tell no more about a handful of parameters
 _DIGITS = 3  # more would be noise, and would differ from one machine to the next
@@ -60,15 +67,46 @@ def _best(
         tokens = _respelled(tokens, np.where(keep[words], words, UNKNOWN))
     if free is not None:
         return _optimise(free, HeldOut(counts, tokens, thresholds, threads))
-    if keep is not None:  # a pruned model renumbers the words that it keeps
-        tokens = _respelled(tokens, (np.cumsum(keep) - 1)[tokens & np.uint32(WORD_BITS)])
+    totals = counts.totals(threads)
+    return min(
+        smoother.candidates(),
+        key=lambda one: _nats(driver.Estimation(one, totals, thresholds), counts, tokens, threads),
+    )
 
-    def cost(candidate: Smoother) -> float:
-        table = counts.table(candidate, thresholds, threads)
-        log10s, _ = table.scores(tokens)
-        return -log10s[np.isfinite(log10s)].sum(dtype=float)
 
-    return min(smoother.candidates(), key=cost)
+def _nats(estimation: driver.Estimation, counts: CountStore, tokens: Array, threads: int) -> float:
+    """The tokens' cost, up to a constant. Every n-gram is estimated, but no model is built."""
+    root = driver.estimate_root(counts.unigrams, counts.bigrams, estimation)
+    words = tokens & np.uint32(WORD_BITS)
+    probabilities = powers_of_ten(root.log10s[words])
+    base = root.inherited.by_word.get("base", root.log10s)[words]  # only a fixed fallback uses it
+    longest = np.minimum(history_lengths(tokens) + 1, counts.order)
+    visitor = partial(_terms, estimation, 1 if counts.spool_folder else threads)
+    results = counts.visit(visitor, root.inherited, tokens, np.arange(len(tokens)))
+    for order, met, listed, backoffs in results:
+        probabilities[met] = backed_off(
+            root.fallback.rule,
+            listed,
+            backoffs,
+            probabilities[met],
+            base[met],
+            longest[met] == order,
+        )
+    return -float(natural_logs(probabilities[(probabilities > 0) & (words != BEGIN)]).sum())
+
+
+def _terms(
+    estimation: driver.Estimation, threads: int, subtree: Subtree, found: Iterable[TokenRows]
+) -> Iterator[tuple[tuple[int, int], tuple[int, Array, Array, Array]]]:
+    """For each order, the tokens whose context it has, and their terms for `backed_off`."""
+    estimates = driver.estimate_subtree(subtree, estimation, threads)
+    for (order, _, _), (stored, keep), rows in zip(subtree.orders, estimates, found, strict=True):
+        numbers, contexts, ngrams = (column[rows.contexts != ABSENT] for column in rows)
+        hits = np.flatnonzero(ngrams != ABSENT)
+        hits = hits if keep is None else hits[keep[ngrams[hits]]]
+        listed, backoffs = np.zeros(len(numbers)), powers_of_ten(stored.backoffs[contexts])
+        listed[hits], backoffs[hits] = powers_of_ten(stored.probabilities[ngrams[hits]]), 0
+        yield (order, 0), (order, numbers, listed, backoffs)
 
 
 def _respelled(tokens: Array, words: Array) -> Array:

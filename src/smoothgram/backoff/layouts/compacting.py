@@ -5,16 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from smoothgram.backoff.columns import Column
 from smoothgram.backoff.layouts.compact import BLOCK, FEWEST_CODE_BITS, RAW, Widths
-from smoothgram.backoff.layouts.quantising import Codebook, Quantiser, mean_of
+from smoothgram.backoff.layouts.quantising import Codebook, Quantiser
 from smoothgram.backoff.listing import NgramRows
 from smoothgram.jit.intrinsics import shift_right
 from smoothgram.jit.kernel import kernel
 from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.files import FileName
-from smoothgram.runtime.scratch import Computed, Scratch
+from smoothgram.runtime.scratch import Column, Computed, Scratch, total_of
 from smoothgram.runtime.threads import ordered_map, run_all, slices
 from smoothgram.text.word_index import BEGIN, END
 
@@ -138,7 +137,8 @@ def _joint_probabilities(ngrams: NgramRows, scratch: Scratch, threads: int) -> I
 
 def _codebooks(ngrams: NgramRows, order: int, joint: Column, bits: int, threads: int) -> _Books:
     """Back-offs are much alike, so they get only as many bits as match the log10s' precision."""
-    bits, floor = min(bits, max(len(joint).bit_length(), FEWEST_CODE_BITS)), 0.1 * mean_of(joint)
+    bits = min(bits, max(len(joint).bit_length(), FEWEST_CODE_BITS))
+    floor = 0.1 * (total_of(joint) / len(joint))
     weights = Computed(len(joint), lambda rows: joint[rows] + floor + 1e-300)  # rare rows count too
 
     def quantiser(side: int) -> Quantiser:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.columns import Column
 from smoothgram.rows.keys import ROWS_A_RUN, new_positions
 from smoothgram.rows.sums import sum_into
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.scratch import Column, total_of
 from smoothgram.runtime.threads import slices
 
 _MOST_SAMPLES = 1 << 20
@@ -69,18 +69,6 @@ class Quantiser:
         return np.interp((np.arange(size) + 0.5) / size * running[-1], running, edges)
 
 
-def mean_of(column: Column) -> float:
-    """As NumPy's of the whole array, to the last bit: it adds by halves, cut at multiples of 8."""
-
-    def total(start: int, stop: int) -> float:
-        if stop - start <= ROWS_A_RUN:
-            return float(column[start:stop].sum())
-        middle = start + (stop - start) // 16 * 8
-        return total(start, middle) + total(middle, stop)
-
-    return total(0, len(column)) / len(column)
-
-
 def _landmarks(values: Column) -> tuple[list[float], list[int]]:
     """Which of minus infinity and zero occur; and the first rows of the finite extremes."""
     fixed, highest, lowest = set(), [], []
@@ -96,7 +84,7 @@ def _landmarks(values: Column) -> tuple[list[float], list[int]]:
 def _sample(values: Column, weights: Column, extremes: list[int]) -> tuple[Array, Array]:
     """The extremes and the values of high weight, and every `step`-th to stand for the others."""
     step = len(values) // _MOST_SAMPLES + 1
-    heavy = step * mean_of(weights) if step > 1 else np.inf
+    heavy = step * (total_of(weights) / len(weights)) if step > 1 else np.inf
     room = min(len(values), 2 * _MOST_SAMPLES + 4)  # at most one row in `step` is heavy
     samples, sample_weights, size = np.empty(room, np.float32), np.empty(room), 0
     for rows in slices(len(values), ROWS_A_RUN):

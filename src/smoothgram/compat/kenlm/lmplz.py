@@ -1,23 +1,20 @@
 """Training as KenLM's `lmplz` reads its text."""
 
-import re
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import cast
 
 import numpy as np
-import psutil
 
+from smoothgram.compat.kenlm.sizes import limits_of
 from smoothgram.formats.arpa import writer as arpa_writer
 from smoothgram.formats.stored import StoredModel
-from smoothgram.runtime.errors import SmoothgramError, printable, quoted
+from smoothgram.runtime.errors import SmoothgramError, printable
 from smoothgram.runtime.files import FileName, display_name, open_output
-from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.kneser_ney import FIXED_DISCOUNTS, KneserNey
-from smoothgram.smoothing.needs import MEGABYTE, Needs
+from smoothgram.smoothing.needs import Needs
 from smoothgram.text.file_reading import text_blocks
 from smoothgram.text.padding import Padded, SentencePadding, pad_sentences
 from smoothgram.text.sources import Block, Corpus
@@ -28,10 +25,6 @@ from smoothgram.training.budget import counted_within
 from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
-
-_LEAST_USEFUL_MEMORY = 500 * MEGABYTE  # its -S bounds only its sorting, so scripts give less
-_SIZE = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?)\s*([%BKMGTPEZY]?)B?", re.ASCII)
-_UNITS = "BKMGTPEZY"  # powers of 1024
 
 
 class _Reader(TextReader):
@@ -79,9 +72,13 @@ def run(given: Namespace) -> None:
     fixed = (*fixed, fixed[-1], fixed[-1])[:3]  # the last value repeats
     smoother = _KneserNey(None, given.interpolate_unigrams, fixed)
     options = LmplzOptions(vocab_size=given.vocab_pad or None, skip_symbols=given.skip_symbols)
-    thresholds, threads = thresholds_for(given.prune, given.order), thread_count(None)
+    limits = limits_of(given.memory, given.temp_prefix)
+    thresholds, threads = (
+        thresholds_for(given.prune, given.order),
+        limits.threads(thread_count(None)),
+    )
     with counted_within(
-        _limits(given), given.text, given.order, options, Needs(), threads, (smoother, thresholds)
+        limits, given.text, given.order, options, Needs(), threads, (smoother, thresholds)
     ) as counted:
         _write(smooth(counted, smoother, threads, None, thresholds).stored, given, threads)
 
@@ -94,23 +91,3 @@ def _write(stored: StoredModel, given: Namespace, threads: int) -> None:
             notes += "# Smoothing: Modified Kneser-Ney\n"
             stream.write(notes.encode())
         arpa_writer.write(stream, stored, threads, as_lmplz=True)
-
-
-def _limits(given: Namespace) -> Limits:
-    folder = None
-    if given.temp_prefix:  # a folder, or the start of a name in one
-        prefix = Path(given.temp_prefix)
-        folder = prefix if prefix.is_dir() else prefix.parent
-    return Limits(_memory((given.memory or "").strip()), folder)
-
-
-def _memory(size: str) -> int | None:
-    """To lmplz a bare number is kilobytes. A percentage, or too much to exist, is no limit."""
-    if not size:
-        return None
-    if not (found := _SIZE.fullmatch(size.upper())):
-        raise SmoothgramError(f"-S {quoted(size)} is not a size such as 500M, 2G or 80%")
-    if found[2] == "%":
-        return None
-    limit = float(found[1]) * 1024 ** _UNITS.index(found[2] or "K")
-    return max(int(limit), _LEAST_USEFUL_MEMORY) if limit < psutil.virtual_memory().total else None

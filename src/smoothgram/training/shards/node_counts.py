@@ -1,6 +1,7 @@
 """Count one shard's windows, or finish a heavy hitter's counts."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -110,6 +111,16 @@ def finish_heavy_hitter(job: Job, node: Node) -> CountedNode:
     contexts = make_keys(words.searchsorted([node.low]), np.zeros(1, np.uint32))
     shard = Shard(words, [ShardOrder(rows, contexts, np.array([streamed.total]))])
     return _finish(job, node, shard, (streamed.words, np.ones(len(keys), np.uint32)))
+
+
+def change_counts(
+    change: Callable[[OrderCounts], OrderCounts], job: Job, node: Node
+) -> tuple[Path, list[Counter[int]]]:
+    """The node's new `Shard`, and for each order its adjusted counts of counts."""
+    shard: Shard = workspace.load(node.counts)
+    orders = [order._replace(rows=change(order.rows)) for order in shard.orders]
+    adjusted = [counts_of_counts_in(order.rows.adjusted, 1) for order in orders]
+    return workspace.save(job.folder, Shard(shard.words, orders)), adjusted
 
 
 def root_counts(job: Job, root: Node) -> tuple[Array, Array, Array | None]:

@@ -8,19 +8,21 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from smoothgram.backoff.columns import Columns
 from smoothgram.backoff.listing import shared_with_padding
 from smoothgram.backoff.table import Table
+from smoothgram.counts.raw import RawCounts
 from smoothgram.counts.statistics import Totals, totals_of
 from smoothgram.counts.subtree import Inherited, Visitor
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import Advance, progress
 from smoothgram.runtime.remote_runs import RemoteRuns
+from smoothgram.runtime.scratch import Column, Computed
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.text.recipe import Recipe
@@ -175,15 +177,31 @@ class ShardedCounts(CountStore):
         work = partial(write_node, estimation, self._router, vocabulary.padding, first.splitters)
         return Table(vocabulary, self._merged_rows(first, work, files, uses_up=True), fallback)
 
-    def raw_counts(self) -> Columns:
-        """Every row, with the bits of its uint32 count as its log10. Order 1's are `unigrams`."""
+    def raw_counts(self) -> RawCounts:
         job, counts = self._job, self.unigrams.orders[0].counts
         first = self._steps.run_here(
             lambda: write_root(job, np.zeros(job.words, np.float32), None, counts, 0, self._router)
         )
         work = partial(write_raw_counts, self._router, first.splitters)
         files = InheritedFiles.of_root(job, Inherited({}, {}))
-        return self._merged_rows(first, work, files, uses_up=False)
+        rows = self._merged_rows(first, work, files, uses_up=False)
+        longer = [
+            Computed(len(order.words), partial(_as_counts, order.log10s))
+            for order in rows.orders[1:]
+        ]
+        return RawCounts(self.vocabulary, [counts, *longer], rows.word_reader(1))
+
+    def changed(self, change: Callable[[OrderCounts], OrderCounts]) -> Self:
+        nodes = [node for node in self._nodes[1:] if node.size]
+        work = partial(node_counts.change_counts, change, self._job)
+        results = self._steps.run(work, nodes, lambda node: [node.counts])
+        for _, adjusted in self._counts_of_counts:
+            adjusted.clear()
+        for node, (path, by_order) in zip(nodes, results, strict=True):
+            node.counts = path
+            for below, adjusted in enumerate(by_order, node.first_order - 1):
+                self._counts_of_counts[below][1].update(adjusted)
+        return self
 
     def _merged_rows(
         self,
@@ -247,6 +265,11 @@ class ShardedCounts(CountStore):
                 if files:
                     for_children[at] = files
                 yield at, result
+
+
+def _as_counts(log10s: Column, rows: slice) -> Array:
+    """See `write_raw_counts`."""
+    return log10s[rows].view(np.uint32)
 
 
 def _count_root(job: Job, root: Node) -> Path:

@@ -1,0 +1,185 @@
+"""The first half of training: from a corpus or count files to counts, within the limits."""
+
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack, cast
+
+from smoothgram.counts.raw import RawCounts
+from smoothgram.rows.keys import check_order
+from smoothgram.runtime.errors import SmoothgramError, option
+from smoothgram.runtime.files import FileName, open_output
+from smoothgram.runtime.limits import Limits
+from smoothgram.runtime.numbers import optional_whole_number
+from smoothgram.runtime.threads import thread_count
+from smoothgram.smoothing.base import CountStore
+from smoothgram.smoothing.needs import Needs
+from smoothgram.text import hints
+from smoothgram.text.recipe import Recipe
+from smoothgram.text.selection import VocabularyOptions
+from smoothgram.text.sources import Corpus
+from smoothgram.text.training_text import TextReader
+from smoothgram.text.word_index import BEGIN, END
+from smoothgram.training.budget import counted_within
+from smoothgram.training.count_corpus import DEFAULT_ORDER, TextOptions
+from smoothgram.training.in_memory import InMemoryCounts
+from smoothgram.training.keywords import TextKeywords, TrainKeywords, spelled_out
+
+
+@dataclass(frozen=True, repr=False)
+class NgramCounts:
+    """The n-grams of some text. `train(counts=...)` takes it."""
+
+    raw: RawCounts
+    recipe: Recipe
+    ngrams: tuple[int, ...]  # how many distinct ones each order has
+    metadata: dict[str, Any]
+    _limits: Limits = field(default_factory=Limits)
+
+    @property
+    def order(self) -> int:
+        return len(self.ngrams)
+
+    def __repr__(self) -> str:
+        return f"<counts of order {self.order}: {sum(self.ngrams):,} n-grams>"
+
+    def save(self, path: FileName, *, threads: int | None = None) -> None:
+        """Write SRILM's text format, and the recipe in a hidden file beside it."""
+        from smoothgram.formats import count_files, count_recipes
+
+        with open_output(path) as stream:
+            count_files.write(stream, self.raw, self._limits.threads(thread_count(threads)))
+        count_recipes.write_recipe(path, self.recipe)
+
+
+CountSources = FileName | NgramCounts | Iterable[FileName | NgramCounts]
+
+
+@spelled_out(TextOptions)
+def count(
+    corpus: Corpus | None = None,
+    order: int | None = None,
+    *,
+    counts: CountSources = (),
+    threads: int | None = None,
+    **options: Unpack[TrainKeywords],
+) -> NgramCounts:
+    """Count a corpus, and add any `counts`. The other options are as in `train`."""
+    order, (limits, text) = optional_whole_number(order, "order"), grouped(options)
+    with counted(corpus, counts, order, text, Needs(), limits, thread_count(threads)) as store:
+        raw, ngrams = store.raw_counts(), store.ngrams
+    return NgramCounts(raw, store.recipe, ngrams, store.metadata, Limits(limits.memory))
+
+
+def grouped(options: TrainKeywords) -> tuple[Limits, TextOptions]:
+    limits = Limits.parse(
+        options.pop("memory", None), options.pop("temp", None), options.pop("cluster", None)
+    )
+    return limits, TextOptions(**cast(TextKeywords, options))
+
+
+def counted(
+    corpus: Corpus | None,
+    counts: CountSources,
+    order: int | None,
+    options: TextOptions,
+    needs: Needs,
+    limits: Limits,
+    threads: int,
+    purpose: object = None,
+) -> AbstractContextManager[CountStore]:
+    """The sum of a corpus and some counts. The rest is as in `counted_within`."""
+    sources = [counts] if isinstance(counts, str | os.PathLike | NgramCounts) else list(counts)
+    if sources:
+        return nullcontext(_add_up(corpus, sources, order, options, needs, limits, threads))
+    if corpus is None:
+        raise SmoothgramError(
+            f"there is nothing to count; name some text, or pass {option('counts')}"
+        )
+    order = DEFAULT_ORDER if order is None else order
+    return counted_within(limits, corpus, order, options, needs, threads, purpose)
+
+
+@dataclass(frozen=True)
+class _TextToAdd(TextOptions):
+    """Keeps every word, since the vocabulary is chosen after adding, from all the counts."""
+
+    counts_recipe: Recipe = field(default_factory=Recipe)
+
+    def reader(self) -> TextReader:
+        every_word = VocabularyOptions(unk=self.unk)
+        return TextReader(self.counts_recipe, every_word, self.encoding, self.bad_lines, self.field)
+
+
+def _add_up(
+    corpus: Corpus | None,
+    sources: list[FileName | NgramCounts],
+    order: int | None,
+    options: TextOptions,
+    needs: Needs,
+    limits: Limits,
+    threads: int,
+) -> InMemoryCounts:
+    from smoothgram.counts.merging import CountMerger
+    from smoothgram.formats import count_files
+    from smoothgram.training.paged_counts import PagedCounts
+
+    if order is not None:
+        check_order(order)
+    recipe, own_threads = _common_recipe(sources, options.recipe), limits.threads(threads)
+    merger = CountMerger(options, recipe, options.encoding, order, limits)
+    for source in sources:
+        if isinstance(source, NgramCounts):
+            merger.add_counts(source.raw, "the counts")
+        else:
+            count_files.read(source, merger, options.encoding, own_threads)
+    recipe = replace(recipe, boundaries=merger.has_markers)
+    if corpus is not None:
+        reading = {
+            name: getattr(options, name) for name in ("unk", "encoding", "bad_lines", "field")
+        }
+        text = _TextToAdd(**reading, counts_recipe=recipe)
+        with counted_within(limits, corpus, merger.order, text, Needs(), threads) as store:
+            merger.add_counts(store.raw_counts(), "the text")
+        del store
+    pager = merger.pager(needs.bytes_an_ngram, needs.fixed_bytes + needs.unsharded_bytes, threads)
+    if pager and needs.bigrams and limits.memory:
+        raise SmoothgramError(
+            f"this smoother needs all of {option('counts')} in memory; raise {option('memory')}, "
+            "or train on the text"
+        )
+    pager = None if needs.bigrams else pager
+    merged = merger.finish(pager, own_threads)
+    if recipe.tokenizer == "whitespace" and not all(
+        isinstance(one, NgramCounts) for one in sources
+    ):
+        hints.about_vocabulary(merged.vocabulary)
+    unigrams = merged.orders[0].counts
+    metadata = {
+        "sentences": int(unigrams[END]),
+        "words": int(unigrams.sum() - unigrams[[BEGIN, END]].sum()),
+    }
+    return (PagedCounts if pager and merged.order > 1 else InMemoryCounts)(
+        merged, recipe, None, metadata
+    )
+
+
+def _common_recipe(sources: list[FileName | NgramCounts], given: Recipe) -> Recipe:
+    """The recipe that the counts were made with. The options may repeat it, or add lower case."""
+    from smoothgram.formats.count_recipes import read_recipe
+
+    found = (one.recipe if isinstance(one, NgramCounts) else read_recipe(one) for one in sources)
+    recipes = {
+        replace(recipe, lowercase=recipe.lowercase or given.lowercase, boundaries=given.boundaries)
+        for recipe in found
+        if recipe
+    }
+    recipe = next(iter(recipes), given)
+    if given.tokenizer != "whitespace":  # the option brings a subword tokenizer's file
+        recipe = replace(given, lowercase=recipe.lowercase)
+    if recipes - {recipe}:
+        raise SmoothgramError(
+            "these counts and options have different recipes, so they cannot add up"
+        )
+    return recipe
