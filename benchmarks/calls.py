@@ -9,7 +9,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-_FIRST_LINES = 200_000
+_FIRST_LINES, _CONTEXTS = 200_000, 2000
 
 
 def seconds(work):
@@ -43,8 +43,7 @@ def module(name, path, test, *wanted):
 
     def every_token():
         for line in lines:
-            for _ in model.full_scores(line):
-                pass
+            list(model.full_scores(line))
 
     jobs = {
         "score": lambda: [model.score(line) for line in lines],
@@ -54,16 +53,30 @@ def module(name, path, test, *wanted):
     return {job: seconds(jobs[job]) * scale for job in wanted}
 
 
-def ours(path, test):
-    """smoothgram's scoring calls, in nanoseconds per token."""
+def ours(path, test, *wanted):
+    """smoothgram's calls, in nanoseconds per token; predictions in nanoseconds per call."""
     import smoothgram
 
     model, (lines, scale) = smoothgram.load(path), test_lines(test)
-    return {
-        "batch": seconds(lambda: model.score_batch(lines)) * scale,
-        "one thread": seconds(lambda: model.score_batch(lines, threads=1)) * scale,
-        "score": seconds(lambda: [model.score(line) for line in lines]) * scale,
+    contexts = [" ".join(line.split()[: 1 + at % 7]) for at, line in enumerate(lines[:_CONTEXTS])]
+
+    def every_token():
+        for line in lines:
+            model.score_tokens(line)
+
+    def predict(contexts, k):
+        return lambda: [len(model.predict(context, k)) for context in contexts], 1e9 / len(contexts)
+
+    jobs = {
+        "batch": (lambda: model.score_batch(lines), scale),
+        "one thread": (lambda: model.score_batch(lines, threads=1), scale),
+        "score": (lambda: [model.score(line) for line in lines], scale),
+        "score_tokens": (every_token, scale),
+        "predict 10": predict(contexts, 10),
+        "predict": predict(contexts[:20], None),
     }
+    wanted = wanted or ("batch", "one thread", "score")
+    return {job: seconds(jobs[job][0]) * jobs[job][1] for job in wanted}
 
 
 def nltk(train, test, sentences):

@@ -17,7 +17,8 @@ from conftest import NORMALISED
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.models.spelling import ORDER, spelling_log10s
+from smoothgram.models.speller import ORDER
+from smoothgram.models.spelling import speller_of
 from smoothgram.text.vocabulary import word_spans
 
 SMOOTHED = [name for name in NORMALISED if name != "mle"]
@@ -29,7 +30,7 @@ everywhere = pytest.mark.parametrize(
 
 
 def spelling(model, *words):
-    return spelling_log10s(model.stored.table.vocabulary, word_spans(words))
+    return speller_of(model.stored.table.vocabulary).log10s(word_spans(words))
 
 
 def filtered(model, texts, field="id", **options):

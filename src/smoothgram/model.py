@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from smoothgram.backoff.one_sentence import ngram_scorer, sentence_scorer
+from smoothgram.backoff.one_sentence import SentenceScore, ngram_scorer
 from smoothgram.backoff.table import Table
 from smoothgram.evaluation.entropy import Evaluation, evaluate, require_probabilities
 from smoothgram.evaluation.explanation import Explanation, explain
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.evaluation.summary import Summary
-from smoothgram.evaluation.tokens import TokenScore, token_scores
+from smoothgram.evaluation.tokens import Records, SentenceTokens, TokenScore, token_scores
 from smoothgram.formats.model_files import read_model, write_model
 from smoothgram.formats.stored import StoredModel
+from smoothgram.jit.cpython import decline
+from smoothgram.jit.methods import builtin_method
+from smoothgram.lm.one_sentence import SentenceCall
 from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
@@ -27,9 +30,9 @@ from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.numbers import optional_whole_number, real_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.corpus import document_block, read_blocks
-from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START
+from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, SentencePadding
 from smoothgram.text.recipe import Recipe, Tokenizer
-from smoothgram.text.sources import Corpus, Sentence, join_tokens
+from smoothgram.text.sources import Corpus, Sentence
 from smoothgram.text.token_splitter import TokenSplitter
 from smoothgram.text.vocabulary import Words
 from smoothgram.text.word_index import BEGIN
@@ -51,13 +54,8 @@ class Model:
         self.stored = stored
         self.scorer = Scorer(stored.lm, stored.recipe)
         self._mapped_from = Path(path).resolve() if path and stored.fingerprint else None
-        self._normalise = None
-        self._prepare: Callable[[str], str | None] | None = None  # None sends it by block
-        if stored.recipe.subwords:
-            spaced = stored.recipe.sentence_spacer("")
-            self._prepare = lambda text: None if "\n" in text else spaced(text)
-        elif stored.recipe.changes_text:
-            self._normalise = self._prepare = stored.recipe.normalise
+        self._changes_text = stored.recipe.changes_text
+        self._tokens_calls: dict[str | None, SentenceCall | None] = {}  # by `oov`
 
     @property
     def order(self) -> int:
@@ -96,19 +94,14 @@ class Model:
         quantize = optional_whole_number(quantize, "quantize")
         write_model(self.stored, path, format, thread_count(threads), compact, quantize)
 
+    @builtin_method(lambda self: self._score_call and self._score_call.bound_kernel)
     def score(self, sentence: Sentence) -> float:
         """The log10 probability of a string or a token list, with markers if the model has any.
 
         A string's lines are sentences, whose scores add up.
         """
-        log10: float | bool
-        if isinstance(sentence, str):
-            log10 = self._score_short(self._prepare(sentence) if self._prepare else sentence)
-        elif type(sentence) in (list, tuple):
-            text = join_tokens(sentence)
-            log10 = self._score_tokenized(self._normalise(text) if self._normalise else text)
-        else:
-            log10 = False
+        call = self._score_call
+        log10 = call.ask(sentence) if call else False
         if log10 is False:
             return float(self._scored(sentence, Scored.document_log10s)[0])
         return log10
@@ -142,9 +135,14 @@ class Model:
         blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
         return self.scorer.each_document(Scored.document_log10s, blocks, threads)
 
+    @builtin_method(lambda self: (call := self._tokens_call(None)) and call.bound_kernel)
     def score_tokens(self, sentence: Sentence, *, oov: str | None = None) -> list[TokenScore]:
         """Each token's log10 probability, matched length, OOV flag and surprisal in bits."""
-        return next(self._scored(sentence, partial(self._token_scores, oov)))
+        call = self._tokens_call(oov)
+        scores: Any = call.ask(sentence) if call else False
+        if scores is False:
+            return next(self._scored(sentence, partial(self._token_scores, oov)))
+        return scores
 
     def score_tokens_batch(
         self,
@@ -175,7 +173,7 @@ class Model:
                 f"a context is a list of tokens, not the string {quoted(context)}"
             )
         words = [*context, word][-self.order :]
-        if self._prepare or " " in "".join(words):  # the recipe changes text, or one is a phrase
+        if self._changes_text or " " in "".join(words):  # one may be a phrase
             words = self._splitter.ngram(word, words[:-1])[-self.order :]
         log10 = self._score_last(*words)
         return self._last_log10(words) if log10 is False else log10
@@ -267,22 +265,27 @@ class Model:
     def _splitter(self) -> TokenSplitter:
         return TokenSplitter(self.recipe, self.stored.lm.vocabulary)
 
-    @cached_property
-    def _score_short(self) -> Callable[[object], float]:
-        return self._single_call(sentence_scorer, self.recipe)
+    # A back-off table has quick calls for one sentence. Any other model goes by block.
 
     @cached_property
-    def _score_tokenized(self) -> Callable[[object], float]:
-        return self._single_call(sentence_scorer, self.recipe, True)
+    def _score_call(self) -> SentenceCall | None:
+        return self._sentence_call(SentenceScore)
+
+    def _tokens_call(self, oov: str | None) -> SentenceCall | None:
+        if oov not in self._tokens_calls:
+            records = Records.of(OovCosts.of(self.scorer, oov))
+            self._tokens_calls[oov] = self._sentence_call(SentenceTokens, records)
+        return self._tokens_calls[oov]
+
+    def _sentence_call(self, question: Callable[..., Any], *more: Any) -> SentenceCall | None:
+        if not isinstance(table := self.stored.lm, Table):
+            return None
+        padding = SentencePadding.of_each_line(self.recipe.boundaries)
+        return SentenceCall(question(table.layout(), table.fallback, *more), self.scorer, padding)
 
     @cached_property
     def _score_last(self) -> Callable[..., float]:
-        return self._single_call(ngram_scorer)
-
-    def _single_call(self, build: Callable[..., Any], *arguments: Any) -> Callable[..., float]:
-        """A back-off table's quick call. Any other model's answers False, and goes by block."""
-        model = self.stored.lm
-        return build(model, *arguments) if isinstance(model, Table) else lambda *given: False
+        return ngram_scorer(self.stored.lm) if isinstance(self.stored.lm, Table) else decline
 
     def _scored(self, sentence: Sentence, work: Callable[[Scored], Result]) -> Result:
         return next(self.scorer.each_document(work, [document_block(sentence)]))

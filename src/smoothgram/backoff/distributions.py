@@ -8,7 +8,7 @@ from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.fallback import SHORTER_CONTEXT, Fallback, apply_fallback
 from smoothgram.backoff.layouts.trie import LOG10, TAG, Trie
 from smoothgram.backoff.step import context_of, state_after, state_width
-from smoothgram.jit.kernel import kernel
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, single
 from smoothgram.text.word_index import BEGIN
 
@@ -23,12 +23,22 @@ class Distributions:
         order, log10s = len(self._trie.orders), np.tile(self._unigrams, (len(contexts), 1))
         state = np.empty(state_width(order), np.uint32)
         for context, row in zip(contexts, log10s, strict=True):
-            recent = context[max(0, len(context) + 1 - order) :]
-            recent = recent[np.flatnonzero(recent == BEGIN).max(initial=0) :].astype(np.uint32)
-            _score_all(self._trie, self._fallback, recent, state, row, np.ones(len(row), np.uint8))
+            words, lengths = np.ascontiguousarray(context, np.uint32), np.ones(len(row), np.uint8)
+            _score_all(self._trie, self._fallback, words, state, row, lengths)
         if not (log10s < np.inf).all():  # NaN too
             raise damaged_table()
         return log10s
+
+
+@inline
+def context_start(context: Array, order: int) -> int:
+    """Where the words that count begin: the last `order` - 1 words, but none before an `<s>`."""
+    start = len(context)
+    while start > max(0, len(context) + 1 - order):
+        start -= 1
+        if context[start] == BEGIN:
+            break
+    return start
 
 
 @kernel
@@ -40,6 +50,7 @@ def _score_all(
     For each suffix of the context, shortest first, every word pays its back-off weight, and then
     its successors get their listed scores. `state` is scratch.
     """
+    context = context[context_start(context, trie.top_order()) :]
     state_after(trie, fallback, context, state)
     backoff = single(0)
     for length in range(1, signed(state[0]) + 1):

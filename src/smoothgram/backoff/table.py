@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from smoothgram.backoff.columns import Columns
-from smoothgram.backoff.fallback import FIXED_PENALTY, Fallback
+from smoothgram.backoff.fallback import FIXED_DISTRIBUTION, FIXED_PENALTY, Fallback
 from smoothgram.backoff.layouts import packing
 from smoothgram.backoff.layouts.protocol import Layout, SelfListingLayout
 from smoothgram.backoff.layouts.trie import Trie
@@ -24,6 +24,7 @@ from smoothgram.text.word_index import SPECIAL_WORDS
 
 if TYPE_CHECKING:
     from smoothgram.backoff.distributions import Distributions
+    from smoothgram.backoff.likeliest import Likeliest
 
 TableContent = NgramRows | Trie | SelfListingLayout
 
@@ -85,6 +86,17 @@ class Table(LanguageModel):
         from smoothgram.backoff.distributions import Distributions
 
         return Distributions(self.trie(), self.fallback)
+
+    def likeliest(self, context: Array, k: int) -> tuple[Array, Array] | None:
+        return (
+            None if self.fallback.rule == FIXED_DISTRIBUTION else self._likeliest.after(context, k)
+        )
+
+    @cached_property
+    def _likeliest(self) -> "Likeliest":
+        from smoothgram.backoff.likeliest import Likeliest
+
+        return Likeliest(self.trie(), self.fallback, self.vocabulary)
 
     def guessed_unknown_log10s(self, tokens: Array) -> Array | None:
         mass = self._guessed_unknown_mass

@@ -3,10 +3,13 @@
 Look-ups are bound by cache misses, so a batch of tokens goes through each order together. For
 "a b c d" at order 3, where order 2 found "a b" and "b c" but not "c d":
 
-    _add_backoffs   c pays the back-off weight of "a b", and d that of "b c"
     _locate         "a b c" is prefetched, as only it has both its prefix and its suffix
-    _find           "a b c" is looked up
-    _take_scores    if it is there, its score replaces all that c has so far
+    _find           "a b c" is looked up, and found
+    _take_scores    b takes the score of "a b", since no longer n-gram ends there
+    _add_backoffs   d pays the back-off weight of "b c"
+
+Sets of positions are bit masks, so that a stage visits only its own tokens, and never branches on
+whether a look-up succeeded.
 
 `step.py` gives the same scores one word at a time.
 """
@@ -17,109 +20,163 @@ import numpy as np
 
 from smoothgram.backoff.fallback import SHORTER_CONTEXT, Fallback, apply_fallback
 from smoothgram.backoff.layouts.protocol import Layout, LayoutOrder
-from smoothgram.jit.intrinsics import choose, stack_array
+from smoothgram.jit.intrinsics import shift_right, stack_array, trailing_zeros
 from smoothgram.jit.kernel import inline, kernel
-from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, signed, single, unsigned
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
-_BATCH = 192
-_POSITIONS = _BATCH + MAX_ORDER + 1  # the batch, the context before it, and a sentinel
-_SEARCH_ENTRIES = 4 * _POSITIONS
+_MASKS = 6
+_POSITIONS = 64 * _MASKS
+_SEARCH_ENTRIES = 3 * _POSITIONS
 
 
 class _Batch(NamedTuple):
-    """Working arrays. The first five are indexed by position, and have a sentinel at the end."""
+    """Working arrays, by position. In a set, bit i of int64 number m is position 64 m + i."""
 
     tokens: Array  # uint32
     log10s: Array  # float32: the score so far
-    lengths: Array  # int32: of the longest n-gram found that ends here
-    context_lengths: Array  # int32: of the longest n-gram found that ends just before here
-    context_backoffs: Array  # float32: that n-gram's back-off weight
-    ends: Array  # uint32, ascending: the positions at which the current order's n-grams end
-    nodes: Array  # int64: the nodes of those n-grams
-    # uint32: indices i where the n-grams i and i + 1 end at neighbouring positions, so that they
-    # are the prefix and the suffix of a possible (n + 1)-gram
-    pairs: Array
-    searches: Array  # int64, four for each look-up: its end position, and `locate`'s numbers
+    lengths: Array  # uint8: of the longest n-gram that ends here
+    context_lengths: Array  # uint8: of the longest context whose back-off weight was paid here
+    context_backoffs: Array  # float32: that weight
+    searches: Array  # int64: `locate`'s three numbers, in three runs of _POSITIONS
+    masks: int  # how many each set has
+    has_context: Array  # the set of tokens with no CONTEXT_RESET
+    suffixes: Array  # the set where an n-gram of the order below ends
+    prefixes: Array  # the set of tokens whose context ends in such an n-gram
+    found: Array  # the set where an n-gram of the current order ends, or until `_find`, may end
 
 
 @inline
-def _score_unigrams(unigrams: LayoutOrder, tokens: Array, batch: _Batch) -> None:
-    for at in range(len(tokens)):  # `unigram` prefetches for the second loop
-        batch.tokens[at], batch.ends[at] = tokens[at], at
-        batch.nodes[at] = unigrams.unigram(signed(tokens[at]) & WORD_BITS)
-    batch.tokens[len(tokens)], batch.log10s[len(tokens)] = CONTEXT_RESET, 0
-    for at in range(len(tokens)):
-        batch.log10s[at] = unigrams.log10(batch.nodes[at])
-        batch.lengths[at], batch.context_lengths[at] = 1, 0
+def _take_lowest(members: int, mask: int) -> tuple[int, int, int]:
+    """Of mask number `mask`: its lowest bit alone, that bit's position, and the other bits."""
+    others = members & signed(unsigned(members) - unsigned(1))
+    return members ^ others, 64 * mask + trailing_zeros(members), others
 
 
 @inline
-def _add_backoffs(lower: LayoutOrder, order: int, found: int, batch: _Batch) -> int:
-    """Add each n-gram's back-off weight to the token after it. Fill `pairs`, and count them."""
-    pairs, batch.ends[found] = 0, 0
-    for at in range(found):
-        after = unsigned(batch.ends[at]) + unsigned(1)
-        has_context = batch.tokens[after] < CONTEXT_RESET
-        backoff = choose(has_context, lower.backoff(batch.nodes[at]), np.float32(0))
-        batch.log10s[after] += backoff
-        batch.context_lengths[after], batch.context_backoffs[after] = order - 1, backoff
-        batch.pairs[unsigned(pairs)] = at  # kept only if the count moves on, which needs no branch
-        pairs += has_context & (unsigned(batch.ends[at + 1]) == after)
-    return pairs
+def _find_unigrams(unigrams: LayoutOrder, batch: _Batch, nodes: Array) -> None:
+    for mask in range(batch.masks):
+        count, has_context = min(64, len(batch.tokens) - 64 * mask), 0
+        for bit in range(count):
+            at = unsigned(64 * mask + bit)
+            nodes[at] = unigrams.unigram(signed(batch.tokens[at]) & WORD_BITS)
+            has_context |= signed(batch.tokens[at] < CONTEXT_RESET) << bit
+        batch.has_context[mask], batch.found[mask] = has_context, shift_right(-1, 64 - count)
 
 
 @inline
-def _locate(lower: LayoutOrder, upper: LayoutOrder, order: int, pairs: int, batch: _Batch) -> int:
-    """Start a look-up for the n-gram of each pair. Fill `searches` with those that may succeed."""
-    searches = 0
-    for pair in range(pairs):
-        at = signed(batch.pairs[pair])
-        end, prefix, suffix = signed(batch.ends[at + 1]), batch.nodes[at], batch.nodes[at + 1]
-        first = signed(batch.tokens[unsigned(end + 1 - order)]) & WORD_BITS
-        last = signed(batch.tokens[end])
-        may_exist, one, two, three = upper.locate(lower, prefix, suffix, first, last)
-        for offset, value in enumerate((end, one, two, three)):
-            batch.searches[unsigned(4 * searches + offset)] = value
-        searches += may_exist
-    return searches
+def _next_order(batch: _Batch) -> bool:
+    """Make the n-grams found the suffixes and prefixes of the next order. False if none was."""
+    before = any_found = 0
+    for mask in range(batch.masks):
+        found = batch.suffixes[mask] = batch.found[mask]
+        batch.prefixes[mask] = (found << 1 | shift_right(before, 63)) & batch.has_context[mask]
+        batch.found[mask], before, any_found = 0, found, any_found | found
+    return any_found != 0
 
 
 @inline
-def _find(upper: LayoutOrder, searches: int, batch: _Batch) -> int:
-    """Finish the look-ups. Fill `ends` and `nodes` with the n-grams found, and count them."""
-    found, entries = 0, batch.searches
-    for at in range(0, 4 * searches, 4):
-        end, one, two, three = entries[at], entries[at + 1], entries[at + 2], entries[at + 3]
-        node = upper.find(signed(batch.tokens[unsigned(end)]), one, two, three)
-        batch.ends[unsigned(found)], batch.nodes[unsigned(found)] = end, node
-        found += node >= 0
-    return found
-
-
-@inline
-def _take_scores(upper: LayoutOrder, order: int, found: int, batch: _Batch) -> None:
-    for at in range(found):
-        batch.log10s[batch.ends[at]] = upper.log10(batch.nodes[at])
-        batch.lengths[batch.ends[at]] = order
-
-
-@inline
-def _apply_fallbacks(
-    fallback: Fallback, top_order: int, count: int, as_unknown: bool, batch: _Batch
+def _locate(
+    lower: LayoutOrder, upper: LayoutOrder, order: int, batch: _Batch, lower_nodes: Array
 ) -> None:
+    """Start a look-up wherever a prefix and a suffix overlap."""
+    for mask in range(batch.masks):
+        rest, may_end = batch.prefixes[mask] & batch.suffixes[mask], 0
+        while rest:
+            bit, at, rest = _take_lowest(rest, mask)
+            prefix, suffix = lower_nodes[unsigned(at - 1)], lower_nodes[unsigned(at)]
+            first = signed(batch.tokens[unsigned(at + 1 - order)]) & WORD_BITS
+            last = signed(batch.tokens[unsigned(at)])
+            may_exist, one, two, three = upper.locate(lower, prefix, suffix, first, last)
+            batch.searches[unsigned(at)] = one
+            batch.searches[unsigned(at + _POSITIONS)] = two
+            batch.searches[unsigned(at + 2 * _POSITIONS)] = three
+            may_end |= bit & -signed(may_exist)
+        batch.found[mask] = may_end
+
+
+@inline
+def _find(upper: LayoutOrder, batch: _Batch, nodes: Array) -> None:
+    for mask in range(batch.masks):
+        rest, found = batch.found[mask], 0
+        while rest:
+            bit, at, rest = _take_lowest(rest, mask)
+            node = nodes[unsigned(at)] = upper.find(
+                signed(batch.tokens[unsigned(at)]),
+                batch.searches[unsigned(at)],
+                batch.searches[unsigned(at + _POSITIONS)],
+                batch.searches[unsigned(at + 2 * _POSITIONS)],
+            )
+            found |= bit & ~(node >> 63)
+        batch.found[mask] = found
+
+
+@inline
+def _take_scores(lower: LayoutOrder, length: int, batch: _Batch, lower_nodes: Array) -> None:
+    """Score the tokens whose longest n-gram is of the order below, which has this `length`."""
+    for mask in range(batch.masks):
+        rest = batch.suffixes[mask] & ~batch.found[mask]
+        while rest:
+            _, at, rest = _take_lowest(rest, mask)
+            batch.log10s[unsigned(at)] = lower.log10(lower_nodes[unsigned(at)])
+            batch.lengths[unsigned(at)] = length
+
+
+@inline
+def _add_backoffs(
+    lower: LayoutOrder, length: int, as_unknown: bool, batch: _Batch, lower_nodes: Array
+) -> None:
+    """Charge the tokens that are no successors of their context's last `length` words."""
+    for mask in range(batch.masks):
+        rest = batch.prefixes[mask] & ~(0 if as_unknown else batch.found[mask])
+        while rest:
+            _, at, rest = _take_lowest(rest, mask)
+            backoff = lower.backoff(lower_nodes[unsigned(at - 1)])
+            batch.log10s[unsigned(at)] += backoff
+            batch.context_lengths[unsigned(at)] = length
+            batch.context_backoffs[unsigned(at)] = backoff
+
+
+@inline
+def _apply_fallbacks(fallback: Fallback, top_order: int, as_unknown: bool, batch: _Batch) -> None:
     context_length = -1
-    for at in range(count):
+    for at in range(len(batch.tokens)):
         has_context = batch.tokens[at] < CONTEXT_RESET
         context_length = min(context_length + 1, top_order - 1) if has_context else 0
         word = UNKNOWN if as_unknown else signed(batch.tokens[at])
         is_listed = context_length > 0 and batch.context_lengths[at] == context_length
         backoff = batch.context_backoffs[at] if is_listed else single(0)
         batch.log10s[at], batch.lengths[at] = apply_fallback(
-            fallback, word, batch.log10s[at], batch.lengths[at], context_length, backoff
+            fallback, word, batch.log10s[at], signed(batch.lengths[at]), context_length, backoff
         )
+
+
+@inline
+def _walk_batch(layout: Layout, fallback: Fallback, as_unknown: bool, batch: _Batch) -> None:
+    lower_nodes, nodes = stack_array(_POSITIONS, np.int64), stack_array(_POSITIONS, np.int64)
+    top_order, unigrams = layout.top_order(), layout.at_order(1)
+    _find_unigrams(unigrams, batch, lower_nodes)
+    if as_unknown:
+        for at in range(len(batch.tokens)):
+            batch.log10s[at], batch.lengths[at] = unigrams.log10(unigrams.unigram(UNKNOWN)), 1
+    if fallback.rule != SHORTER_CONTEXT:
+        for at in range(len(batch.tokens)):
+            batch.context_lengths[at] = 0
+    length = 1
+    while _next_order(batch):
+        lower = layout.at_order(length)
+        if length < top_order:
+            upper = layout.at_order(length + 1)
+            _locate(lower, upper, length + 1, batch, lower_nodes)
+            _find(upper, batch, nodes)
+        if not as_unknown:
+            _take_scores(lower, length, batch, lower_nodes)
+        if length < top_order:
+            _add_backoffs(lower, length, as_unknown, batch, lower_nodes)
+        lower_nodes, nodes, length = nodes, lower_nodes, length + 1
+    if fallback.rule != SHORTER_CONTEXT:
+        _apply_fallbacks(fallback, top_order, as_unknown, batch)
 
 
 @inline
@@ -131,38 +188,28 @@ def _walk(
     log10s: Array,
     lengths: Array,
 ) -> None:
-    batch = _Batch(
-        stack_array(_POSITIONS, np.uint32),
-        stack_array(_POSITIONS, np.float32),
-        stack_array(_POSITIONS, np.int32),
-        stack_array(_POSITIONS, np.int32),
-        stack_array(_POSITIONS, np.float32),
-        stack_array(_POSITIONS, np.uint32),
-        stack_array(_POSITIONS, np.int64),
-        stack_array(_POSITIONS, np.uint32),
-        stack_array(_SEARCH_ENTRIES, np.int64),
-    )
-    top_order, unigrams = layout.top_order(), layout.at_order(1)
-    for start in range(0, len(tokens), _BATCH):
-        overlap = min(start, top_order - 1)  # tokens of the last batch, here only as context
-        window = tokens[start - overlap : start + _BATCH]
-        _score_unigrams(unigrams, window, batch)
-        if as_unknown:
-            for at in range(len(window)):
-                batch.log10s[at] = unigrams.log10(unigrams.unigram(UNKNOWN))
-        found, order = len(window), 2
-        while found and order <= top_order:
-            lower, upper = layout.at_order(order - 1), layout.at_order(order)
-            pairs = _add_backoffs(lower, order, found, batch)
-            found = _find(upper, _locate(lower, upper, order, pairs, batch), batch)
-            if not as_unknown:
-                _take_scores(upper, order, found, batch)
-            order += 1
-        if fallback.rule != SHORTER_CONTEXT:
-            _apply_fallbacks(fallback, top_order, len(window), as_unknown, batch)
-        for at in range(len(window) - overlap):
-            log10s[unsigned(start + at)] = batch.log10s[unsigned(overlap + at)]
-            lengths[unsigned(start + at)] = batch.lengths[unsigned(overlap + at)]
+    done = 0
+    while done < len(tokens):
+        start = max(done + 1 - layout.top_order(), 0)  # tokens before `done` are only context
+        window = tokens[start : start + _POSITIONS]
+        batch = _Batch(
+            window,
+            stack_array(_POSITIONS, np.float32),
+            stack_array(_POSITIONS, np.uint8),
+            stack_array(_POSITIONS, np.uint8),
+            stack_array(_POSITIONS, np.float32),
+            stack_array(_SEARCH_ENTRIES, np.int64),
+            len(window) + 63 >> 6,
+            stack_array(_MASKS, np.int64),
+            stack_array(_MASKS, np.int64),
+            stack_array(_MASKS, np.int64),
+            stack_array(_MASKS, np.int64),
+        )
+        _walk_batch(layout, fallback, as_unknown, batch)
+        for at in range(done - start, len(window)):
+            log10s[unsigned(start + at)] = batch.log10s[unsigned(at)]
+            lengths[unsigned(start + at)] = batch.lengths[unsigned(at)]
+        done = start + len(window)
 
 
 @kernel

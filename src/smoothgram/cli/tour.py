@@ -55,13 +55,19 @@ def _use(model: str, lists_ngrams: bool = True) -> None:
         f"explain {model} '{_SENTENCE}'",
     )
     if lists_ngrams:
-        _run(f"predict {model} w1", f"generate {model}", f"check {model}")
+        _run(
+            f"predict {model} w1",
+            f"predict {model} w1 --all",
+            f"generate {model}",
+            f"check {model}",
+        )
         _run(f"convert {model} -o copy.arpa", f"convert {model} -o copy.sgram")
     for tokenizer in (None, "words") if model.endswith((".arpa", ".bin")) else (None,):
         loaded = smoothgram.load(model, tokenizer=tokenizer)
         loaded.score(_SENTENCE)
         loaded.score(_SENTENCE.split())
         loaded.score_batch([_SENTENCE, _SENTENCE.split()])
+        loaded.score_tokens(_SENTENCE)
         loaded.prob("w2", ["w1"])
     _use_as_kenlm(model)
 
@@ -72,6 +78,7 @@ def _use_as_kenlm(model: str) -> None:
     loaded.score(_SENTENCE)
     list(loaded.full_scores(_SENTENCE))
     loaded.BaseScore(kenlm.State(), "w1", kenlm.State())
+    loaded.BeginSentenceWrite(kenlm.State())
     loaded.__contains__("w1")
 
 

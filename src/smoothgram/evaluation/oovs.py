@@ -16,6 +16,7 @@ import numpy as np
 from smoothgram.lm.encoder import Encoded
 from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.lm.scorer import Scored, Scorer
+from smoothgram.models.speller import Speller
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.text.splitting import Spans
@@ -25,6 +26,7 @@ from smoothgram.text.word_index import MISSING
 SPELLED, UNK = POLICIES = ("spelled", "unk")
 
 _LEAST_KNOWN_MASS = 1e-9
+_FREE_SPELLING = Speller.flat(0.0)
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,21 @@ class OovCosts:
         """Spelling shares out all unknown words' probability, and a padded `<unk>` has one's."""
         return math.log10(1 + self.scorer.model.vocabulary.padding) * self.is_spelled
 
+    def speller(self, has_oovs: bool = True) -> Speller:
+        """Its model is trained only if some word needs it."""
+        if not (self.is_spelled and has_oovs):
+            return _FREE_SPELLING
+        from smoothgram.models.spelling import speller_of
+
+        return speller_of(self.scorer.model.vocabulary)
+
     def spelling_log10s(self, text: Encoded) -> Array:
         """For each OOV of the text, in order."""
         places = np.flatnonzero(text.ids == MISSING)
         if not (self.is_spelled and len(places)):
             return np.zeros(len(places))
-        from smoothgram.models.spelling import spelling_log10s
-
         words = Spans(text.spans.text, text.spans.starts[places], text.spans.ends[places])
-        return spelling_log10s(self.scorer.model.vocabulary, words)
+        return self.speller().log10s(words)
 
     def known_mass_log10s(self, scored: Scored) -> Array | None:
         """log10 (1 - u(h)) for each token, or an empty array if that is as good as 0.

@@ -8,7 +8,7 @@ from json.encoder import encode_basestring_ascii
 
 from smoothgram.evaluation.entropy import some_oovs
 from smoothgram.evaluation.oovs import OovCosts
-from smoothgram.evaluation.tokens import lazy_token_scores
+from smoothgram.evaluation.tokens import token_scores
 from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text import hints
@@ -57,7 +57,7 @@ def _json(scored: Scored) -> Iterable[str]:
 
 def _tokens(costs: OovCosts, scored: Scored) -> Iterable[str]:
     """In pieces, since the output is twenty times the size of the text."""
-    documents = scored.grouped(lazy_token_scores(scored, costs))
+    documents = scored.grouped(token_scores(scored, costs))
     for total, document in zip(scored.document_log10s().tolist(), documents, strict=True):
         tokens = starmap(_token, document)
         piece = ", ".join(islice(tokens, _TOKENS_A_PIECE))

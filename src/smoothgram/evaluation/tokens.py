@@ -1,22 +1,38 @@
 """Scores token by token, with each token's spelling."""
 
-import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, pairwise, starmap
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.backoff.fallback import Fallback
+from smoothgram.backoff.layouts.protocol import Layout
+from smoothgram.backoff.walk import walk
 from smoothgram.evaluation.oovs import OovCosts
+from smoothgram.jit.cpython import (
+    as_builtin,
+    int_of,
+    new_bool,
+    new_float,
+    new_int,
+    new_list,
+    new_record,
+    new_str,
+    set_item,
+)
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.logarithm import BITS_PER_LOG10
+from smoothgram.lm.one_sentence import SentenceArrays
 from smoothgram.lm.scorer import Scored
-from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.threads import slices
-from smoothgram.text.padding import SENTENCE_START, TOKENS_END, WORD_BITS, WORDS
-from smoothgram.text.word_index import UNKNOWN
+from smoothgram.models.speller import Speller
+from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.text.padding import SENTENCE_START, TOKENS_END, WORD_BITS
+from smoothgram.text.splitting import Spans
+from smoothgram.text.word_index import BEGIN, END, LINE_END, MISSING, UNKNOWN
 
 _RUN = 1 << 16
-_WHOLE_WORDS = re.compile(rb"(?s).{1,%d}\S*" % _RUN)
+_END_MARKER = np.frombuffer(b"</s>", np.uint8)
 
 
 class TokenScore(NamedTuple):
@@ -27,41 +43,95 @@ class TokenScore(NamedTuple):
     bits: float  # the surprisal, in which an OOV pays for its spelling too
 
 
-def token_scores(scored: Scored, costs: OovCosts) -> Iterator[list[TokenScore]]:
-    """A list for each line."""
-    return (list(starmap(TokenScore, line)) for line in lazy_token_scores(scored, costs))
+class Records(NamedTuple):
+    """What a kernel needs to make a `TokenScore`."""
+
+    kind: int  # the address of that class
+    speller: Speller
+    padding_log10: float  # as in `OovCosts`
+
+    @classmethod
+    def of(cls, costs: OovCosts, has_oovs: bool = True) -> "Records":
+        return cls(id(TokenScore), costs.speller(has_oovs), costs.padding_log10)
 
 
-def lazy_token_scores(
-    scored: Scored, costs: OovCosts
-) -> Iterator[Iterator[tuple[str, float, int, bool, float]]]:
-    """The fields of each `TokenScore`, few at a time. Exhaust a line before taking the next."""
+class SentenceTokens(NamedTuple):
+    """The `Question` of a sentence's list of `TokenScore`, under a back-off table."""
+
+    layout: Layout
+    fallback: Fallback
+    records: Records
+
+    @inline
+    def answer(self, words: Spans, arrays: SentenceArrays, count: int) -> int:
+        walk(self.layout, self.fallback, arrays.tokens[:count], arrays.log10s, arrays.lengths)
+        word = signed(len(words.starts) > 0 and arrays.ids[0] == BEGIN)
+        start = signed(count > 0 and arrays.tokens[0] == SENTENCE_START)
+        scores = arrays.tokens, arrays.log10s, arrays.lengths
+        return _new_token_scores(self.records, words, scores, word, start, count)
+
+
+def token_scores(scored: Scored, costs: OovCosts) -> Iterator[Iterator[TokenScore]]:
+    """Those of each line. They are made a run at a time, as a line may be huge."""
     text = scored.text
-    predicted = text.tokens != SENTENCE_START
-    is_oov = text.tokens & np.uint32(WORD_BITS) == UNKNOWN
-    with np.errstate(invalid="ignore"):  # a damaged file may hold NaN
-        spelled = scored.log10s.astype(float)
-    if is_oov.any():
-        spelled[is_oov] += costs.spelling_log10s(text) + costs.padding_log10
-    columns = (scored.log10s, scored.lengths, is_oov, 0.0 - spelled * BITS_PER_LOG10)
-    items = [_items(column[predicted]) for column in columns]
-    ends = np.concatenate([[0], np.cumsum(predicted)])[text.lines[:, TOKENS_END]].tolist()
-    lines = text.spans.text.tobytes().replace(b"\0", b" ").split(b"\n")
-    for line, count, (start, end) in zip(
-        lines, text.lines[:, WORDS].tolist(), pairwise([0, *ends]), strict=False
-    ):
-        first = int(line.split(None, 1)[:1] == [b"<s>"])
-        words = map(bytes.decode, islice(_fields(line), first, first + count))
-        tokens = islice(chain(words, ["</s>"]), end - start)
-        yield zip(tokens, *items, strict=False)
+    records = Records.of(costs, bool((text.ids == MISSING).any()))
+    log10s, lengths = scored.log10s, scored.lengths
+    scores = text.tokens, log10s.astype(np.float32, order="C"), lengths.astype(np.uint8, order="C")
+    run = as_builtin(_run_of_token_scores, records, text.spans, scores)
+
+    def of_line(word: int, start: int, end: int) -> Iterator[TokenScore]:
+        if end - start <= _RUN:
+            return iter(run(word, start, end))
+        starts = range(start, end, _RUN)
+        return chain.from_iterable(run(word + at - start, at, min(at + _RUN, end)) for at in starts)
+
+    # Each line's first word and first predicted token: both come after any <s>.
+    words = np.append(0, np.flatnonzero(text.ids == LINE_END) + 1)[:-1]
+    words += text.ids[words] == BEGIN
+    ends = text.lines[:, TOKENS_END]
+    starts = np.append(0, ends)[:-1]
+    has_tokens = starts < ends
+    starts[has_tokens] += text.tokens[starts[has_tokens]] == SENTENCE_START
+    return map(of_line, words.tolist(), starts.tolist(), ends.tolist())
 
 
-def _items(column: Array) -> Iterator[Any]:
-    return chain.from_iterable(column[run].tolist() for run in slices(len(column), _RUN))
+@inline
+def _run_of_token_scores(
+    records: Records, words: Spans, scores: tuple[Array, Array, Array], arguments: Array
+) -> int:
+    """Of (word, start, end)."""
+    word, start, end = int_of(arguments[0]), int_of(arguments[1]), int_of(arguments[2])
+    return _new_token_scores(records, words, scores, word, start, end)
 
 
-def _fields(line: bytes) -> Iterable[bytes]:
-    """`line.split()`, but a huge line a piece at a time."""
-    if len(line) <= _RUN:
-        return line.split()
-    return chain.from_iterable(piece[0].split() for piece in _WHOLE_WORDS.finditer(line))
+@kernel
+def _new_token_scores(
+    records: Records,
+    words: Spans,
+    scores: tuple[Array, Array, Array],
+    word: int,
+    start: int,
+    end: int,
+) -> int:
+    """A list for one line's tokens from `start` to `end`, the first of which is span `word`.
+
+    `scores` are the tokens, their float32 log10s and their uint8 matched lengths.
+    """
+    tokens, log10s, lengths = scores
+    items = new_list(end - start)
+    for item in range(end - start):
+        if not items:
+            break
+        at, span = unsigned(start + item), unsigned(word + item)
+        token, log10 = tokens[at] & WORD_BITS, np.float64(log10s[at])
+        if token == END:
+            name, with_spelling = new_str(_END_MARKER), log10
+        else:
+            spelling = words.text[words.starts[span] : words.ends[span]]
+            name, with_spelling = new_str(spelling), log10
+            if token == UNKNOWN:
+                with_spelling += records.speller.spelled(spelling) + records.padding_log10
+        bits = new_float(0.0 - with_spelling * BITS_PER_LOG10)
+        fields = name, new_float(log10), new_int(lengths[at]), new_bool(token == UNKNOWN), bits
+        items = set_item(items, item, new_record(records.kind, fields))
+    return items

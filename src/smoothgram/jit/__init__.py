@@ -11,4 +11,5 @@ layouts      the offsets in Python's objects that compiled code reads
 compiler     the one user of Numba
 intrinsics   machine operations for kernels, whose LLVM code is in `codegen`
 cpython      the one user of Python's C API
+methods      built-in functions in place of an object's methods
 """

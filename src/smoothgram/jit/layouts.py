@@ -13,6 +13,11 @@ from smoothgram.runtime.errors import SmoothgramError
 ARRAY_DATA = object.__basicsize__  # the address of an ndarray's elements
 ARRAY_SHAPE = ARRAY_DATA + 16  # the address of its lengths, an int64 for each axis
 BYTES_CONTENT = bytes.__basicsize__ - 1
+OBJECT_TYPE = object.__basicsize__ - 8  # the address of its class
+OBJECT_LENGTH = object.__basicsize__  # of a bytearray or a tuple
+BYTEARRAY_CONTENT = OBJECT_LENGTH + 24  # the address of its bytes
+TUPLE_ITEMS = tuple.__basicsize__
+TUPLE_HAS_HASH = TUPLE_ITEMS > OBJECT_LENGTH + 8  # from Python 3.14: before the items, -1 at first
 
 
 @cache
@@ -22,11 +27,17 @@ def check_layouts() -> None:
     if not (sys.implementation.name == "cpython" and is_64_bit_little_endian):
         raise SmoothgramError("smoothgram needs 64-bit CPython on a little-endian processor")
     array, text = np.empty((3, 5), np.uint8), b"smoothgram"
+    buffer, pair = bytearray(text), (array, text)
     if not (
         _word_at(id(array) + ARRAY_DATA) == array.ctypes.data
         and _word_at(id(array) + ARRAY_DATA + 8) & 0xFFFFFFFF == array.ndim
         and [_word_at(_word_at(id(array) + ARRAY_SHAPE) + at) for at in (0, 8)] == [3, 5]
         and ctypes.string_at(id(text) + BYTES_CONTENT, len(text)) == text
+        and _word_at(id(buffer) + OBJECT_TYPE) == id(bytearray)
+        and _word_at(id(buffer) + OBJECT_LENGTH) == len(text)
+        and ctypes.string_at(_word_at(id(buffer) + BYTEARRAY_CONTENT), len(text)) == text
+        and [_word_at(id(pair) + TUPLE_ITEMS + at) for at in (0, 8)] == [id(array), id(text)]
+        and (not TUPLE_HAS_HASH or _word_at(id(pair) + TUPLE_ITEMS - 8) == (1 << 64) - 1)
     ):
         raise SmoothgramError(
             f"Python {sys.version.split()[0]} with NumPy {np.__version__} lays out its objects in "

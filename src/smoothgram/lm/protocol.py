@@ -65,6 +65,13 @@ class LanguageModel(Protocol):
         """Whether its scores sum to 1 over the vocabulary, as stupid back-off's do not."""
         return True
 
+    def likeliest(self, context: Array, k: int) -> tuple[Array, Array] | None:
+        """The ids and float32 scores of the `k` best next words, in the order of `ranking.py`.
+
+        None if the model has no quicker way to them than `next_log10s`.
+        """
+        return None
+
     def prepare(self, threads: int) -> None:
         """Do now, on every thread, whatever the first score would have to."""
         return None

@@ -3,11 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.cpython import new_bytes
+from smoothgram.jit.intrinsics import address_of
+from smoothgram.jit.kernel import inline
 from smoothgram.lm.logarithm import BITS_PER_LOG10, powers_of_ten
+from smoothgram.lm.one_sentence import SentenceArrays, SentenceCall
+from smoothgram.lm.ranking import best_first
 from smoothgram.lm.scorer import Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
@@ -16,6 +21,7 @@ from smoothgram.runtime.numbers import optional_whole_number, real_number, whole
 from smoothgram.text.corpus import item_blocks
 from smoothgram.text.padding import WORD_BITS, SentencePadding
 from smoothgram.text.sources import Sentence
+from smoothgram.text.splitting import Spans
 from smoothgram.text.token_splitter import TokenSplitter
 from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
@@ -59,17 +65,37 @@ class Prediction(Report, Mapping[str, float]):
         return [Sheet(rows, ("word", self._noun, "bits"))]
 
 
+class _WordIds(NamedTuple):
+    """The `Question` of a sentence's tokens, as the `bytes` of their uint32 ids."""
+
+    word_bits: int
+
+    @inline
+    def answer(self, words: Spans, arrays: SentenceArrays, count: int) -> int:
+        for at in range(count):
+            arrays.tokens[at] &= self.word_bits
+        return new_bytes(address_of(arrays.tokens), 4 * count)
+
+
 class Sampler:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._model = scorer, scorer.model
         self._splitter = TokenSplitter(scorer.recipe, scorer.model.vocabulary)
         self._possible = np.flatnonzero(scorer.model.vocabulary.predictable_mask())
+        self._padding = SentencePadding(
+            scorer.recipe.boundaries, end=False, separate=True, keep_blank=True
+        )
+        self._tokens_call = SentenceCall(_WordIds(WORD_BITS), scorer, self._padding)
 
     def predict(self, context: Sentence, k: int | None) -> Prediction:
-        log10s = self._next_log10s(self._history(context))
-        ids = self._likeliest(log10s, optional_whole_number(k, "k"))
+        history = self._history(context)
+        best = self._model.likeliest(history, k) if k is not None and k >= 1 else None
+        if best is None:
+            log10s = self._model.next_log10s([history])[0]
+            ids = self._likeliest(log10s, k)
+            best = ids, log10s[ids]
         noun = "probability" if self._model.gives_probabilities else "score"
-        return Prediction(self._model.vocabulary.words, ids, log10s[ids], noun)
+        return Prediction(self._model.vocabulary.words, *best, noun)
 
     def generate(
         self, prompt: str, seed: Any, max_words: int, temperature: float, top_k: int | None
@@ -88,10 +114,10 @@ class Sampler:
             raise SmoothgramError(
                 f"{option('temperature')} and {option('max_words')} cannot be negative"
             )
-        random, history = np.random.default_rng(seed), self._history(prompt)
+        random, history = np.random.default_rng(seed), self._history(prompt).tolist()
         start = len(history) - len(self._last_gap(prompt))
         for _ in range(max_words):
-            log10s = self._next_log10s(history)
+            log10s = self._model.next_log10s([np.array(history, np.uint32)])[0]
             log10s[[UNKNOWN, BEGIN]] = -np.inf
             if not self._scorer.recipe.boundaries:
                 log10s[END] = -np.inf
@@ -118,22 +144,19 @@ class Sampler:
     def _likeliest(self, log10s: Array, k: int | None) -> Array:
         if k is not None and k < 1:
             raise SmoothgramError(f"{option('top_k')} must be at least 1")
-        # One sort of numbers that hold both the score and the id, so that ties have a fixed order.
-        costs = np.maximum(-log10s[self._possible], 0) + np.float32(0)  # and not -0.0
-        ranked = costs.view(np.int32).astype(np.int64) << 32 | self._possible
-        if k is not None and k < len(ranked):
-            ranked = np.partition(ranked, k)[:k]
-        return np.sort(ranked) & WORD_BITS
+        return best_first(log10s, self._possible, k)
 
-    def _history(self, context: Sentence) -> list[int]:
-        recipe = self._scorer.recipe
+    def _history(self, context: Sentence) -> Array:
+        """Its uint32 word ids."""
         if not isinstance(context, str):
-            return self._model.vocabulary.ids(self._splitter.context(context)).tolist()
-        sentence_padding = SentencePadding(
-            recipe.boundaries, end=False, separate=True, keep_blank=True
-        )
-        tokens = self._scorer.encoder.encode(next(item_blocks([context])), sentence_padding).tokens
-        return (tokens & np.uint32(WORD_BITS)).tolist() + self._last_gap(context)
+            return self._model.vocabulary.ids(self._splitter.context(context))
+        if (found := self._tokens_call.ask(context)) is not False:
+            tokens = np.frombuffer(found, np.uint32)
+        else:
+            encoded = self._scorer.encoder.encode(next(item_blocks([context])), self._padding)
+            tokens = encoded.tokens & np.uint32(WORD_BITS)
+        gap = self._last_gap(context)
+        return np.append(tokens, np.array(gap, np.uint32)) if gap else tokens
 
     def _last_gap(self, text: str) -> list[int]:
         """Among characters a final space starts a word, though a whole line would lose it."""
@@ -143,6 +166,3 @@ class Sampler:
         if self._scorer.recipe.tokenizer != "chars" or not ends_word:
             return []
         return [gap for gap in self._model.vocabulary.ids([WORD_GAP]).tolist() if gap != UNKNOWN]
-
-    def _next_log10s(self, history: list[int]) -> Array:
-        return self._model.next_log10s([np.array(history, np.uint32)])[0]

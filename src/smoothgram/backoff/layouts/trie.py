@@ -55,7 +55,10 @@ class TrieOrder(NamedTuple):
     cells: Array  # uint32, from this order's first slot
     slots: int
     width: int  # of a slot, in cells
-    wraps: Array  # int64, ascending: the slots at which `successors` passes a multiple of 2^32
+    # int64, ascending from `first_wrap`: the slots at which `successors` passes a multiple of 2^32
+    wraps: Array
+    first_wrap: int
+    wrap_count: int
     spacing: int  # as `home` takes it
 
     @inline
@@ -82,14 +85,18 @@ class TrieOrder(NamedTuple):
         low = signed(self.cell(node, SUCCESSORS))
         begin, size = low, signed(self.cell(node + 1, SUCCESSORS)) - low & LOW_BITS
         wrap = 0
-        while wrap < len(self.wraps) and self.wraps[unsigned(wrap)] <= node:
+        while wrap < self.wrap_count and self.wraps[unsigned(self.first_wrap + wrap)] <= node:
             begin, wrap = begin + (1 << 32), wrap + 1
         return min(begin, limit), min(begin + size, limit)
 
     @inline
     def has_extension(self, node: int, upper: "TrieOrder") -> bool:
+        """It also prefetches the first successor, which a decoder's next step is likely to read."""
+        prefetch(upper.cells, signed(self.cell(node, SUCCESSORS)) * upper.width)
+        if self.backoff(node) != 0:
+            return True
         begin, end = self.successors(node, upper.slots)
-        return begin < end or self.backoff(node) != 0
+        return begin < end
 
     @inline
     def locate(
@@ -129,7 +136,7 @@ class TrieOrder(NamedTuple):
 class Trie(NamedTuple):
     cells: Array  # uint32: the slots of every order
     orders: Array  # int64: a row for each order, with the columns named above
-    wraps: Array  # int64: every order's `TrieOrder.wraps`
+    wraps: Array  # int64: those of every order: see `TrieOrder`
 
     @inline
     def top_order(self) -> int:
@@ -137,14 +144,15 @@ class Trie(NamedTuple):
 
     @inline
     def at_order(self, order: int) -> TrieOrder:
-        row = order - 1
-        first_wrap = self.orders[row, FIRST_WRAP]
+        row = unsigned(order - 1)
         return TrieOrder(
-            self.cells[self.orders[row, FIRST_CELL] :],
+            self.cells[unsigned(self.orders[row, FIRST_CELL]) :],
             self.orders[row, SLOTS],
             SLOT_WIDTH if order < len(self.orders) else TOP_SLOT_WIDTH,
-            self.wraps[first_wrap : first_wrap + self.orders[row, WRAPS]],
-            LOW_BITS // self.orders[0, SLOTS],
+            self.wraps,
+            self.orders[row, FIRST_WRAP],
+            self.orders[row, WRAPS],
+            signed(unsigned(LOW_BITS) // unsigned(self.orders[0, SLOTS])),
         )
 
     def slots_of(self, order: int) -> Array:

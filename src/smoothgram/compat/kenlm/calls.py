@@ -10,30 +10,39 @@ import numpy as np
 
 from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.layouts.protocol import Layout
-from smoothgram.backoff.one_sentence import SentenceArrays, arrays_at, arrays_bytes, find_words
 from smoothgram.backoff.step import ENTRIES_PER_WORD, state_after, step
 from smoothgram.backoff.walk import walk
 from smoothgram.formats.arpa.writer import LOG10_ZERO, MISSING_UNKNOWN_LOG10
 from smoothgram.jit.cpython import (
-    borrow,
     bytes_of,
     content_of,
     give_back,
     is_instance,
     is_true,
+    iterator_over,
     new_bool,
     new_float,
+    new_int,
     new_list,
-    new_score,
+    new_record,
+    new_reference,
     set_content,
     set_item,
 )
 from smoothgram.jit.intrinsics import load64, stack_array, store64
 from smoothgram.jit.kernel import inline, kernel
+from smoothgram.lm.one_sentence import (
+    STACK_ENTRIES,
+    arrays_at,
+    arrays_bytes,
+    find_words,
+    id_of,
+    take_memory,
+)
 from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.arrays import Array, signed, single, unsigned
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
-from smoothgram.text.splitting import KEEP_NUL, Spans
+from smoothgram.text.splitting import KEEP_NUL
 from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN, WordLookup
 
 _MOST_BYTES = 1 << 30
@@ -77,59 +86,64 @@ def pad_literally(ids: Array, begin: bool, end: bool, lacking: int, tokens: Arra
     return count + end
 
 
-@kernel
-def _walk_sentence(
-    scoring: Scoring, text: Array, begin: bool, end: bool, arrays: SentenceArrays
-) -> int:
-    words = len(find_words(scoring.words, text, KEEP_NUL, arrays).starts)
-    count = pad_literally(arrays.ids[:words], begin, end, scoring.lacking, arrays.tokens)
-    walk(scoring.layout, scoring.fallback, arrays.tokens[:count], arrays.log10s, arrays.lengths)
-    return count
-
-
-@kernel
-def score_sentence(scoring: Scoring, by_token: bool, arguments: Array) -> int:
-    """Of (sentence, bos, eos): the total, or a list with a tuple for each token."""
-    is_text, text = bytes_of(arguments[0])
-    address = borrow(arrays_bytes(text)) if is_text and len(text) < _MOST_BYTES else 0
-    if not address:
-        return new_bool(False)
-    arrays, first = arrays_at(address, text), signed(is_true(arguments[1]))
-    end = is_true(arguments[2])
-    count = _walk_sentence(scoring, text, first > 0, end, arrays)
-    total = single(0)
-    result = new_list(count - first) if by_token else 0
-    for at in range(first, count):
-        log10 = finite(arrays.log10s[at], arrays.tokens[at])
-        total += log10
-        if result:
-            oov = (arrays.tokens[at] & WORD_BITS == UNKNOWN) & (at < count - end)
-            set_item(result, at - first, new_score(log10, arrays.lengths[at], oov))
-    give_back(address)
-    return result if by_token else new_float(total)
+@inline
+def _new_score(log10: float, length: int, oov: bool) -> int:
+    return new_record(0, (new_float(log10), new_int(length), new_bool(oov)))
 
 
 @inline
-def _id_of(scoring: Scoring, word: Array) -> int:
-    span = stack_array(3, np.uint32)
-    span[0], span[1] = 0, len(word)
-    scoring.words.look_up(Spans(word, span[:1], span[1:2]), span[2:])
-    return _or_unknown(span[2], scoring.lacking)
+def score_sentence(scoring: Scoring, by_token: bool, arguments: Array) -> int:
+    """Of (sentence, bos=True, eos=True): the total, or an iterator with a tuple for each token."""
+    if not 1 <= len(arguments) <= 3:
+        return new_bool(False)
+    first = signed(len(arguments) < 2 or is_true(arguments[1]))
+    end = len(arguments) < 3 or is_true(arguments[2])
+    is_text, text = bytes_of(arguments[0])
+    if not is_text or len(text) >= _MOST_BYTES:
+        return new_bool(False)
+    address, borrowed = take_memory(arrays_bytes(len(text)), stack_array(STACK_ENTRIES, np.int64))
+    if not address:
+        return new_bool(False)
+    arrays = arrays_at(address, text)
+    words = len(find_words(scoring.words, text, KEEP_NUL, arrays).starts)
+    count = pad_literally(arrays.ids[:words], first > 0, end, scoring.lacking, arrays.tokens)
+    walk(scoring.layout, scoring.fallback, arrays.tokens[:count], arrays.log10s, arrays.lengths)
+    total, scores = single(0), new_list(count - first) if by_token else 0
+    for at in range(first, count):
+        token = arrays.tokens[unsigned(at)]
+        log10 = finite(arrays.log10s[unsigned(at)], token)
+        total += log10
+        if scores:
+            oov = (token & WORD_BITS == UNKNOWN) & (at < count - end)
+            scores = set_item(scores, at - first, _new_score(log10, arrays.lengths[at], oov))
+    give_back(borrowed)
+    return iterator_over(scores) if by_token else new_float(total)
+
+
+@inline
+def _is_own_state(scoring: Scoring, state: Array) -> bool:
+    width = scoring.state_width
+    return len(state) == width + _TAG_ENTRIES and load64(state, width) == scoring.state_tag
 
 
 @kernel
-def _rebuild_state(scoring: Scoring, given: Array, state: Array) -> None:
-    """Write this model's state for the words of `given`, of which nothing else is trusted."""
-    words = stack_array(MAX_ORDER, np.uint32)
+def _adopt_state(scoring: Scoring, given: Array, state_object: int) -> bool:
+    """Make a State this model's, with the words of `given`, of which nothing else is trusted."""
+    words, state = stack_array(MAX_ORDER, np.uint32), stack_array(_MOST_STATE_ENTRIES, np.uint32)
     count = (
         min(signed(given[0]), len(given) - 1, scoring.layout.top_order() - 1) if len(given) else 0
     )
     for at in range(count):
         words[at] = given[count - at] & WORD_BITS
-    state_after(scoring.layout, scoring.fallback, words[:count], state)
+    for at in range(scoring.state_width):
+        state[at] = 0
+    if count:
+        state_after(scoring.layout, scoring.fallback, words[:count], state)
+    store64(state, scoring.state_width, scoring.state_tag)
+    return set_content(state_object, state[: scoring.state_width + _TAG_ENTRIES])
 
 
-@kernel
+@inline
 def score_word(scoring: Scoring, in_full: bool, arguments: Array) -> int:
     """Of (state, word, next state): the score, or its tuple."""
     if len(arguments) != 3:
@@ -138,24 +152,32 @@ def score_word(scoring: Scoring, in_full: bool, arguments: Array) -> int:
     before, after, kind = arguments[0], arguments[2], scoring.state_type
     if not (is_text and is_instance(before, kind) and is_instance(after, kind)):
         return new_bool(False)
-    word, width = _id_of(scoring, spelling), scoring.state_width
-    next_state = stack_array(_MOST_STATE_ENTRIES, np.uint32)
-    for at in range(width):
-        next_state[at] = 0
-    size, state = content_of(before)
-    if size != width + _TAG_ENTRIES or load64(state, width) != scoring.state_tag:
-        _rebuild_state(scoring, state, next_state)
-        state = next_state
+    word = _or_unknown(id_of(scoring.words, arguments[1], spelling), scoring.lacking)
+    state, next_state = content_of(before)[1], content_of(after)[1]
+    is_own = _is_own_state(scoring, state)
+    if not (is_own and _is_own_state(scoring, next_state)):
+        if not _adopt_state(scoring, state[:0] if is_own else state, after):
+            return 0
+        next_state = content_of(after)[1]
+        state = state if is_own else next_state
     log10, length = step(scoring.layout, scoring.fallback, state, word, next_state)
-    store64(next_state, width, scoring.state_tag)
-    if not set_content(after, next_state[: width + _TAG_ENTRIES]):
-        return 0
     log10 = finite(log10, word)
-    return new_score(log10, length, word == UNKNOWN) if in_full else new_float(log10)
+    return _new_score(log10, length, word == UNKNOWN) if in_full else new_float(log10)
 
 
-@kernel
+@inline
+def write_state(state_type: int, content: Array, none: int, arguments: Array) -> int:
+    """Of (state): fill it with the uint32 `content`, and return `none`."""
+    if len(arguments) != 1 or not is_instance(arguments[0], state_type):
+        return new_bool(False)
+    return new_reference(none) if set_content(arguments[0], content) else 0
+
+
+@inline
 def knows_word(scoring: Scoring, arguments: Array) -> int:
     """Of (word): 1.0 if it is known, and 0.0 if not."""
-    is_text, word = bytes_of(arguments[0])
-    return new_float(_id_of(scoring, word) != UNKNOWN) if is_text else new_bool(False)
+    is_text, spelling = bytes_of(arguments[0])
+    if not is_text:
+        return new_bool(False)
+    word = id_of(scoring.words, arguments[0], spelling)
+    return new_float(_or_unknown(word, scoring.lacking) != UNKNOWN)

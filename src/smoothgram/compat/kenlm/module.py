@@ -2,18 +2,19 @@
 
 import operator
 import os
-import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from smoothgram.backoff.step import state_width
 from smoothgram.compat.kenlm import calls
 from smoothgram.formats.model_files import file_fingerprint, read_model
 from smoothgram.formats.stored import StoredModel
 from smoothgram.jit.cpython import as_builtin
+from smoothgram.jit.methods import BoundKernel, builtin_method
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
@@ -60,8 +61,7 @@ def _by_words(compare: Callable[[bytes, bytes], bool]) -> Callable[["State", obj
 class State(bytearray):
     """A state of `backoff/step.py`, and then the tag of the model that wrote it.
 
-    Any other model reads only its count and its words, and that is all that a sentence's first
-    state holds. A new state is empty.
+    Any other model reads only its count and its words. A new state is empty.
     """
 
     __slots__ = ()
@@ -116,23 +116,26 @@ class Model:
         except (SmoothgramError, OSError) as error:
             raise OSError(f"Cannot read model '{os.fsdecode(path)}' ({error})") from error
         self.order, scoring = stored.table.order, scoring_of(stored)
-        begin = BEGIN if stored.table.vocabulary.listed[BEGIN] else UNKNOWN
-        self._start = struct.pack("II", 1, begin)
+        self._scoring: calls.Scoring | None = scoring  # None if text must go through Python first
         self._score = as_builtin(calls.score_sentence, scoring, False)
         self._full_scores = as_builtin(calls.score_sentence, scoring, True)
         self._base_score = as_builtin(calls.score_word, scoring, False)
         self._base_full_score = as_builtin(calls.score_word, scoring, True)
         self._knows = as_builtin(calls.knows_word, scoring)
         self._spaced: Callable[[Text], Text] = lambda sentence: sentence
+        begin = BEGIN if stored.table.vocabulary.listed[BEGIN] else UNKNOWN
+        bare, with_nodes = State(np.array([1, begin], np.uint32).data), State()
+        self._base_score(State(), "<s>", with_nodes)
+        # KenLM's first state holds <s> even where no n-gram extends it, and a step would drop it.
+        self._start = with_nodes if with_nodes == bare else bare
         if stored.format == "sgram" and stored.recipe.changes_text:
             self._apply_recipe(stored)
-        elif type(self).BaseScore is Model.BaseScore:
-            # Skip the method's Python frame. `checked` takes keywords and wrong types, and does
-            # not refer to `self`, as a cycle would keep the file mapped.
-            checked = partial(_base_score, self._base_score)
-            vars(self)["BaseScore"] = as_builtin(
-                calls.score_word, scoring, False, otherwise=checked
-            )
+
+    def _bound(self, function: Callable[..., int], in_full: bool) -> BoundKernel | None:
+        return self._scoring and (function, self._scoring, in_full)
+
+    def _bound_start(self) -> BoundKernel:
+        return calls.write_state, id(State), np.frombuffer(bytes(self._start), np.uint32), id(None)
 
     def _apply_recipe(self, stored: StoredModel) -> None:
         def before(call: Any, change: Callable[[str], str], place: int) -> Any:
@@ -143,6 +146,7 @@ class Model:
 
         spacer = stored.recipe.sentence_spacer(stored.table.vocabulary.unknown)
         normalise = stored.recipe.normalise
+        self._scoring = None
         self._spaced = lambda sentence: spacer(_as_str(sentence))
         self._score = before(self._score, spacer, 0)
         self._full_scores = before(self._full_scores, spacer, 0)
@@ -150,6 +154,7 @@ class Model:
         self._base_full_score = before(self._base_full_score, normalise, 1)
         self._knows = before(self._knows, normalise, 0)
 
+    @builtin_method(lambda self: self._bound(calls.score_sentence, False))
     def score(self, sentence: Text, bos: bool = True, eos: bool = True) -> float:
         """The log10 probability of a sentence."""
         log10 = self._score(sentence, bos, eos)
@@ -160,22 +165,26 @@ class Model:
         words = (spaced.encode() if isinstance(spaced, str) else spaced).split()
         return 10.0 ** (-log10 / (len(words) + 1))
 
+    @builtin_method(lambda self: self._bound(calls.score_sentence, True))
     def full_scores(
         self, sentence: Text, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
         """For each token, its log10 probability, the length matched, and whether it is an OOV."""
         scores = self._full_scores(sentence, bos, eos)
-        return _refuse(sentence) if scores is False else iter(scores)
+        return _refuse(sentence) if scores is False else scores
 
+    @builtin_method(_bound_start)
     def BeginSentenceWrite(self, state: State) -> None:
         _as_state(state)[:] = self._start
 
     def NullContextWrite(self, state: State) -> None:
         _as_state(state).clear()
 
+    @builtin_method(lambda self: self._bound(calls.score_word, False))
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         """The word's log10 probability after `in_state`. It overwrites `out_state`."""
-        return _base_score(self._base_score, in_state, word, out_state)
+        log10 = self._base_score(in_state, word, out_state)
+        return _refuse(word) if log10 is False else log10
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
         score = self._base_full_score(in_state, word, out_state)
@@ -200,11 +209,6 @@ class Model:
 
 class LanguageModel(Model):
     """KenLM's older name for `Model`."""
-
-
-def _base_score(call: Callable[..., float], in_state: State, word: str, out_state: State) -> float:
-    log10 = call(in_state, word, out_state)
-    return _refuse(word) if log10 is False else log10
 
 
 def _as_str(text: Text) -> str:
