@@ -80,18 +80,20 @@ class _Pool(Generic[Item, Result]):
         self._idle, self._is_closed = 0, False
         self._changed = Condition(Lock())
 
-    def submit(self, item: Item) -> _Task[Item, Result]:
-        task: _Task[Item, Result] = _Task(item)
+    def submit(self, items: Iterable[Item]) -> list[_Task[Item, Result]]:
+        tasks: list[_Task[Item, Result]] = [_Task(item) for item in items]
         with self._changed:
-            if len(self._waiting) >= self._idle and len(self._running) < self._threads:
+            unserved = len(self._waiting) + len(tasks) - self._idle
+            for _ in range(min(unserved, self._threads - len(self._running))):
                 self._start_thread()
             if self._running:
-                self._waiting.append(task)
-                self._changed.notify()
-                return task
-        task.run(self._work)
-        task.result()  # a failure, or Ctrl-C, must not wait for the other items
-        return task
+                self._waiting += tasks
+                self._changed.notify(len(tasks))
+                return tasks
+        for task in tasks:
+            task.run(self._work)
+            task.result()  # a failure, or Ctrl-C, must not wait for the other items
+        return tasks
 
     def _start_thread(self) -> None:
         thread: Thread = Thread(target=lambda: self._serve(thread), name="smoothgram")
@@ -135,7 +137,7 @@ class OrderedTasks(Generic[Item, Result]):
 
     def add(self, item: Item) -> list[Result]:
         """Start on an item. If too many are then pending, wait for the oldest and return it."""
-        self._pending.append(self._pool.submit(item))
+        self._pending += self._pool.submit([item])
         return [self._pending.popleft().result()] if len(self._pending) > self._most_pending else []
 
     def rest(self) -> Iterator[Result]:
@@ -167,8 +169,7 @@ def run_all(work: Callable[[Item], Result], items: Iterable[Item], threads: int)
     if threads == 1 or len(items) < 2:
         return [work(item) for item in items]
     with closing(_Pool(work, threads)) as pool:
-        tasks = [pool.submit(item) for item in items]
-        return [task.result() for task in tasks]
+        return [task.result() for task in pool.submit(items)]
 
 
 def completed_map(
@@ -185,7 +186,7 @@ def completed_map(
 
     with closing(_Pool(announcing, threads)) as pool:
         try:
-            tasks = {place: pool.submit(place) for place in range(len(items))}
+            tasks = dict(enumerate(pool.submit(range(len(items)))))
             while tasks:
                 place = _next_in(finished)
                 yield place, tasks.pop(place).result()
