@@ -14,6 +14,7 @@ from smoothgram.counts.counter import count_ngrams
 from smoothgram.counts.statistics import totals_of
 from smoothgram.models.speller import EDGE, ORDER, Speller
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.forks import ProcessLock
 from smoothgram.smoothing import driver
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.text.splitting import line_spans
@@ -27,19 +28,23 @@ _SAMPLE_BYTES = 1 << 17
 
 
 _spellers: WeakKeyDictionary[Vocabulary, Speller] = WeakKeyDictionary()
+_training_lock = ProcessLock()
 
 
 def speller_of(vocabulary: Vocabulary) -> Speller:
     """Every byte costs the same for a vocabulary that spells no word, as one of hashes does."""
     if vocabulary not in _spellers:
-        text, starts, ends = line_spans(vocabulary.spellings[:_SAMPLE_BYTES])
-        has_words = isinstance(vocabulary.index, WordIndex) and len(starts) > SPECIAL_WORDS
-        _spellers[vocabulary] = (
-            _train(text[starts[SPECIAL_WORDS] : ends[-1] + 1])
-            if has_words
-            else Speller.flat(FIXED_LOG10_PER_BYTE)
-        )
+        with _training_lock:  # or each thread would train its own
+            if vocabulary not in _spellers:
+                _spellers[vocabulary] = _new_speller(vocabulary)
     return _spellers[vocabulary]
+
+
+def _new_speller(vocabulary: Vocabulary) -> Speller:
+    text, starts, ends = line_spans(vocabulary.spellings[:_SAMPLE_BYTES])
+    if isinstance(vocabulary.index, WordIndex) and len(starts) > SPECIAL_WORDS:
+        return _train(text[starts[SPECIAL_WORDS] : ends[-1] + 1])
+    return Speller.flat(FIXED_LOG10_PER_BYTE)
 
 
 def _train(lines: Array) -> Speller:
