@@ -47,10 +47,10 @@ class BlockSource:
         return data
 
     def _rest_by_offset(self) -> Iterator[LazyBlock]:
-        """Only the line at the end of each block is read here."""
+        """Only the line at the end of each block is read here. Long blocks halve even that."""
         start, size = self._stream.tell(), os.fstat(self._stream.fileno()).st_size
         while start < size:
-            skipped = min(sources.BLOCK_BYTES, size - start - 1)
+            skipped = min(2 * sources.BLOCK_BYTES, size - start - 1)
             self._stream.seek(start + skipped)
             self._advance(skipped)
             length = skipped + len(self.readline(sources.MAX_LINE_BYTES))

@@ -7,6 +7,7 @@ from smoothgram.rows.keys import MAX_ORDER
 from smoothgram.runtime.errors import SmoothgramError, printable, quoted
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block
+from smoothgram.text.splitting import count_lines
 from smoothgram.text.subwords import Subwords
 from smoothgram.text.vocabulary import Vocabulary
 
@@ -104,5 +105,5 @@ def not_a_model(name: str) -> SmoothgramError:
 
 
 def after(block: Block, offset: int) -> Block:
-    line = block.first_line + block.data.count(b"\n", 0, offset)
+    line = block.first_line + count_lines(block.data[:offset])
     return replace(block, data=block.data[offset:], first_line=line)

@@ -20,17 +20,18 @@ _BACKSLASH = ord("\\")
 _LARGEST = 1e9
 
 
+class Tally(NamedTuple):
+    line_count: int  # of the whole block
+    ngrams: int
+    clamped: int  # how many log-probabilities were slightly above 0
+    section_end: int | None  # the offset of the line that ends the section
+
+
 class Lines(NamedTuple):
     block: Block
     words: NgramWords
     values: Array  # float32: log10s and log10 back-offs, (2, n-grams)
-    section_end: int | None  # the offset of the line that ends the section
-    clamped: int  # how many log-probabilities were slightly above 0
-    line_count: int  # of the whole block
-
-    @property
-    def size(self) -> int:
-        return self.values.shape[1]
+    tally: Tally
 
 
 def parse_lines(
@@ -50,8 +51,8 @@ def parse_lines(
     if stop >= 0 and block.data[stop] != _BACKSLASH:
         words = f"{order} word{'s' * (order > 1)}"
         raise _fault(block, stop, f"is not a number, {words} and perhaps a back-off")
-    section_end = stop if stop >= 0 else None
-    return Lines(block, ngram_words(fields), values, section_end, clamped, line_count)
+    tally = Tally(line_count, fields.rows, clamped, stop if stop >= 0 else None)
+    return Lines(block, ngram_words(fields), values, tally)
 
 
 def _refuse_values(block: Block, offsets: Array, values: Array, most_clamped: float) -> None:

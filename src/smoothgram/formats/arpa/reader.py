@@ -63,7 +63,7 @@ def read(
     sections.finish()
     quirks |= sections.quirks
     if Quirk.NO_END in quirks and not source.ends_line:
-        _refuse_cut_word(sections.last_block, vocabulary, len(header.sizes))
+        _refuse_cut_word(Block(sections.last_block(), name), vocabulary, len(header.sizes))
     rows = builder.finish()
     quirks |= builder.quirks
     if unigrams.repeated:

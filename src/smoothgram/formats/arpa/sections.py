@@ -11,7 +11,7 @@ import numpy as np
 
 from smoothgram.formats.arpa.blocks import LazyBlock
 from smoothgram.formats.arpa.header import after
-from smoothgram.formats.arpa.lines import ROUNDING_NOISE, Lines, parse_lines
+from smoothgram.formats.arpa.lines import ROUNDING_NOISE, Lines, Tally, parse_lines
 from smoothgram.formats.arpa.writer import LOG10_ZERO
 from smoothgram.formats.quirks import Quirk, section_sample
 from smoothgram.formats.stored import ArpaOptions
@@ -35,7 +35,7 @@ class Sections:
         self._name, self._sizes = first.source, sizes
         self._log10_zero = -np.inf if options.as_kenlm else LOG10_ZERO
         self._most_clamped = np.inf if options.clamp_positive else ROUNDING_NOISE
-        self.last_block = first  # that held an n-gram
+        self.last_block: LazyBlock = bytes  # that held an n-gram
         self._clamped = 0
         self.quirks: set[Quirk] = set()
         self.samples: list[tuple[int, bytes]] = []  # the first lines of each order
@@ -52,12 +52,12 @@ class Sections:
                 started.append(block)
                 yield block
 
-        def parse(lazy: LazyBlock, first_line: int = 1) -> tuple[Lines, Result]:
+        def parse(lazy: LazyBlock, first_line: int = 1) -> tuple[Tally, Result]:
             block = Block(lazy(), self._name, first_line)
             lines = parse_lines(block, order, self._log10_zero, self._most_clamped)
-            return lines, work(lines)
+            return lines.tally, work(lines)  # the rest is freed here, while it is in the cache
 
-        def attempt(lazy: LazyBlock) -> tuple[Lines, Result] | None:
+        def attempt(lazy: LazyBlock) -> tuple[Tally, Result] | None:
             """A thread does not know its line numbers, so a block with a fault is parsed again."""
             try:
                 return parse(lazy)
@@ -68,20 +68,19 @@ class Sections:
         with closing(ordered_map(attempt, feed(), threads)) as parsed:
             for outcome in parsed:
                 lazy = started.popleft()
-                lines, result = outcome or parse(lazy, self._line)
+                tally, result = outcome or parse(lazy, self._line)
                 if not rows:
-                    self.samples.append((order, section_sample(lines.block.data)))
-                if lines.size:
-                    self.last_block = lines.block
-                rows, self._clamped = rows + lines.size, self._clamped + lines.clamped
+                    self.samples.append((order, section_sample(lazy())))
+                if tally.ngrams:
+                    self.last_block = lazy
+                rows, self._clamped = rows + tally.ngrams, self._clamped + tally.clamped
                 if rows <= expected:  # memory was planned for no more
                     yield result
-                if lines.section_end is not None:
+                if tally.section_end is not None:
                     self._waiting.extendleft(reversed(started))  # they are of the next section
-                    block = Block(lines.block.data, self._name, self._line)
-                    self._put_back(after(block, lines.section_end))
+                    self._put_back(after(Block(lazy(), self._name, self._line), tally.section_end))
                     break
-                self._line += lines.line_count
+                self._line += tally.line_count
         if rows != expected:
             raise SmoothgramError(
                 f"{self._name}: the header promises {expected:,} {order}-grams, but there are "

@@ -14,7 +14,6 @@ from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.text.markers import MARKER_SPELLINGS, announce_markers, markers_among
 from smoothgram.text.selection import check_unknown
-from smoothgram.text.splitting import line_spans
 from smoothgram.text.vocabulary import Vocabulary, as_lines, spelling
 from smoothgram.text.word_index import BEGIN, END, MISSING, SPECIAL_WORDS, UNKNOWN
 from smoothgram.text.word_list import number_words, places_among
@@ -35,10 +34,19 @@ class ListedWords(NamedTuple):
 
     text: Array  # uint8: each word, and an LF after it
     values: Array  # float32, (2, words)
+    specials: set[str]  # the words that some toolkit has for a marker or the unknown word
+    is_utf8: bool
 
 
 def listed_words(lines: Lines) -> ListedWords:
-    return ListedWords(as_lines(lines.words.spans, lines.words.which[0]), lines.values)
+    text = as_lines(lines.words.spans, lines.words.which[0])
+    places = places_among(_SPECIAL_SPELLINGS, lines.words.spans)
+    specials = {_SPECIAL_SPELLINGS[place] for place in places[places != MISSING]}
+    try:
+        str(text.data, "utf-8")
+    except UnicodeDecodeError:
+        return ListedWords(text, lines.values, specials, is_utf8=False)
+    return ListedWords(text, lines.values, specials, is_utf8=True)
 
 
 def read_unigrams(
@@ -48,17 +56,16 @@ def read_unigrams(
     unknown: str | None,
     as_kenlm: bool,
 ) -> Unigrams:
-    text, by_line = map(np.hstack, zip(*pieces, strict=True))
-    places = places_among(_SPECIAL_SPELLINGS, line_spans(text))
-    specials = {_SPECIAL_SPELLINGS[place] for place in np.unique(places[places != MISSING])}
+    texts, by_line, found, are_utf8 = zip(*pieces, strict=True)
+    specials = set[str]().union(*found)
     usual = USUAL_UNKNOWNS if as_kenlm else (*USUAL_UNKNOWNS, _HTK_UNKNOWN)
     unknown = unknown or header.unknown or next(filter(specials.__contains__, usual), usual[0])
     check_unknown(unknown)
     aliases = _aliases(name, specials, header, unknown, as_kenlm)
-    vocabulary, ids = number_words([text], unknown, aliases)
+    vocabulary, ids = number_words(texts, unknown, aliases)
     occurrences = np.bincount(ids, minlength=vocabulary.size)
     listed = occurrences[:SPECIAL_WORDS] > 0
-    values = _values_by_id(by_line, ids, occurrences)
+    values = _values_by_id(np.hstack(by_line), ids, occurrences)
     if UNKNOWN in aliases.values():
         occurrences[UNKNOWN] -= 1
     repeated = (
@@ -71,7 +78,7 @@ def read_unigrams(
     if not listed[UNKNOWN] and unknown != USUAL_UNKNOWNS[0] and unknown != header.unknown:
         raise SmoothgramError(f"{name} does not list {quoted(unknown)}; check {option('unk')}")
     vocabulary = replace(vocabulary, listed=tuple(listed.tolist()), padded_size=header.padded_size)
-    _give_hints(name, vocabulary)
+    _give_hints(name, vocabulary, all(are_utf8))
     return Unigrams(vocabulary, values, aliases, repeated)
 
 
@@ -99,15 +106,13 @@ def _values_by_id(by_line: Array, ids: Array, occurrences: Array) -> Array:
     return values
 
 
-def _give_hints(name: str, vocabulary: Vocabulary) -> None:
+def _give_hints(name: str, vocabulary: Vocabulary, is_utf8: bool) -> None:
     if vocabulary.listed[BEGIN] and not vocabulary.listed[END]:
         notice(
             f"{name} has no </s>, so no sentence can end; pass {option('boundaries', False)} "
             "to score with it"
         )
-    try:
-        vocabulary.spellings.tobytes().decode()
-    except UnicodeDecodeError:
+    if not is_utf8:
         notice(
             f"{name} has words that are not UTF-8, which no text will match; if the file is in "
             f"another encoding, convert it with {option('encoding')}"
