@@ -7,12 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import smoothgram
 from smoothgram.counts import collapsing
 from smoothgram.counts.counter import NgramCounter
 from smoothgram.counts.radix import Packing
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text.padding import WORD_BITS
-from smoothgram.text.word_index import END
+from smoothgram.text.vocabulary import arrange, word_spans
+from smoothgram.text.word_index import END, hash_words
+from smoothgram.training.shards import opening
 
 GAP = WORD_BITS
 
@@ -98,3 +101,23 @@ def test_a_weight_counts_as_so_many_copies(monkeypatch, weight_bits):
 
 def test_the_largest_text_leaves_a_bit_for_weights():
     assert Packing.of((1 << 31) - 2, (1 << 31) - 3) == Packing(32, 31, 1)
+
+
+def test_repetitive_text_stays_in_memory_under_a_limit(tmp_path, monkeypatch):
+    """Its 2M tokens alone would need more than the 20M that the limit leaves."""
+    monkeypatch.setattr(opening, "counted_in_shards", None)
+    lines = [" ".join(f"w{line * word % 97}" for word in range(18)) for line in range(100)]
+    (tmp_path / "text").write_text("\n".join(lines * 1000))
+    limited = smoothgram.train(tmp_path / "text", 3, "witten-bell", memory="330M", threads=2)
+    plain = smoothgram.count(lines * 100, 3)
+    expected = smoothgram.train(counts=[plain] * 10, smoothing="witten-bell")
+    assert limited.score(lines[5]) == expected.score(lines[5])
+
+
+def test_words_whose_hashes_start_alike_are_numbered_by_the_rest():
+    words = word_spans(["<unk>", "<s>", "</s>", *map(str, range(300_000))])
+    hashes = np.empty(len(words.starts), np.uint64)
+    hash_words(words, hashes)
+    assert len(np.unique(hashes >> np.uint64(32))) < len(hashes)
+    _, ids = arrange(words, threads=3)
+    assert np.array_equal(np.argsort(ids[3:]), np.argsort(hashes[3:]))

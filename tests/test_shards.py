@@ -183,11 +183,11 @@ def test_generated_corpora(same, text, windows, order, smoothing, boundaries, pr
 def test_the_switch_to_shards_needs_no_option(temp, monkeypatch, caplog, when):
     text = sentences(3000, words=3000)
     expected = saved(smoothgram.train(text, 8))
-    tokens, counted, count = sum(len(line.split()) + 2 for line in text), [], budget.count_ngrams
+    tokens, counted, count = sum(len(line.split()) + 2 for line in text), [], budget.join_pieces
     room = {"never": 1 << 30, "before counting": 0, "during counting": 100 * tokens}[when]
     monkeypatch.setattr(budget, "available_memory", lambda: (budget._COMPILER + room) / 0.8)
     monkeypatch.setattr(budget, "_ALWAYS_FITS", 0)
-    monkeypatch.setattr(budget, "count_ngrams", lambda *own: counted.append(1) or count(*own))
+    monkeypatch.setattr(budget, "join_pieces", lambda *own: counted.append(1) or count(*own))
     assert saved(smoothgram.train(iter(text), 8, temp=temp)) == expected
     assert ("trained in shards" in caplog.text) == (when != "never")
     assert bool(counted) == (when != "before counting")

@@ -41,24 +41,16 @@ def count_ngrams(
     order: int,
     threads: int,
     document_frequencies: bool = False,
-    most_rows: float = math.inf,
-    weights: Array | None = None,
 ) -> Counts:
-    """Count a `TrainingText`'s tokens. Raises OutOfRoom rather than pass `most_rows` in all."""
-    counter = NgramCounter(tokens, vocabulary.size, threads, weights=weights)
-    counter.room = most_rows
-    with progress("Counting", order) as advance:
-        orders = []
-        for counts in counter.orders(order, document_frequencies):
-            orders.append(counts)
-            advance(1)
-    return Counts(vocabulary, orders)
+    """Count a `TrainingText`'s tokens."""
+    counter = NgramCounter(tokens, vocabulary.size, threads)
+    return counter.counts(vocabulary, order, document_frequencies)
 
 
 class NgramCounter:
     """Holds the working arrays. `occurrences` are those of the order last counted, sorted."""
 
-    room: float = math.inf  # for more rows
+    room: float = math.inf  # for more rows; counting raises OutOfRoom rather than pass it
 
     def __init__(
         self,
@@ -82,7 +74,7 @@ class NgramCounter:
         self._spare = np.empty(size, np.int64)
         self._left_words = np.empty(size, np.uint32)
         # Each share of the work has a tally for every word, which must not outweigh the text.
-        tokens_a_share = max(2 * words, _FEWEST_TOKENS_A_SHARE)
+        tokens_a_share = max(words, _FEWEST_TOKENS_A_SHARE)
         shares = max(1, min(threads, size // tokens_a_share))
         self._tallies = np.empty((shares, words + 1, TALLY_WIDTH), np.uint32)
 
@@ -103,6 +95,14 @@ class NgramCounter:
 
         run_all(fill, range(len(runs)), self._threads)
         return seeds
+
+    def counts(self, vocabulary: Vocabulary, top: int, with_document_frequencies: bool) -> Counts:
+        with progress("Counting", top) as advance:
+            orders = []
+            for counts in self.orders(top, with_document_frequencies):
+                orders.append(counts)
+                advance(1)
+        return Counts(vocabulary, orders)
 
     def orders(self, top: int, with_document_frequencies: bool) -> Iterator[OrderCounts]:
         # Only document frequencies need positions to the end; see `Packing`.
@@ -142,7 +142,7 @@ class NgramCounter:
             words = self._left_words[run]
             radix.tally_words(self._packing, self._tokens, seeds[run], carries, words, tallies)
 
-        starts, _ = self._sort_by_left_word(self._even_splitters(), tally)
+        starts = self._sort_by_left_word(self._even_splitters(), tally)
         counts = np.empty(self._words, np.uint32)
         run_all(
             lambda run: radix.set_word_rows(
@@ -174,12 +174,16 @@ class NgramCounter:
                 self._find_left_words(order, occurrences, left_words)
             radix.tally_left(self._packing, occurrences, left_words, tallies, adjusted)
 
-        starts, first_rows = self._sort_by_left_word(splitters, tally)
+        starts = self._sort_by_left_word(splitters, tally)
+        if order + self._carries >= self._top:
+            self._tokens = self._tokens[:0].copy()
         if order == self._top:  # this is the peak of memory
             self._spare, self._left_words = self._spare[:0].copy(), self._left_words[:0].copy()
         sentence_initial = slice(lower.first_rows[BEGIN], lower.first_rows[BEGIN + 1])
         adjusted[sentence_initial] = lower.counts[sentence_initial]
 
+        runs = self._word_runs(starts)
+        first_rows = self._first_rows(starts, runs)
         size = first_rows[-1]
         self.room -= size
         if self.room < 0:
@@ -196,7 +200,7 @@ class NgramCounter:
             radix.fetch_suffix_keys(lower, run.start, run.stop, rows)
             self.link_words(lower, run, rows)
 
-        run_all(collect, self._word_runs(starts), self._threads)
+        run_all(collect, runs, self._threads)
         return adjusted, rows
 
     def link_words(self, lower: RawOrder, words: slice, rows: RawOrder) -> None:
@@ -215,48 +219,52 @@ class NgramCounter:
         shares = len(self._tallies)
         return np.arange(shares + 1) * len(self.occurrences) // shares
 
-    def _sort_by_left_word(
-        self, splitters: Array, tally: Callable[[slice, Array], None]
-    ) -> tuple[Array, Array]:
+    def _sort_by_left_word(self, splitters: Array, tally: Callable[[slice, Array], None]) -> Array:
         """Move each occurrence one word left, and drop those that meet a gap.
 
         `tally` fills in the left words of one share's run of occurrences, and tallies them.
-        Returns where each word's occurrences start, and where its distinct rows will.
+        Returns where each word's occurrences start, and lastly where they end.
         """
         runs = [slice(*pair) for pair in pairwise(splitters)]
         source, left_words, tallies = self.occurrences, self._left_words, self._tallies
-        cursors = np.empty(tallies.shape[:2], np.uint32)
 
         def tally_share(share: int) -> None:
             tallies[share].fill(0)
             tally(runs[share], tallies[share].reshape(-1))
 
         def scatter(share: int) -> None:
-            radix.scatter(source[runs[share]], left_words[runs[share]], cursors[share], self._spare)
+            run = runs[share]
+            radix.scatter(source[run], left_words[run], tallies[share].reshape(-1), self._spare)
 
         run_all(tally_share, range(len(runs)), self._threads)
-        starts, first_rows = self._place_words(cursors)
+        starts = self._place_words()
         run_all(scatter, range(len(runs)), self._threads)
         self.occurrences, self._spare = self._spare[: starts[-1]], source
-        return starts, first_rows
+        return starts
 
-    def _place_words(self, cursors: Array) -> tuple[Array, Array]:
+    def _place_words(self) -> Array:
         """The prefix sums of the tallies: first of whole runs of words, and then within each."""
-        runs, tallies = slices(self._words + 1, _WORDS_A_RUN), self._tallies
-        sums = np.zeros((len(runs) + 1, 2), np.int64)
-        starts, first_rows = np.empty((2, self._words + 1), np.int64)
+        tallies, threads = self._tallies, self._threads
+        runs = [(run.start, run.stop) for run in slices(self._words + 1, _WORDS_A_RUN)]
+        sums = run_all(lambda run: radix.sum_tallies(tallies, *run), runs, threads)
+        before, starts = [0, *accumulate(sums)], np.empty(self._words + 1, np.int64)
+        run_all(
+            lambda at: radix.place_words(tallies, *runs[at], before[at], starts),
+            range(len(runs)),
+            threads,
+        )
+        return starts
 
-        def add_up(at: int) -> None:
-            radix.sum_tallies(tallies, runs[at].start, runs[at].stop, sums[at + 1])
-
-        def place(at: int) -> None:
-            first, end = runs[at].start, runs[at].stop
-            radix.place_words(tallies, first, end, sums[at], cursors, starts, first_rows)
-
-        run_all(add_up, range(len(runs) - 1), self._threads)
-        np.cumsum(sums, axis=0, out=sums)
-        run_all(place, range(len(runs)), self._threads)
-        return starts, first_rows
+    def _first_rows(self, starts: Array, runs: list[slice]) -> Array:
+        rows = np.zeros(self._words + 1, np.int64)
+        run_all(
+            lambda run: radix.count_rows(
+                self._packing, self.occurrences, starts, run.start, run.stop, rows[1:]
+            ),
+            runs,
+            self._threads,
+        )
+        return np.cumsum(rows, out=rows)
 
     def _word_runs(self, starts: Array) -> list[slice]:
         """Runs of whole words, the largest first so that the threads finish together."""

@@ -11,7 +11,8 @@ from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.word_index import END
 
 _PREFETCH = 32  # how many items ahead
-_OCCURRENCES, _ROWS, _LAST_ROW, TALLY_WIDTH = 0, 1, 2, 4  # the uint32 fields of a word's tally
+# The uint32 fields of a word's tally. `place_words` turns the first into a cursor for `scatter`.
+_OCCURRENCES, _LAST_ROW, TALLY_WIDTH = 0, 1, 2
 
 
 class RawOrder(NamedTuple):
@@ -108,10 +109,8 @@ def tally_words(
         if carries:
             seeds[at] = packing.carrying(seeds[at], tokens, position - 2) + 1
     for at in range(len(words)):
-        prefetch(
-            tallies, TALLY_WIDTH * signed(words[unsigned(min(at + _PREFETCH, len(words) - 1))])
-        )
-        tallies[TALLY_WIDTH * signed(words[at]) + _OCCURRENCES] += 1
+        prefetch(tallies, _tally_of(words, min(at + _PREFETCH, len(words) - 1)))
+        tallies[_tally_of(words, at)] += 1
 
 
 @kernel
@@ -164,7 +163,7 @@ def unload_left(packing: Packing, occurrences: Array, left_words: Array) -> None
 def tally_left(
     packing: Packing, occurrences: Array, left_words: Array, tallies: Array, continuations: Array
 ) -> None:
-    """Count each left word's occurrences and distinct rows, and each row's distinct left words.
+    """Count each left word's occurrences, and each row's distinct left words.
 
     No n-gram goes on past `</s>`, so in `left_words` that becomes the gap, whose tally is the last.
     `occurrences` are sorted by row, so the pair (left word, row) is new unless that word's
@@ -173,64 +172,70 @@ def tally_left(
     last, gap = len(occurrences) - 1, len(tallies) // TALLY_WIDTH - 1
     row_before = distinct = 0
     for at in range(len(occurrences)):
-        prefetch(tallies, TALLY_WIDTH * signed(left_words[unsigned(min(at + _PREFETCH, last))]))
+        prefetch(tallies, _tally_of(left_words, min(at + _PREFETCH, last)))
         left_words[at] = left = choose(left_words[at] == END, gap, signed(left_words[at]))
         tally, row = TALLY_WIDTH * left, packing.row(occurrences[at])
         is_new = tallies[unsigned(tally + _LAST_ROW)] != row + 1
         tallies[unsigned(tally + _OCCURRENCES)] += 1
-        tallies[unsigned(tally + _ROWS)] += is_new
         tallies[unsigned(tally + _LAST_ROW)] = row + 1
         distinct = choose(row == row_before, distinct, 0) + is_new
         continuations[unsigned(row)], row_before = distinct, row
 
 
 @kernel
-def sum_tallies(tallies: Array, first_word: int, end_word: int, sums: Array) -> None:
-    """`sums` gets the occurrences and the rows that these words have in all the shares."""
-    occurrences = rows = 0
+def sum_tallies(tallies: Array, first_word: int, end_word: int) -> int:
+    """How many occurrences these words have in all the shares."""
+    occurrences = 0
     for share in range(len(tallies)):
         for word in range(first_word, end_word):
             occurrences += tallies[share, unsigned(word), _OCCURRENCES]
-            rows += tallies[share, unsigned(word), _ROWS]
-    sums[_OCCURRENCES], sums[_ROWS] = occurrences, rows
+    return occurrences
 
 
 @kernel
-def place_words(
-    tallies: Array,
-    first_word: int,
-    end_word: int,
-    before: Array,
-    cursors: Array,
-    starts: Array,
-    first_rows: Array,
-) -> None:
+def place_words(tallies: Array, first_word: int, end_word: int, before: int, starts: Array) -> None:
     """The prefix sums of the counting sort, over words and, within a word, over shares.
 
-    `cursors[share, word]` is where that share writes that word's occurrences. `starts[word]` is
-    the word's first occurrence and `first_rows[word]` its first row. `before` has the sums of the
-    earlier words. The gap has the last id, so its start is the end of the real words, and its
-    occurrences are cut off.
+    Each tally becomes the place where its share writes that word's occurrences, and `starts[word]`
+    the first of those. The earlier words have `before` occurrences. The gap has the last id, so
+    its start is the end of the real words, and its occurrences are cut off.
     """
-    occurrences, rows = before[_OCCURRENCES], before[_ROWS]
     for word in range(first_word, end_word):
-        starts[word], first_rows[word] = occurrences, rows
+        starts[unsigned(word)] = before
         for share in range(len(tallies)):
-            cursors[share, word] = occurrences
-            occurrences += tallies[share, word, _OCCURRENCES]
-            rows += tallies[share, word, _ROWS]
+            occurrences = tallies[share, unsigned(word), _OCCURRENCES]
+            tallies[share, unsigned(word), _OCCURRENCES] = before
+            before += occurrences
 
 
 @kernel
-def scatter(occurrences: Array, left_words: Array, cursors: Array, moved: Array) -> None:
+def scatter(occurrences: Array, left_words: Array, tallies: Array, moved: Array) -> None:
     """Move each occurrence, a position earlier, to its left word's cursor. It is stable."""
     last = len(occurrences) - 1
     for at in range(len(occurrences)):
-        prefetch(cursors, left_words[unsigned(min(at + 2 * _PREFETCH, last))])
-        prefetch(moved, cursors[left_words[unsigned(min(at + _PREFETCH, last))]])
-        place = cursors[left_words[at]]
-        cursors[left_words[at]] = place + 1
-        moved[place] = occurrences[at] - 1
+        prefetch(tallies, _tally_of(left_words, min(at + 2 * _PREFETCH, last)))
+        prefetch(moved, tallies[_tally_of(left_words, min(at + _PREFETCH, last))])
+        cursor = _tally_of(left_words, at)
+        place = tallies[cursor]
+        tallies[cursor], moved[place] = place + 1, occurrences[at] - 1
+
+
+@inline
+def _tally_of(left_words: Array, at: int) -> int:
+    return unsigned(TALLY_WIDTH * signed(left_words[unsigned(at)]) + _OCCURRENCES)
+
+
+@kernel
+def count_rows(
+    packing: Packing, occurrences: Array, starts: Array, first_word: int, end_word: int, rows: Array
+) -> None:
+    """`rows[word]` gets the number of rows that `merge_equal` will make for that word."""
+    for word in range(first_word, end_word):
+        run = occurrences[starts[word] : starts[word + 1]]
+        count = min(len(run), 1)
+        for at in range(len(run) - 1):
+            count += packing.row(run[at] ^ run[unsigned(at + 1)]) != 0
+        rows[word] = count
 
 
 @kernel

@@ -30,12 +30,12 @@ class Totals:
 
 
 def totals_of(counts: Counts, order: int, threads: int) -> Totals:
-    rows = predicted(counts.orders[order - 1], order)
+    rows, words = predicted(counts.orders[order - 1], order), counts.orders[0].counts
     return Totals(
         order,
         counts.order,
         counts.vocabulary.predictable + counts.vocabulary.padding,
-        int(np.count_nonzero(predicted(counts.orders[0], 1).counts)),
+        int(np.count_nonzero(words)) - bool(words[BEGIN]),
         cache(lambda: counts_of_counts_in(rows.counts, threads)),
         cache(lambda: counts_of_counts_in(rows.adjusted, threads)),
     )
@@ -53,17 +53,18 @@ def predicted(rows: OrderCounts, order: int) -> OrderCounts:
 def counts_of_counts_in(counts: Array, threads: int) -> Counter[int]:
     """N_c for each c above 0: how many of `counts` equal c."""
 
-    def tally(run: slice) -> Counter[int]:
+    def tally(run: slice) -> tuple[Array, Array]:
         small = np.zeros((_SMALL + 1, _LANES), np.int64)
         _tally_small(counts[run], small)
-        sizes = small.sum(axis=1)
-        found = Counter({count: int(sizes[count]) for count in np.flatnonzero(sizes).tolist()})
-        if found.pop(_SMALL, 0):
-            found.update(counts[run][counts[run] >= _SMALL].tolist())
-        del found[0]
-        return found
+        large = counts[run][counts[run] >= _SMALL] if small[_SMALL].any() else counts[:0]
+        return small[1:_SMALL].sum(axis=1), large
 
-    return sum(run_all(tally, slices(len(counts), 1 << 21), threads), Counter())
+    sizes, found = np.zeros(_SMALL - 1, np.int64), Counter[int]()
+    for small, large in run_all(tally, slices(len(counts), 1 << 20), threads):
+        sizes += small
+        found.update(large.tolist())
+    seen = np.flatnonzero(sizes)
+    return Counter({**dict(zip((seen + 1).tolist(), sizes[seen].tolist(), strict=True)), **found})
 
 
 @kernel

@@ -2,13 +2,16 @@
 
 import threading
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.jit.intrinsics import prefetch
 from smoothgram.jit.kernel import kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text import word_index
+from smoothgram.text.joining import COPY_SLACK, copy_bytes
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, word_spans
 from smoothgram.text.word_index import (
@@ -20,12 +23,14 @@ from smoothgram.text.word_index import (
     UNKNOWN,
     WordIndex,
     find_or_add,
+    home_slot,
     word_key,
 )
 
 MAX_WORDS = 1 << 30
 MAX_SPELLING_BYTES = (1 << 32) - 1
 _WORDS, _BYTES = 0, 1
+_RUN, _PREFETCH = 64, 16  # in words
 
 
 class WordCollector:
@@ -45,14 +50,17 @@ class WordCollector:
         """The uint32 id of each span, or LINE_END."""
         # Reading needs no lock: a word that is being added looks missing, and is looked up again.
         ids = word_index.look_up(self._index, spans)
+        missing = np.empty(len(ids), np.uint32)
+        missing = missing[: _list_missing(ids, missing)]
+        keys = np.empty((len(missing), 2), np.int64)
+        _find_keys(spans, missing, keys)
         with self._lock:
-            done = 0
-            while done < len(ids):
-                done = _add_missing(
-                    self._index, self._room, self._spellings, self._used, spans, ids, done
-                )
-                if done < len(ids):
-                    self._grow(int(spans.ends[done] - spans.starts[done]) + 1)
+            while len(missing):
+                words = _Words(self._index, self._room, self._spellings, self._used)
+                done = _add_missing(words, spans, missing, keys, ids)
+                missing, keys = missing[done:], keys[done:]
+                if len(missing):
+                    self._grow(int(spans.ends[missing[0]] - spans.starts[missing[0]]) + 1)
         return ids
 
     def words(self) -> Spans:
@@ -70,7 +78,7 @@ class WordCollector:
         return int(self._used[_BYTES])
 
     def _grow(self, more_bytes: int) -> None:
-        needed = int(self._used[_BYTES]) + more_bytes
+        needed = int(self._used[_BYTES]) + more_bytes + COPY_SLACK
         check_room(self.size, needed)
         if needed > len(self._spellings):
             larger = np.empty(min(max(2 * needed, 1 << 20), MAX_SPELLING_BYTES), np.uint8)
@@ -102,28 +110,50 @@ def _index_for(room: int) -> WordIndex:
     return word_index.empty_index(room + min(room, 1 << 20), grows=True)
 
 
-@kernel
-def _add_missing(
-    index: WordIndex, room: int, spellings: Array, used: Array, spans: Spans, ids: Array, done: int
-) -> int:
-    """Give an id to each MISSING span from `done` on. Returns where it ran out of room.
+class _Words(NamedTuple):
+    index: WordIndex
+    room: int  # for so many words
+    spellings: Array  # uint8: each word, and an LF after it
+    used: Array  # the number of words so far, and the number of bytes that they fill
 
-    `used` holds the number of words so far, and the number of bytes that they fill in `spellings`.
-    """
-    for at in range(done, len(ids)):
-        if ids[unsigned(at)] != MISSING:
-            continue
-        start, end = signed(spans.starts[at]), signed(spans.ends[at])
-        if used[_WORDS] >= room or used[_BYTES] + end - start >= len(spellings):
+
+@kernel
+def _list_missing(ids: Array, missing: Array) -> int:
+    """List where `ids` is MISSING, and give how often. Most runs of ids have none."""
+    count = 0
+    for first in range(0, len(ids), _RUN):
+        run, found = ids[first : first + _RUN], False
+        for at in range(len(run)):
+            found |= run[at] == MISSING
+        for at in range(len(run) if found else 0):
+            missing[unsigned(count)] = first + at
+            count += run[at] == MISSING
+    return count
+
+
+@kernel
+def _find_keys(spans: Spans, which: Array, keys: Array) -> None:
+    for at in range(len(which)):
+        start, end = spans.starts[which[at]], spans.ends[which[at]]
+        keys[at, 0], keys[at, 1] = word_key(spans.text, start, end)
+
+
+@kernel
+def _add_missing(words: _Words, spans: Spans, missing: Array, keys: Array, ids: Array) -> int:
+    """Give an id to each of the spans `missing`. Returns how many there was room for."""
+    index, room, spellings, used = words
+    for at in range(len(missing)):
+        ahead = min(at + _PREFETCH, len(missing) - 1)
+        prefetch(index.slots, home_slot(index, keys[ahead, 0], keys[ahead, 1]))
+        span = missing[at]
+        start, end = signed(spans.starts[span]), signed(spans.ends[span])
+        if used[_WORDS] >= room or used[_BYTES] + end - start + COPY_SLACK >= len(spellings):
             return at
-        low, high = word_key(spans.text, start, end)
-        ids[at] = find_or_add(index, low, high, used[_WORDS])
-        if ids[at] == MISSING:
+        ids[span] = find_or_add(index, keys[at, 0], keys[at, 1], used[_WORDS])
+        if ids[span] == MISSING:
             return at
-        if ids[at] == used[_WORDS]:
-            for offset in range(end - start):
-                spellings[used[_BYTES] + offset] = spans.text[start + offset]
-            used[_WORDS] += 1
-            used[_BYTES] += end - start + 1
-            spellings[used[_BYTES] - 1] = 10
-    return len(ids)
+        if ids[span] == used[_WORDS]:
+            line_end = copy_bytes(spans.text, start, end, spellings, used[_BYTES])
+            spellings[line_end] = 10
+            used[_WORDS], used[_BYTES] = used[_WORDS] + 1, line_end + 1
+    return len(missing)

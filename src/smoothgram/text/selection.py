@@ -74,7 +74,12 @@ class VocabularyOptions:
         return collector.ids(split(recipe.normalise(line).encode(errors="replace")))
 
     def choose(
-        self, words: Spans, counts: Array | None, listed: Array | None, boundaries: bool
+        self,
+        words: Spans,
+        counts: Array | None,
+        listed: Array | None,
+        boundaries: bool,
+        threads: int = 1,
     ) -> tuple[Vocabulary, Array]:
         """The vocabulary, and the id in it of each of `words`: UNKNOWN for those left out."""
         keep = None
@@ -86,7 +91,7 @@ class VocabularyOptions:
             keep[:SPECIAL_WORDS] = False
             if self.max_vocab is not None and keep.sum() > self.max_vocab:
                 keep = _most_frequent(words, np.where(keep, counts, 0), self.max_vocab)
-        vocabulary, ids = arrange(words, keep)
+        vocabulary, ids = arrange(words, keep, threads)
         specials = (not self.closed_vocab, boundaries, boundaries)
         return replace(vocabulary, listed=specials, padded_size=self.vocab_size or 0), ids
 

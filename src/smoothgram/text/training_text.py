@@ -169,7 +169,7 @@ class TextReader:
             self._counts[ids[: len(part.counts)]] += part.counts
         return ids
 
-    def finish(self) -> tuple[Vocabulary, Array]:
+    def finish(self, threads: int = 1) -> tuple[Vocabulary, Array]:
         """The vocabulary, and the map from the collector's ids to its ids, for `renumber`."""
         if self.skipped_lines:
             notice(f"bad lines left out: {self.skipped_lines:,}")
@@ -177,7 +177,9 @@ class TextReader:
             raise SmoothgramError("there is no text to train on: the input holds no words")
         words = self.collector.words()
         counts = self._counts[: len(words.starts)] if len(self._counts) else None
-        vocabulary, ids = self.options.choose(words, counts, self.listed, self.recipe.boundaries)
+        vocabulary, ids = self.options.choose(
+            words, counts, self.listed, self.recipe.boundaries, threads
+        )
         if not vocabulary.is_open:
             if not np.asarray(counts)[ids > END].any():
                 raise SmoothgramError(
@@ -252,7 +254,7 @@ def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> Trai
 
 def join_pieces(pieces: list[WeightedTokens], reader: TextReader, threads: int) -> TrainingText:
     """All of a reader's pieces. It empties the list, to free them."""
-    vocabulary, ids = reader.finish()
+    vocabulary, ids = reader.finish(threads)
     starts = [0, *accumulate(len(piece.tokens) for piece in pieces)]
     tokens = np.empty(starts[-1], np.uint32)
     weights = None if pieces[0].weights is None else np.empty_like(tokens)

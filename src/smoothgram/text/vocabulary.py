@@ -13,8 +13,11 @@ from typing import overload
 
 import numpy as np
 
-from smoothgram.runtime.arrays import Array, frozen
+from smoothgram.jit.intrinsics import stack_array
+from smoothgram.jit.kernel import kernel
+from smoothgram.runtime.arrays import Array, frozen, unsigned
 from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text import word_index
 from smoothgram.text.joining import join_lines
 from smoothgram.text.splitting import Spans, line_spans
@@ -29,6 +32,7 @@ from smoothgram.text.word_index import (
 )
 
 DEFAULT_UNKNOWN = "<unk>"
+_WORDS_A_RUN = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,23 +158,62 @@ def word_spans(words: Iterable[str]) -> Spans:
     return Spans(np.frombuffer(b"".join(encoded), np.uint8), ends - lengths, ends)
 
 
-def arrange(words: Spans, keep: Array | None = None) -> tuple[Vocabulary, Array]:
+def arrange(words: Spans, keep: Array | None = None, threads: int = 1) -> tuple[Vocabulary, Array]:
     """Number distinct words, the special ones first. Also give each word's uint32 id.
 
     Words outside the mask `keep` get UNKNOWN.
     """
-    hashes = np.empty(len(words.starts), np.uint64)
-    word_index.hash_words(words, hashes)
-    ordinary = np.arange(SPECIAL_WORDS, len(hashes), dtype=np.uint32)
-    if keep is not None:
-        ordinary = ordinary[keep[SPECIAL_WORDS:]]
-    ordinary = ordinary[np.argsort(hashes[ordinary])]
-    _break_ties_by_spelling(words, ordinary, hashes[ordinary])
-    order = np.concatenate([np.arange(SPECIAL_WORDS, dtype=np.uint32), ordinary])
-    del hashes, ordinary
+    order = _in_order_of_hash(words, keep, threads)
     ids = np.full(len(words.starts), UNKNOWN, np.uint32)
-    ids[order] = np.arange(len(order))
-    return _from_ordered(words, order), ids
+    run_all(
+        lambda run: ids.put(order[run], np.arange(run.start, run.stop, dtype=np.uint32)),
+        slices(len(order), _WORDS_A_RUN),
+        threads,
+    )
+    return _from_ordered(words, order, threads), ids
+
+
+def _in_order_of_hash(words: Spans, keep: Array | None, threads: int) -> Array:
+    """Sort keys of a hash's high half and an index by radix, and then settle the few ties."""
+    hashes, keys = np.empty((2, len(words.starts)), np.uint64)
+    index_mask = np.uint64(0xFFFFFFFF)
+
+    def fill(run: slice) -> None:
+        word_index.hash_words(Spans(words.text, words.starts[run], words.ends[run]), hashes[run])
+        keys[run] = hashes[run] & ~index_mask | np.arange(run.start, run.stop, dtype=np.uint64)
+
+    run_all(fill, slices(len(keys), _WORDS_A_RUN), threads)
+    if keep is not None:
+        keys = keys[np.append(np.ones(SPECIAL_WORDS, bool), keep[SPECIAL_WORDS:])]
+    _sort_by_high_half(keys[SPECIAL_WORDS:].view(np.int64), np.empty(len(keys), np.int64))
+    order = keys.astype(np.uint32)
+    keys |= index_mask
+    ties = SPECIAL_WORDS + np.flatnonzero(keys[SPECIAL_WORDS + 1 :] == keys[SPECIAL_WORDS:-1])
+    ties = np.concatenate([ties, ties + 1])
+    ties.sort()
+    ties = ties[np.diff(ties, prepend=-1) > 0]
+    tied = order[ties][np.argsort(hashes[order[ties]])]
+    _break_ties_by_spelling(words, tied, hashes[tied])
+    order[ties] = tied
+    return order
+
+
+@kernel
+def _sort_by_high_half(keys: Array, spare: Array) -> None:
+    """As unsigned numbers, a byte at a time. The fourth pass ends in `keys`."""
+    cursors, source, target = stack_array(256, np.int64), keys, spare[: len(keys)]
+    for shift in range(32, 64, 8):
+        for byte in range(256):
+            cursors[byte] = 0
+        for key in source:
+            cursors[key >> shift & 255] += 1
+        before = 0
+        for byte in range(256):
+            cursors[byte], before = before, before + cursors[byte]
+        for key in source:
+            target[unsigned(cursors[key >> shift & 255])] = key
+            cursors[key >> shift & 255] += 1
+        source, target = target, source
 
 
 def _break_ties_by_spelling(words: Spans, order: Array, hashes: Array) -> None:
@@ -187,8 +230,9 @@ def as_lines(words: Spans, which: Array) -> Array:
     return join_lines(Spans(words.text, words.starts[which], words.ends[which]))
 
 
-def _from_ordered(words: Spans, order: Array) -> Vocabulary:
-    spellings = as_lines(words, order)
+def _from_ordered(words: Spans, order: Array, threads: int = 1) -> Vocabulary:
+    runs = slices(len(order), _WORDS_A_RUN)
+    spellings = np.concatenate(run_all(lambda run: as_lines(words, order[run]), runs, threads))
     return Vocabulary(frozen(spellings), index_of(line_spans(spellings)), len(order))
 
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from smoothgram.counts.collapsing import collapsed_pieces
-from smoothgram.counts.counter import count_ngrams
+from smoothgram.counts.counter import NgramCounter
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
@@ -162,21 +162,19 @@ def counted_within(
         text, counts = None, None
         if most_rows >= 0:
             text = join_pieces(early, reader, threads)
+            vocabulary, tokens = text.vocabulary, text.tokens if needs.text else None
+            counter = NgramCounter(text.tokens, vocabulary.size, threads, weights=text.weights)
+            counter.room = most_rows
+            if (order - 1) * len(counter.occurrences) <= most_rows:
+                text = None  # shards will not need it, so the counter may free it early
             with suppress(OutOfRoom):
-                counts = count_ngrams(
-                    text.tokens,
-                    text.vocabulary,
-                    order,
-                    threads,
-                    needs.document_frequencies,
-                    most_rows,
-                    text.weights,
-                )
-        if text and counts:
-            tokens = text.tokens if needs.text else None
-            del text  # this frame lasts while the counts are smoothed
-            yield InMemoryCounts(counts, reader.recipe, tokens, reader.metadata)
-            return
+                counts = counter.counts(vocabulary, order, needs.document_frequencies)
+            del counter
+            if counts:
+                text = None  # this frame lasts while the counts are smoothed
+                yield InMemoryCounts(counts, reader.recipe, tokens, reader.metadata)
+                return
+            del vocabulary, tokens
         if not limits.are_given:
             notice(
                 "this will not fit in memory, so it is trained in shards; "
@@ -197,7 +195,7 @@ def counted_within(
                     ]
                 else:
                     parts = [reading.write_tokens(_draining(early, pieces), folder)]
-                vocabulary, ids = reader.finish()
+                vocabulary, ids = reader.finish(threads)
             sizes = budget.windows_a_shard(order, threads), budget.fan_in(threads), workers.batches
             job = tree.Job(folder, order, vocabulary.size, *sizes, needs)
             tokens = reading.token_file(parts, ids, folder)
