@@ -9,6 +9,7 @@ import pytest
 from at_scale import force_shards, sentences, watching_stages
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kenlm_oracle import GOLDEN, KINDS
 
 import smoothgram
 from smoothgram.backoff.layouts import compacting, quantising
@@ -215,3 +216,15 @@ def test_commands_keep_their_scratch_where_they_are_told(run, folder, monkeypatc
 def test_learned_says_when_counts_do_not_fit():
     with pytest.raises(smoothgram.SmoothgramError, match="needs all of counts= in memory"):
         smoothgram.train(counts="whole.counts", smoothing="learned", memory="300M")
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if "trie" in kind and "no-words" not in kind]
+)
+def test_converting_kenlms_trie(folder, monkeypatch, kind):
+    expected = saved(smoothgram.load(GOLDEN / f"{kind}.bin"), "a.sgram")
+    monkeypatch.setattr("smoothgram.formats.kenlm_binary.reader.has_room", lambda *_: False)
+    monkeypatch.setattr("smoothgram.formats.kenlm_binary.trie_listing._ROWS_A_RUN", 7)
+    model = smoothgram.load(GOLDEN / f"{kind}.bin", memory="1G", temp=folder)
+    assert model.stored.table.content.folder == folder
+    assert saved(model, "a.sgram") == expected

@@ -102,6 +102,10 @@ def read_model(
     """From `encoding` to `clamp_positive`, the arguments are those of `ArpaOptions`."""
     limits, options = limits or Limits(), ArpaOptions(encoding, unknown, as_kenlm, clamp_positive)
     model = _read(path, options, limits.threads(threads), limits)
+    if limits.memory and model.format == "kenlm-trie":
+        from smoothgram.formats.kenlm_binary.reader import within_limits
+
+        model = within_limits(model, limits, limits.threads(threads))
     return replace(model, temp=model.temp or limits.spill_folder())
 
 

@@ -14,7 +14,7 @@ from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.scratch import Column, Computed, Scratch, total_of
-from smoothgram.runtime.threads import ordered_map, run_all, slices
+from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.text.word_index import BEGIN, END
 
 _ROWS_A_RUN = 1 << 16  # a multiple of 64, so each run fills whole words
@@ -33,9 +33,10 @@ class Compactor:
         self._books: list[_Books] = [(None, None)] * len(sizes)
         if bits:
             scratch = Scratch.for_bytes(16 * max(sizes), temp)
+            side_by_side = 1 if scratch.folder else threads  # a sample takes up to 70 MB
             for order, joint in enumerate(_joint_probabilities(ngrams, scratch, threads), 2):
                 if len(joint):
-                    self._books[order - 1] = _codebooks(ngrams, order, joint, bits, threads)
+                    self._books[order - 1] = _codebooks(ngrams, order, joint, bits, side_by_side)
         self.widths = [self._widths(order) for order in range(1, len(sizes) + 1)]
         self.size = 16 + sum(sum(widths.part_bytes()) for widths in self.widths)  # in bytes
 
@@ -145,12 +146,12 @@ def _codebooks(ngrams: NgramRows, order: int, joint: Column, bits: int, threads:
         values = Computed(len(joint), lambda rows: ngrams.values(order, rows)[side])
         return Quantiser(values, weights)
 
-    quantisers = run_all(quantiser, range(1 + (order < len(ngrams.sizes))), threads)
-    book = quantisers.pop(0).codebook(bits)
-    if not quantisers:
+    quantisers = ordered_map(quantiser, range(1 + (order < len(ngrams.sizes))), threads)
+    book = next(quantisers).codebook(bits)
+    if (backoffs := next(quantisers, None)) is None:
         return book, None
     for fewer in range(max(bits - 3, FEWEST_CODE_BITS), bits + 1):
-        other = quantisers[0].codebook(fewer)
+        other = backoffs.codebook(fewer)
         if other.error <= book.error:
             break
     return book, other

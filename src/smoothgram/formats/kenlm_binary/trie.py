@@ -11,10 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.columns import damaged_table
 from smoothgram.backoff.layouts.bits import PackedRows, float_of
-from smoothgram.backoff.listing import Listing
-from smoothgram.formats.building import ListingBuilder, Placed
+from smoothgram.backoff.listing import NgramRows
 from smoothgram.formats.kenlm_binary.header import (
     COMPRESSED_POINTERS,
     QUANTISED,
@@ -25,16 +23,13 @@ from smoothgram.formats.kenlm_binary.header import (
 from smoothgram.formats.kenlm_binary.probing import NO_SUCCESSORS, SIGN
 from smoothgram.formats.kenlm_binary.words import find_sorted, kenlm_id, read_vocabulary
 from smoothgram.jit.intrinsics import choose, load64, reinterpret
-from smoothgram.jit.kernel import inline, kernel
-from smoothgram.rows.keys import MAX_ROWS, spell_out
+from smoothgram.jit.kernel import inline
+from smoothgram.rows.storage import Storage
 from smoothgram.runtime.arrays import Array, frozen
-from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 
 _MOST_POINTER_BITS = 56
 _LOG10_BITS = 31  # a float32 without its sign
-_ABSURD_LOG10 = 100  # a sign of damage, in a format that has no checksums
 
 
 class Shape(NamedTuple):
@@ -156,55 +151,10 @@ class ReverseTrie(NamedTuple):
         )
         return ReverseOrder(packed, shape, self.kenlm_ids)
 
-    def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> Listing:
-        if max(rows) > MAX_ROWS:
-            raise SmoothgramError("listing this model is past the limit of 2^31 n-grams an order")
-        vocabulary.require_words()
-        listed = np.flatnonzero(vocabulary.listed_mask())
-        ours = np.zeros(self.orders[0, 1], np.uint32)
-        ours[self.kenlm_ids[listed]] = listed
-        reversed_keys: list[Array] = []
-        for order in range(1, len(rows) + 1):
-            keys = np.empty(self.orders[order - 1, 1], np.int64)
-            values = np.zeros((len(keys), 2), np.float32)
-            if not _list_rows(self, order, keys, values) or not (values < _ABSURD_LOG10).all():
-                raise damaged_table()
-            if order == 1:
-                unigrams = np.where(
-                    vocabulary.listed_mask()[:, None], values[self.kenlm_ids], [-np.inf, 0]
-                )
-                builder = ListingBuilder(
-                    vocabulary, unigrams.T.astype(np.float32, order="C"), "the trie", rows, threads
-                )
-            else:
+    def listing(self, vocabulary: Vocabulary, rows: Sequence[int], threads: int) -> NgramRows:
+        from smoothgram.formats.kenlm_binary.trie_listing import sorted_rows
 
-                def place(run: slice, keys: Array = keys, values: Array = values) -> Placed:
-                    words = spell_out(reversed_keys, keys[run])[::-1]
-                    return builder.place(ours.take(words), values[run].T)  # noqa: B023
-
-                builder.add_order(run_all(place, slices(len(keys), 1 << 15), threads))
-            reversed_keys.append(keys)
-        return builder.finish().in_memory(threads)
-
-
-@kernel
-def _list_rows(trie: ReverseTrie, order: int, keys: Array, values: Array) -> bool:
-    """Fill in each row's key, log10 and back-off. False if the pointers do not add up.
-
-    The keys are those of the reversed n-grams, under KenLM's ids, and so ascend.
-    """
-    rows, words, row = trie.at_order(order), trie.orders[0, 1], 0
-    for parent in range(trie.orders[order - 2, 1] if order > 1 else 1):
-        end = trie.at_order(order - 1).children(parent, len(keys))[1] if order > 1 else words
-        while row < end:
-            word = rows.packed.field(row, 0, rows.shape.word_bits) if order > 1 else row
-            if word >= words:
-                return False
-            keys[row], values[row, 0] = parent << 32 | word, rows.log10(row)
-            if order < trie.top_order():
-                values[row, 1] = rows.backoff(row) + np.float32(0)
-            row += 1
-    return row == len(keys)
+        return sorted_rows(self, vocabulary, rows, Storage(), threads)
 
 
 def read_trie(file: Cursor, header: Header) -> tuple[Vocabulary, ReverseTrie]:
