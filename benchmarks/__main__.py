@@ -20,7 +20,7 @@ SUITES = {
     for suite in (
         *(speed.headline, speed.variety, cores.cores, survey.survey, survey.first_run),
         *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
-        *(scale.bounded, scale.growth, scale.filtering, containers.containers),
+        *(scale.bounded, scale.growth, scale.cluster, scale.filtering, containers.containers),
     )
 }
 

@@ -1,8 +1,10 @@
-"""Training under a memory limit, and filtering documents."""
+"""Training under a memory limit or on a cluster, and filtering documents."""
 
 import json
 import os
+import resource
 import shlex
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -58,11 +60,8 @@ def growth(name: str = "code", memory: str = "1G") -> None:
     )
     bench.heading(f"Growth on {name} in {memory}", *columns)
     for tenths in (1, 3, 10):
-        with text.train.open("rb") as whole, Path("part.txt").open("wb") as part:
-            part.writelines(line for at, line in enumerate(whole) if at // 2000 % 10 < tenths)
-        run = _bounded(Path("part.txt"), memory)
-        facts = json.loads(once(f"{OURS} info ours.sgram --json").out)
-        tokens = facts["words"] + facts["sentences"]
+        run = _bounded(_sample(text.train, tenths), memory)
+        tokens, ngrams = _tokens_and_ngrams()
         costs = (
             run.seconds,
             run.seconds / tokens * 1e9,
@@ -70,9 +69,55 @@ def growth(name: str = "code", memory: str = "1G") -> None:
             run.disk / tokens,
             run.memory / 2**20,
         )
-        bench.row(
-            f"{tenths}/10", f"{tokens:,}", f"{facts['total_ngrams']:,}", *map(bench.amount, costs)
-        )
+        bench.row(f"{tenths}/10", f"{tokens:,}", f"{ngrams:,}", *map(bench.amount, costs))
+
+
+def _sample(train: Path, tenths: int) -> Path:
+    if tenths == 10:
+        return train
+    with train.open("rb") as whole, Path("part.txt").open("wb") as part:
+        part.writelines(line for at, line in enumerate(whole) if at // 2000 % 10 < tenths)
+    return Path("part.txt")
+
+
+def _tokens_and_ngrams() -> tuple[int, int]:
+    facts = json.loads(once(f"{OURS} info ours.sgram --json").out)
+    return facts["words"] + facts["sentences"], facts["total_ngrams"]
+
+
+def cluster(name: str = "code", *tenths: str) -> None:
+    """Where the CPU time goes, on a Dask cluster of a worker for each core, started here."""
+    from distributed import Client, LocalCluster
+
+    text = bench.corpus(name)
+    columns = ("Share", "Tokens", "N-grams", "Seconds", "Workers", "Scheduler", "Caller")
+    bench.heading(f"CPU seconds on {name}", *columns, "Caller's share")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with (
+        LocalCluster(n_workers=os.cpu_count(), threads_per_worker=1, **settings) as local,
+        Client(local) as client,
+    ):
+
+        def cpu_seconds() -> tuple[float, float, float]:
+            """The scheduler runs in this process, and the caller is its only child that ends."""
+            ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+            workers = sum(client.run(time.process_time).values())
+            return workers, time.process_time(), ended.ru_utime + ended.ru_stime
+
+        train = f"{OURS} train --cluster {local.scheduler_address} --temp . -o ours.sgram"
+        once(f"{train} {text.test}")  # the workers import and compile
+        for share in map(int, tenths or (1, 3, 10)):
+            part = _sample(text.train, share)
+            bench.remove("ours.sgram")
+            before = cpu_seconds()
+            run = once(f"{train} {part}")
+            spent = [end - start for start, end in zip(before, cpu_seconds(), strict=True)]
+            bench.row(
+                f"{share}/10",
+                *(f"{count:,}" for count in _tokens_and_ngrams()),
+                *map(bench.amount, (run.seconds, *spent)),
+                f"{spent[-1] / sum(spent):.1%}",
+            )
 
 
 def filtering(name: str = "prose", *lines_per_document: str) -> None:
