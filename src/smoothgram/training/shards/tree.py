@@ -38,7 +38,7 @@ class Job(NamedTuple):
 
     def merge_size(self, nodes: int) -> int:
         """A run of the merge reads from every node's file, so it grows with their number."""
-        return max(self.run_size, min(nodes, self.fan_in) * ROWS_A_READ)
+        return max(self.most_windows, min(nodes, self.fan_in) * ROWS_A_READ)
 
     @property
     def width(self) -> int:

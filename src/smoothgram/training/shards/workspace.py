@@ -1,5 +1,6 @@
 """The temporary folder that a run's tasks share. Only its own tasks write what is read there."""
 
+import io
 import os
 import pickle
 from collections.abc import Iterator
@@ -77,7 +78,10 @@ def read(path: Path, dtype: Any, first: int = 0, count: int = -1) -> Array:
 
 
 def read_into(path: Path, first: int, array: Array) -> None:
-    with path.open("rb") as file:
+    rest = array.view(np.uint8).data
+    with io.FileIO(path) as file:  # a buffer would cost more than the many small reads do
         file.seek(first * array.itemsize)
-        if file.readinto(array.view(np.uint8).data) != array.nbytes:
-            raise SmoothgramError(f"the temporary file {path} was cut short during the run")
+        while len(rest):
+            if not (count := file.readinto(rest)):
+                raise SmoothgramError(f"the temporary file {path} was cut short during the run")
+            rest = rest[count:]
