@@ -19,7 +19,7 @@ from plain_editing import is_learned, passages
 import smoothgram
 from smoothgram import SmoothgramError
 from smoothgram.training import budget
-from smoothgram.training.shards import partitioning, sharded, workspace
+from smoothgram.training.shards import partitioning, reading, sharded, workspace
 
 TEXT, VALID = sentences(300), sentences(60, seed=1, words=80)
 STAGES = ["Reading", "Partitioning", "Counting", "Smoothing", "Merging"]
@@ -146,7 +146,7 @@ def test_the_merge_opens_files_in_step_with_the_text(temp, monkeypatch):
         opens_an_ngram = []
         for lines in (1000, 4000):
             text = plain.random_lines(0, lines, words=2000)
-            ngrams = sum(in_shards(text, temp, 400, order=3, threads=1).ngrams[1:])
+            ngrams = sum(in_shards(text, temp, 200, order=3, threads=1).ngrams[1:])
             opens_an_ngram.append(len(opened) / ngrams)
         return opens_an_ngram[1] / opens_an_ngram[0]
 
@@ -276,6 +276,19 @@ def test_counts_past_32_bits(temp, monkeypatch):
         if smoothing != "jelinek-mercer":
             model = in_shards(text, temp, 1, order=3, smoothing=smoothing, prune="0,0,1")
             assert model.prob("b", ["<s>", "a"]) == pytest.approx(6 / 8, rel=1e-4), smoothing
+
+
+def test_weights_that_would_overflow_a_shard(temp, monkeypatch):
+    """Each window's weight fits 32 bits, but their sum for "a b" does not."""
+    write_tokens = reading.write_tokens
+
+    def magnified(pieces, folder):
+        heavy = (one._replace(weights=one.weights.clip(max=1) << 30) for one in pieces)
+        return write_tokens(heavy, folder)
+
+    monkeypatch.setattr(reading, "write_tokens", magnified)
+    model = in_shards([*(f"{word} a b" for word in "cdef"), "a c"], temp, order=3, smoothing="mle")
+    assert model.prob("b", ["a"]) == pytest.approx(4 / 5)
 
 
 def test_positions_past_32_bits(temp, monkeypatch):

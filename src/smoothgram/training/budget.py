@@ -190,9 +190,9 @@ def counted_within(
                 ids = np.arange(vocabulary.size + 1, dtype=np.uint32)
             else:
                 if files and limits.cluster is not None:
-                    parts = [
-                        *budget.watching(reading.read_on_workers(files, reader, workers, folder))
-                    ]
+                    collapsing = None if needs.text or needs.document_frequencies else order
+                    found = reading.read_on_workers(files, reader, collapsing, workers, folder)
+                    parts = [*budget.watching(found)]
                 else:
                     parts = [reading.write_tokens(_draining(early, pieces), folder)]
                 vocabulary, ids = reader.finish(threads)

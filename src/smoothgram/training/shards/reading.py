@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.counts.collapsing import collapsed_pieces
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice, progress
@@ -15,6 +16,8 @@ from smoothgram.text.file_parts import FilePart, FileStamp, divide
 from smoothgram.text.training_text import TextReader, WeightedTokens
 from smoothgram.training.shards import workspace
 from smoothgram.training.shards.token_file import TokenFile, TokenPart
+
+_SEGMENT_BYTES = 128 << 20  # in which a worker finds repeats; counting a shard takes more
 
 
 class ReadPart(NamedTuple):
@@ -38,11 +41,20 @@ def write_tokens(pieces: Iterable[WeightedTokens], folder: Path) -> ReadPart:
 
 
 def read_on_workers(
-    files: list[FileStamp], reader: TextReader, workers: Workers, folder: Path
+    files: list[FileStamp],
+    reader: TextReader,
+    collapsing_order: int | None,
+    workers: Workers,
+    folder: Path,
 ) -> Iterator[ReadPart]:
-    """Yield the parts in order, as `reader` gathers their words."""
+    """Yield the parts in order, as `reader` gathers their words.
+
+    With a `collapsing_order`, each worker collapses the repeated windows of its part.
+    """
+    if not reader.recipe.boundaries:  # a part's first windows would reach into the part before
+        collapsing_order = None
     parts = divide(files, workers.batches, reader.field, reader.encoding)
-    read = partial(_read_part, reader.maker_for_parts(), folder)
+    read = partial(_read_part, reader.maker_for_parts(), collapsing_order, folder)
     with progress("Reading", sum(part.size for part in parts)) as advance:
         results = {}
         for at, result in workers.map(partial(_try_part, read), parts):
@@ -63,10 +75,14 @@ _Reading = Callable[[FilePart], tuple[ReadPart, Path]]
 
 
 def _read_part(
-    new_reader: Callable[[], TextReader], folder: Path, part: FilePart
+    new_reader: Callable[[], TextReader], order: int | None, folder: Path, part: FilePart
 ) -> tuple[ReadPart, Path]:
     reader = new_reader()
-    pieces = (WeightedTokens(tokens, None) for tokens in reader.pieces(part, 1))
+    pieces: Iterable[WeightedTokens]
+    if order is None:
+        pieces = map(WeightedTokens, reader.pieces(part, 1))
+    else:
+        pieces = collapsed_pieces(partial(reader.pieces, part, 1), order, 1, lambda: _SEGMENT_BYTES)
     return write_tokens(pieces, folder), workspace.save(folder, reader.words_read())
 
 
