@@ -133,7 +133,7 @@ def test_more_shards_than_one_pass_merges(same, monkeypatch, fan_in, options):
 
 
 def test_the_merge_opens_files_in_step_with_the_text(temp, monkeypatch):
-    """Four times the text has four times the shards, and one pass would read each more often."""
+    """Six times the text has six times the shards, and one pass would read each more often."""
     opened = []
     for name in ("read", "read_into", "append"):
         use = getattr(workspace, name)
@@ -144,9 +144,9 @@ def test_the_merge_opens_files_in_step_with_the_text(temp, monkeypatch):
     def growth(fan_in):
         monkeypatch.setattr(budget._Budget, "fan_in", lambda *_: fan_in)
         opens_an_ngram = []
-        for lines in (1000, 4000):
+        for lines in (1000, 6000):
             text = plain.random_lines(0, lines, words=2000)
-            ngrams = sum(in_shards(text, temp, 200, order=3, threads=1).ngrams[1:])
+            ngrams = sum(in_shards(text, temp, 400, order=3, threads=1).ngrams[1:])
             opens_an_ngram.append(len(opened) / ngrams)
         return opens_an_ngram[1] / opens_an_ngram[0]
 

@@ -139,7 +139,7 @@ def task_folder(parent: FileName | None, prefix: str, key: str | None = None) ->
                     folder = other
                     stack.push(lock.pop_all())
                     continue
-                _forget_key(other)
+                forget_key(other)
             _remove(other)
         if not folder:
             folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
@@ -148,11 +148,11 @@ def task_folder(parent: FileName | None, prefix: str, key: str | None = None) ->
                 _claim(folder).touch()
                 if key:
                     (folder / f".key-{key}").touch()
-        stack.callback(_forget_key, folder)
+        stack.callback(forget_key, folder)
         yield folder
 
 
-def _forget_key(folder: Path) -> None:
+def forget_key(folder: Path) -> None:
     """Done under the lock, so that no run resumes in a folder that is being removed."""
     with suppress(OSError):
         for path in folder.glob(".key-*"):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.memory import spooled
 from smoothgram.runtime.messages import notice
-from smoothgram.runtime.workers import Workers
+from smoothgram.runtime.workers import Workers, forget_key
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import WordIndex
@@ -49,6 +49,7 @@ def counted_in_shards(
         job = job._replace(is_weighted=tokens.is_weighted)
         counts = ShardedCounts(job, steps, tokens, vocabulary, recipe, metadata)
         yield counts
+        forget_key(folder)  # it is about to lose files that a resumed run would need
         counts.detach()
 
 
