@@ -8,6 +8,7 @@ Look-ups are bound by cache misses, so a batch of tokens goes through each order
     _take_scores    b takes the score of "a b", since no longer n-gram ends there
     _add_backoffs   d pays the back-off weight of "b c"
 
+The last two wait until the next order's `_locate`, so that they run during its cache misses.
 Sets of positions are bit masks, so that a stage visits only its own tokens, and never branches on
 whether a look-up succeeded.
 
@@ -26,7 +27,7 @@ from smoothgram.runtime.arrays import Array, signed, single, unsigned
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
-_MASKS = 6
+_MASKS = 2  # few enough that the cache lines fetched for one order stay in the L1 cache
 _POSITIONS = 64 * _MASKS
 _SEARCH_ENTRIES = 3 * _POSITIONS
 
@@ -45,6 +46,9 @@ class _Batch(NamedTuple):
     suffixes: Array  # the set where an n-gram of the order below ends
     prefixes: Array  # the set of tokens whose context ends in such an n-gram
     found: Array  # the set where an n-gram of the current order ends, or until `_find`, may end
+    # Of the order below `suffixes`, and settled while the current order's cache misses are pending:
+    longest: Array  # the set where its n-gram is the longest that ends there
+    backing_off: Array  # the set of tokens that are no successors of such an n-gram before them
 
 
 @inline
@@ -63,14 +67,18 @@ def _find_unigrams(unigrams: LayoutOrder, batch: _Batch, nodes: Array) -> None:
             nodes[at] = unigrams.unigram(signed(batch.tokens[at]) & WORD_BITS)
             has_context |= signed(batch.tokens[at] < CONTEXT_RESET) << bit
         batch.has_context[mask], batch.found[mask] = has_context, shift_right(-1, 64 - count)
+        batch.suffixes[mask] = batch.prefixes[mask] = 0
 
 
 @inline
-def _next_order(batch: _Batch) -> bool:
+def _next_order(as_unknown: bool, batch: _Batch) -> bool:
     """Make the n-grams found the suffixes and prefixes of the next order. False if none was."""
     before = any_found = 0
     for mask in range(batch.masks):
-        found = batch.suffixes[mask] = batch.found[mask]
+        found = batch.found[mask]
+        batch.longest[mask] = 0 if as_unknown else batch.suffixes[mask] & ~found
+        batch.backing_off[mask] = batch.prefixes[mask] & ~(0 if as_unknown else found)
+        batch.suffixes[mask] = found
         batch.prefixes[mask] = (found << 1 | shift_right(before, 63)) & batch.has_context[mask]
         batch.found[mask], before, any_found = 0, found, any_found | found
     return any_found != 0
@@ -113,26 +121,22 @@ def _find(upper: LayoutOrder, batch: _Batch, nodes: Array) -> None:
 
 
 @inline
-def _take_scores(lower: LayoutOrder, length: int, batch: _Batch, lower_nodes: Array) -> None:
-    """Score the tokens whose longest n-gram is of the order below, which has this `length`."""
+def _take_scores(ngrams: LayoutOrder, length: int, batch: _Batch, nodes: Array) -> None:
     for mask in range(batch.masks):
-        rest = batch.suffixes[mask] & ~batch.found[mask]
+        rest = batch.longest[mask]
         while rest:
             _, at, rest = _take_lowest(rest, mask)
-            batch.log10s[unsigned(at)] = lower.log10(lower_nodes[unsigned(at)])
+            batch.log10s[unsigned(at)] = ngrams.log10(nodes[unsigned(at)])
             batch.lengths[unsigned(at)] = length
 
 
 @inline
-def _add_backoffs(
-    lower: LayoutOrder, length: int, as_unknown: bool, batch: _Batch, lower_nodes: Array
-) -> None:
-    """Charge the tokens that are no successors of their context's last `length` words."""
+def _add_backoffs(contexts: LayoutOrder, length: int, batch: _Batch, nodes: Array) -> None:
     for mask in range(batch.masks):
-        rest = batch.prefixes[mask] & ~(0 if as_unknown else batch.found[mask])
+        rest = batch.backing_off[mask]
         while rest:
             _, at, rest = _take_lowest(rest, mask)
-            backoff = lower.backoff(lower_nodes[unsigned(at - 1)])
+            backoff = contexts.backoff(nodes[unsigned(at - 1)])
             batch.log10s[unsigned(at)] += backoff
             batch.context_lengths[unsigned(at)] = length
             batch.context_backoffs[unsigned(at)] = backoff
@@ -154,27 +158,29 @@ def _apply_fallbacks(fallback: Fallback, top_order: int, as_unknown: bool, batch
 
 @inline
 def _walk_batch(layout: Layout, fallback: Fallback, as_unknown: bool, batch: _Batch) -> None:
-    lower_nodes, nodes = stack_array(_POSITIONS, np.int64), stack_array(_POSITIONS, np.int64)
+    # By position: the nodes of the `length`-grams, and those of the order below and then above.
+    nodes, other_nodes = stack_array(_POSITIONS, np.int64), stack_array(_POSITIONS, np.int64)
     top_order, unigrams = layout.top_order(), layout.at_order(1)
-    _find_unigrams(unigrams, batch, lower_nodes)
+    _find_unigrams(unigrams, batch, nodes)
     if as_unknown:
         for at in range(len(batch.tokens)):
             batch.log10s[at], batch.lengths[at] = unigrams.log10(unigrams.unigram(UNKNOWN)), 1
     if fallback.rule != SHORTER_CONTEXT:
         for at in range(len(batch.tokens)):
             batch.context_lengths[at] = 0
-    length = 1
-    while _next_order(batch):
-        lower = layout.at_order(length)
-        if length < top_order:
-            upper = layout.at_order(length + 1)
-            _locate(lower, upper, length + 1, batch, lower_nodes)
-            _find(upper, batch, nodes)
-        if not as_unknown:
-            _take_scores(lower, length, batch, lower_nodes)
-        if length < top_order:
-            _add_backoffs(lower, length, as_unknown, batch, lower_nodes)
-        lower_nodes, nodes, length = nodes, lower_nodes, length + 1
+    length, any_found = 1, True
+    while any_found:
+        any_found = _next_order(as_unknown, batch)
+        goes_on = any_found and length < top_order
+        if goes_on:
+            _locate(layout.at_order(length), layout.at_order(length + 1), length + 1, batch, nodes)
+        if length > 1:
+            _take_scores(layout.at_order(length - 1), length - 1, batch, other_nodes)
+        if 1 < length <= top_order:
+            _add_backoffs(layout.at_order(length - 1), length - 1, batch, other_nodes)
+        if goes_on:
+            _find(layout.at_order(length + 1), batch, other_nodes)
+        nodes, other_nodes, length = other_nodes, nodes, length + 1
     if fallback.rule != SHORTER_CONTEXT:
         _apply_fallbacks(fallback, top_order, as_unknown, batch)
 
@@ -200,6 +206,8 @@ def _walk(
             stack_array(_POSITIONS, np.float32),
             stack_array(_SEARCH_ENTRIES, np.int64),
             len(window) + 63 >> 6,
+            stack_array(_MASKS, np.int64),
+            stack_array(_MASKS, np.int64),
             stack_array(_MASKS, np.int64),
             stack_array(_MASKS, np.int64),
             stack_array(_MASKS, np.int64),

@@ -112,18 +112,24 @@ class TrieOrder(NamedTuple):
     @inline
     def find(self, last: int, begin: int, end: int, start: int) -> int:
         """Tags ascend from `begin` to `end`, and the word is usually in the window at `start`."""
-        tag, node = 2 * last + 1, start
+        tag = 2 * last + 1
         # Count the window's smaller tags, which needs no branch.
-        for step in range(_WINDOW - 1):
+        node = start + (self.cell(start, TAG) < tag)
+        for step in range(1, _WINDOW - 1):
             node += self.cell(min(start + step, end - 1), TAG) < tag
         node = min(node, end - 1)
-        # The word may lie after the window, or before it.
-        while (self.cell(node, TAG) < tag) & (node + 1 < end):
-            node += 1
-        if (node == start) & (node > begin) & (self.cell(node, TAG) > tag):
-            while node > begin and self.cell(node, TAG) > tag:
+        # The word may lie after the window, or before it. One test covers both, and is seldom true
+        # even of absent words, so that the processor can predict it.
+        met = signed(self.cell(node, TAG))
+        slots_after = end - 1 - node & met - tag >> 63
+        slots_before = node - begin & (tag - met & node - start - 1) >> 63
+        if slots_after + slots_before:
+            while self.cell(node, TAG) < tag and node + 1 < end:
+                node += 1
+            while self.cell(node, TAG) > tag and node > begin:
                 node -= 1
-        return choose(self.cell(node, TAG) == tag, node, -1)
+            met = signed(self.cell(node, TAG))
+        return choose(met == tag, node, -1)
 
     @inline
     def prefetch_ngram(
