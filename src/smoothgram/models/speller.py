@@ -8,7 +8,7 @@ from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.layouts.bits import float_of
 from smoothgram.backoff.layouts.trie import Trie
 from smoothgram.backoff.walk import walk
-from smoothgram.jit.intrinsics import reinterpret, shift_right, stack_array
+from smoothgram.jit.intrinsics import prefetch, reinterpret, shift_right, stack_array
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, frozen, signed, unsigned
 from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START
@@ -19,7 +19,8 @@ ORDER = 4  # so that an n-gram's bytes make one uint32, the last of them lowest
 EDGE = 10  # LF, which no word holds, stands in an n-gram for <s> and for </s>
 
 _WORD_START = 0x0A0A0A0A
-_MEMO_BITS = 17
+_MEMO_BITS = 19
+_WORDS_AHEAD = 4
 
 
 class Speller(NamedTuple):
@@ -55,13 +56,19 @@ class Speller(NamedTuple):
             return self.log10_per_byte * (len(word) + 1.0)
         ngram, total = _WORD_START, 0.0
         for at in range(len(word) + 1):
-            ngram = (ngram << 8 | (word[at] if at < len(word) else EDGE)) & 0xFFFFFFFF
-            slot = unsigned((ngram * 0x5BD1E995 & 0xFFFFFFFF) >> 32 - _MEMO_BITS)
+            ngram, slot = _next_ngram(ngram, word, at)
             entry = self.memo[slot]
             if shift_right(entry, 32) != ngram:
                 entry = self.memo[slot] = ngram << 32 | _log10_bits(self, ngram)
             total += float_of(entry)
         return total
+
+
+@inline
+def _next_ngram(ngram: int, word: Array, at: int) -> tuple[int, int]:
+    """The n-gram that ends at `word[at]`, from the one before it, and its slot in the memo."""
+    ngram = (ngram << 8 | (word[at] if at < len(word) else EDGE)) & 0xFFFFFFFF
+    return ngram, unsigned((ngram * 0x5BD1E995 & 0xFFFFFFFF) >> 32 - _MEMO_BITS)
 
 
 @kernel
@@ -80,4 +87,10 @@ def _log10_bits(speller: Speller, ngram: int) -> int:
 @kernel
 def _spell_all(speller: Speller, words: Spans, totals: Array) -> None:
     for word in range(len(totals)):
+        prefetch(words.text, words.starts[min(word + 2 * _WORDS_AHEAD, len(totals) - 1)])
+        ahead = min(word + _WORDS_AHEAD, len(totals) - 1)
+        ngram, coming = _WORD_START, words.text[words.starts[ahead] : words.ends[ahead]]
+        for at in range(len(coming) + 1):
+            ngram, slot = _next_ngram(ngram, coming, at)
+            prefetch(speller.memo, signed(slot))
         totals[word] = speller.spelled(words.text[words.starts[word] : words.ends[word]])
