@@ -27,6 +27,7 @@ def shrink_bins(patch):
     patch.setattr(bins, "_RECORDS_A_BLOCK", 3)
     patch.setattr(bins, "_BLOCKS_A_READ", 2)
     patch.setattr(hash_tables, "_RANGE_BITS", 3)
+    patch.setattr(hash_tables, "_HEAD_BUCKETS", 6)
 
 
 def saved(model, name, **how):
@@ -71,7 +72,7 @@ def test_a_hash_table_by_ranges_is_one_filled_in_order(entries, spare):
         expected[bucket] = [key, 0, row + sign * (key not in extended)]
     with pytest.MonkeyPatch.context() as patch:
         shrink_bins(patch)
-        table = hash_tables.HashTable(size, 3, Scratch(None))
+        table = hash_tables.HashTable(size, 3, Scratch(None), 2)
         records = [(key, row + sign, row) for row, (key, _) in enumerate(entries)]
         for target, fields, rows in (table.entries, 3, records), (table.extended, 1, [*extended]):
             array = np.array(rows, np.int64).reshape(-1, fields)

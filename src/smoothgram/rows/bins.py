@@ -4,6 +4,8 @@ Random access to the table then becomes a visit to each small range of it in tur
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,11 @@ from smoothgram.runtime.scratch import Scratch
 _FAN_OUT_BITS = 7
 _RECORDS_A_BLOCK = 1 << 11
 _BLOCKS_A_READ = 1 << 5
+
+
+class Leaf(NamedTuple):
+    places: slice
+    records: Callable[[], Iterator[Array]]  # in runs; any thread may call it
 
 
 class Bins:
@@ -55,11 +62,11 @@ class Bins:
         """How many records each of `ranges` has."""
         return self._filled + _RECORDS_A_BLOCK * np.array(list(map(len, self._full_blocks)))
 
-    def leaves(self, first: int = 0) -> Iterator[tuple[slice, Iterator[Array]]]:
-        """From `ranges[first]` on: each range of 2^`leaf_bits` places, and its records in runs."""
+    def leaves(self, first: int = 0) -> Iterator[Leaf]:
+        """From `ranges[first]` on: each range of 2^`leaf_bits` places."""
         for at, places in enumerate(self.ranges[first:], first):
             if self._bits == self._leaf_bits:
-                yield places, self._records(at)
+                yield Leaf(places, partial(self._records, at))
                 continue
             inner = Bins(places, self._leaf_bits, self._fields, self.places_of, self._scratch)
             for records in self._records(at):

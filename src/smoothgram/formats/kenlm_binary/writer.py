@@ -23,6 +23,7 @@ from smoothgram.rows.keys import new_positions
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.messages import notice, progress
+from smoothgram.runtime.output import Output
 from smoothgram.runtime.scratch import Scratch
 from smoothgram.runtime.threads import ordered_map, slices
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
@@ -55,23 +56,23 @@ def write(
     sizes = [int(kept.sum()), *ngrams.sizes[1:]]
     header = Header(PROBING, sizes, settings.multiplier, settings.with_words, model.recipe, unknown)
     scratch = Scratch.for_bytes(_SCRATCH_BYTES_A_ROW * max(sizes), model.temp)
-    stream.write(header.to_bytes() + np.array([0, sizes[0]], "<u4").tobytes())
-    for piece in _word_table(hashes_of(vocabulary.spans)[kept], header, scratch).pieces():
-        stream.write(piece.data)
-    for piece in _ngram_tables(
-        _Rows(model.table, ngrams, kept, threads), header, settings, scratch, threads
-    ):
-        stream.write(piece.data)
-    if settings.with_words:
-        stream.write(b"".join(compress([b"<unk>\0", b"<s>\0", b"</s>\0"], kept)))
-        others = vocabulary.spellings[vocabulary.spans.ends[END] + 1 :]
-        for run in slices(len(others)):
-            stream.write(others[run].tobytes().replace(b"\n", b"\0"))
+    with Output(stream, threads) as output:
+        output.write(header.to_bytes() + np.array([0, sizes[0]], "<u4").tobytes())
+        for piece in _word_table(hashes_of(vocabulary.spans)[kept], header, scratch).pieces():
+            output.write(piece)
+        rows = _Rows(model.table, ngrams, kept, threads)
+        for piece in _ngram_tables(rows, header, settings, scratch, threads):
+            output.write(piece)
+        if settings.with_words:
+            output.write(b"".join(compress([b"<unk>\0", b"<s>\0", b"</s>\0"], kept)))
+            others = vocabulary.spellings[vocabulary.spans.ends[END] + 1 :]
+            for run in slices(len(others)):
+                output.write(others[run].tobytes().replace(b"\n", b"\0"))
 
 
 def _word_table(hashes: Array, header: Header, scratch: Scratch) -> HashTable:
     """From each word's hash to its id, which is its place. `<unk>`, at 0, is left out."""
-    table = HashTable(header.buckets(len(hashes)), 3, scratch)
+    table = HashTable(header.buckets(len(hashes)), 3, scratch, threads=1)
     for run in slices(len(hashes) - 1, _ROWS_A_RUN):
         ids = np.arange(run.start, run.stop) + 1
         entries = np.column_stack([hashes[ids], ids, ids])
@@ -142,7 +143,9 @@ def _ngram_tables(
     lower = None
     with progress("Writing", sum(header.counts[1:])) as advance:
         for order, size in enumerate(header.counts[1:], 2):
-            table = HashTable(header.buckets(size), 3 + (order < len(header.counts)), scratch)
+            table = HashTable(
+                header.buckets(size), 3 + (order < len(header.counts)), scratch, threads
+            )
             hashed = partial(rows.hashed, order, table, lower)
             for run in ordered_map(hashed, rows.runs(order), threads):
                 table.entries.add(run.entries, run.homes)
