@@ -4,6 +4,7 @@ A record is a few int64: the limbs of a key (see `packed.py`), and then any othe
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
 
@@ -15,9 +16,8 @@ from smoothgram.rows.keys import ROWS_A_RUN
 from smoothgram.rows.storage import Storage
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.runtime.memory import Slabs, Spool
-from smoothgram.runtime.threads import run_all, slices
+from smoothgram.runtime.threads import run_all
 
-_BUCKETS_A_WRITE = 32
 _LIMBS_A_CACHE_LINE, _LIMBS_TO_PREFETCH = 8, 256
 _ABOVE_ALL = np.iinfo(np.int64).max
 
@@ -113,7 +113,9 @@ class Buckets:
         def write(buckets: slice) -> None:
             spool[starts[buckets.start] : starts[buckets.stop]] = self._held(buckets)
 
-        run_all(write, slices(self.count, _BUCKETS_A_WRITE), self._threads)
+        firsts = self._first_records.searchsorted(range(0, self.size - self._spilled, ROWS_A_RUN))
+        groups = pairwise(sorted({*firsts.tolist(), self.count}))
+        run_all(write, [slice(*group) for group in groups], self._threads)
         self._runs.append((self._spilled, self._first_records.astype(np.uint32)))
         self._spilled, self._batches = self.size, []
 

@@ -18,6 +18,7 @@ from smoothgram.rows.packed import VALUE_PACKING, Packing
 from smoothgram.rows.sorting import Combine, sort_bucket
 from smoothgram.rows.storage import Storage, Stored
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.memory import release_freed_memory
 from smoothgram.runtime.threads import ordered_map, slices
 
 _NONE = np.zeros(0, np.uint32)
@@ -93,6 +94,8 @@ class RowBuilder:
             self._add_to_last_order(missing)
             keys = self.orders[-1].keys
             join, sides = join.moved(keys, join.splitters, slice(0, len(keys))), sides[:1]
+        if self.storage.folder:
+            release_freed_memory()
 
     def _sort(
         self,

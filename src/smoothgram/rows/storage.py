@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Stored = Array | Spool  # both are read and written by slice
 
-_LEAST_BUFFER, _MOST_BUFFER = 1 << 22, 1 << 26  # bytes
+_LEAST_BUFFER, _MOST_BUFFER = 1 << 22, 1 << 25  # bytes
 _LEAST_BUCKET, _MOST_BUCKET = 1 << 18, 1 << 21  # records
 _BYTES_A_JOINED_RECORD = 64
 

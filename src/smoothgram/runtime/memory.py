@@ -1,9 +1,11 @@
 """How much memory there is, and arrays that live in a file so as not to use it."""
 
+import ctypes
 import math
 import mmap
 import os
 import re
+import sys
 import tempfile
 import weakref
 from numbers import Real
@@ -51,6 +53,12 @@ def available_memory() -> int:
     free = psutil.virtual_memory().available
     in_group = cgroups.memory_left(psutil.Process().memory_info().rss)
     return min(free, free if in_group is None else in_group, address_space_left())
+
+
+def release_freed_memory() -> None:
+    """glibc keeps a freed block for the thread that had it. Give those back to the system."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Slabs:
