@@ -21,11 +21,11 @@ from smoothgram.jit.kernel import kernel
 from smoothgram.rows import joining
 from smoothgram.rows.builder import RowBuilder
 from smoothgram.rows.index import ABSENT, RowIndex
-from smoothgram.rows.insertion import add_ngrams, union
-from smoothgram.rows.keys import MAX_ROWS, make_keys, spell_out
+from smoothgram.rows.keys import MAX_ROWS, make_keys
 from smoothgram.rows.packed import Packing
 from smoothgram.rows.sorting import sort_rows
 from smoothgram.rows.storage import Storage
+from smoothgram.rows.union import union
 
 seeds = st.integers(0, 1000)
 limits = st.sampled_from([1, 3, 1000, 1 << 20, 1 << 30])
@@ -115,16 +115,6 @@ def test_a_union_tells_where_each_key_went(one, other):
     merged, left_rows, right_rows = union(left, right)
     assert merged.tolist() == sorted(one | other)
     assert np.array_equal(merged[left_rows], left) and np.array_equal(merged[right_rows], right)
-
-
-@given(st.lists(st.lists(st.tuples(*[st.integers(0, 3)] * 3), min_size=1), min_size=1, max_size=3))
-def test_added_ngrams_bring_their_prefixes(batches):
-    keys = [np.arange(4), np.zeros(0, np.int64), np.zeros(0, np.int64)]
-    for batch in batches:
-        keys = add_ngrams(keys, [np.array(batch, np.uint32).T]).keys
-    for order in (2, 3):
-        listed = spell_out(keys[: order - 1], keys[order - 1]).T.tolist()
-        assert list(map(tuple, listed)) == sorted({n[:order] for batch in batches for n in batch})
 
 
 @kernel

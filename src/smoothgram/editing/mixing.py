@@ -22,9 +22,9 @@ from smoothgram.editing.linked import (
 )
 from smoothgram.lm.logarithm import powers_of_ten, store_log10
 from smoothgram.rows.index import link_all_suffixes
-from smoothgram.rows.insertion import union
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of
 from smoothgram.rows.sums import gather
+from smoothgram.rows.union import union
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text.collector import WordCollector

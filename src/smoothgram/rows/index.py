@@ -43,11 +43,10 @@ class _Slots(NamedTuple):
 
 
 class RowIndex:
-    """A hash table over one order's keys. It serves building and editing, and is not stored."""
+    """A hash table over one order's keys. It serves editing, and is not stored."""
 
-    def __init__(self, keys: Array, words: int, threads: int, first_row: int = 0) -> None:
-        """`words` is the vocabulary size. `keys` may be a slice that starts at `first_row`."""
-        self._first_row = first_row
+    def __init__(self, keys: Array, words: int, threads: int) -> None:
+        """`words` is the vocabulary size."""
         self._contexts = int(keys[-1] >> 32) + 1 if len(keys) else 0
         word_bits, row_bits = words.bit_length(), len(keys).bit_length() + 1
         dropped_bits = max(0, self._contexts.bit_length() + word_bits + row_bits - 64)
@@ -68,7 +67,7 @@ class RowIndex:
         rows = np.empty(len(words), np.int32)
         prefixes = np.ascontiguousarray(prefixes, np.int32).view(np.uint32)
         words = np.ascontiguousarray(words, np.uint32)
-        _find(self._table, self._contexts, self._first_row, prefixes, words, rows)
+        _find(self._table, self._contexts, prefixes, words, rows)
         return rows
 
 
@@ -137,9 +136,7 @@ def _fill(keys: Array, table: _Slots, begin: int, end: int) -> bool:
 
 
 @kernel
-def _find(
-    table: _Slots, contexts: int, first_row: int, prefixes: Array, words: Array, rows: Array
-) -> None:
+def _find(table: _Slots, contexts: int, prefixes: Array, words: Array, rows: Array) -> None:
     """`prefixes` is uint32, so ABSENT fails the test `prefix < contexts` like any unknown one."""
     tags, homes = stack_array(_BATCH, np.int64), stack_array(_BATCH, np.int64)
     matches = stack_array(_BATCH, np.int64)
@@ -157,7 +154,7 @@ def _find(
             matches[at] = _probe(table, homes[at], tags[at])
         for at in range(count):
             is_found = (batch_prefixes[at] < contexts) & (matches[at] != ABSENT)
-            batch_rows[at] = choose(is_found, first_row + matches[at], ABSENT)
+            batch_rows[at] = choose(is_found, matches[at], ABSENT)
 
 
 @inline

@@ -50,7 +50,7 @@ def line_spans(text: Array) -> Spans:
 
 
 @inline
-def _classify(text: Array, at: int, separators: int) -> tuple[int, int]:
+def classify(text: Array, at: int, separators: int) -> tuple[int, int]:
     """Bit masks of the word bytes and the LFs among 64 bytes. Past the end is white space."""
     if at + 64 > len(text):
         padded = stack_array(64, np.uint8)
@@ -67,7 +67,7 @@ def _classify(text: Array, at: int, separators: int) -> tuple[int, int]:
 def count_lines(text: bytes | Array) -> int:
     count = 0
     for at in range(0, len(text), 64):
-        count += count_ones(_classify(text, at, SPLIT_AT_ALL)[1])  # type: ignore[arg-type]
+        count += count_ones(classify(text, at, SPLIT_AT_ALL)[1])  # type: ignore[arg-type]
     return count
 
 
@@ -75,7 +75,7 @@ def count_lines(text: bytes | Array) -> int:
 def _count_spans(text: Array, separators: int) -> int:
     count = word_before = 0
     for at in range(0, len(text), 64):
-        word, newline = _classify(text, at, separators)
+        word, newline = classify(text, at, separators)
         count += count_ones(word & ~(word << 1 | word_before) | newline)
         word_before = word >> 63 & 1
     return count
@@ -95,7 +95,7 @@ def _append_bit_offsets(mask: int, base: int, offsets: Array, count: int) -> int
 def _find_line_ends(text: Array, ends: Array) -> None:
     count = 0
     for at in range(0, len(text), 64):
-        count = _append_bit_offsets(_classify(text, at, SPLIT_AT_ALL)[1], at, ends, count)
+        count = _append_bit_offsets(classify(text, at, SPLIT_AT_ALL)[1], at, ends, count)
 
 
 @kernel
@@ -106,7 +106,7 @@ def find_spans(text: Array, separators: int, starts: Array, ends: Array) -> int:
     """
     started = ended = word_before = newline_before = 0
     for at in range(0, len(text) + 1, 64):
-        word, newline = _classify(text, at, separators)
+        word, newline = classify(text, at, separators)
         after_word = word << 1 | word_before
         started = _append_bit_offsets(word & ~after_word | newline, at, starts, started)
         past_end = ~word & after_word | newline << 1 | newline_before

@@ -7,7 +7,7 @@ import numpy as np
 from smoothgram.jit.intrinsics import count_ones, trailing_zeros
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
-from smoothgram.text.splitting import KEEP_VT_AND_FF, Spans, _classify
+from smoothgram.text.splitting import KEEP_VT_AND_FF, Spans, classify
 
 _BACKSLASH = ord("\\")
 _ROWS, _STOP = range(2)
@@ -59,7 +59,7 @@ def _scan(text: Array, most_fields: int, starts: Array, ends: Array, found: Arra
         next_start = next_end = row
         while not line_ends:  # bit i of each mask is about byte `base + i`
             # lmplz writes words that hold VT or FF, so those do not separate fields.
-            in_field, line_ends = _classify(text, base, KEEP_VT_AND_FF)
+            in_field, line_ends = classify(text, base, KEEP_VT_AND_FF)
             in_line = line_ends ^ signed(unsigned(line_ends) - unsigned(1))  # up to the first LF
             after_field, follows_field = in_field << 1 | follows_field, in_field >> 63 & 1
             start_bits = in_field & ~after_field & in_line

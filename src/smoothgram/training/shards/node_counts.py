@@ -13,9 +13,9 @@ from smoothgram.counts.statistics import counts_of_counts_in
 from smoothgram.counts.table import OrderCounts
 from smoothgram.jit.intrinsics import count_ones, trailing_zeros
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.insertion import union
 from smoothgram.rows.keys import WORD_MASK, make_keys, new_positions, prefixes_of, words_of
 from smoothgram.rows.sums import sum_into
+from smoothgram.rows.union import union
 from smoothgram.runtime.arrays import Array, signed, unsigned
 from smoothgram.text.word_index import BEGIN, SPECIAL_WORDS
 from smoothgram.training.shards import workspace
