@@ -112,12 +112,13 @@ class _Segment:
     """Its arrays take memory only as they fill."""
 
     def __init__(self, cells: int, lanes: int) -> None:
-        self._cells, self._weights = np.zeros(cells, np.uint32), np.zeros(cells, np.uint32)
+        self._cells = np.zeros(cells, np.uint32)
         self._tallies = np.zeros((lanes, cells), np.uint8)
         self._hints = np.zeros(min(cells // 4, _FIRST_BUCKETS), np.int64)
         self._cursors = np.zeros((lanes, 16), np.int64)  # each in a cache line of its own
         self._first = _MARGIN + _STAGE * lanes
         self._end = self._first + _MARGIN
+        self.carries = [np.zeros(0, np.uint32)]  # a cell, for each time that its tally wrapped
         self.users = self.windows = 0
 
     def lane(self, number: int) -> _Lane | None:
@@ -135,20 +136,17 @@ class _Segment:
         stage = _MARGIN + _STAGE * number
         return _Lane(self._cells, self._hints, self._tallies[number], cursor, stage)
 
-    def carry(self, cells: Array) -> None:
-        """The tallies of these cells have wrapped around."""
-        _carry(cells, self._weights)
-
     def finish(self, threads: int) -> WeightedTokens:
-        first, end = self._first, max(self._first, int(self._cursors[:, _NEXT_CELL].max()))
+        del self._hints
+        end = max(self._first, int(self._cursors[:, _NEXT_CELL].max()))
+        weights = np.empty(end, np.uint32)
         run_all(
-            lambda run: _add_up(
-                self._cells, self._tallies, self._weights, first + run.start, first + run.stop
-            ),
-            slices(end - first),
+            lambda run: _add_up(self._cells, self._tallies, weights, run.start, run.stop),
+            slices(end),
             threads,
         )
-        return WeightedTokens(self._cells[first:end], self._weights[first:end])
+        _carry(np.concatenate(self.carries), weights)
+        return WeightedTokens(self._cells[self._first : end], weights[self._first :])
 
 
 class _Collapser:
@@ -171,7 +169,8 @@ class _Collapser:
                 (segment, lane), first = self._enter(number), done
                 done = _collapse(lane, tokens, first, self._order, carries)
                 with self._lock:
-                    segment.carry(carries[: lane.cursor[_CARRIES]])
+                    if carried := lane.cursor[_CARRIES]:
+                        segment.carries.append(carries[:carried].copy())
                     segment.windows += done - first
                     segment.users -= 1
         finally:
@@ -246,9 +245,9 @@ def _hash_windows(tokens: Array, order: int, hashes: Array, lengths: Array) -> N
         for at in range(len(hashes)):
             token = column[at]
             stops = is_context & ((token == END | _WRITTEN) | (token == WORD_BITS | _WRITTEN))
-            mixed = np.uint32((np.uint32(0 if stops else hashes[at]) ^ token) * np.uint32(_ODD))
-            hashes[at] = mixed ^ mixed >> np.uint32(15)
-            lengths[at] = 1 if stops else lengths[at] + 1
+            kept = np.uint32(signed(stops) - 1)  # a mask, as a conditional makes slow masked stores
+            mixed = np.uint32((hashes[at] & kept ^ token) * np.uint32(_ODD))
+            hashes[at], lengths[at] = mixed ^ mixed >> np.uint32(15), (lengths[at] & kept) + 1
 
 
 @inline
@@ -271,21 +270,25 @@ def _tally_matches(lane: _Lane, batch: _Batch, order: int, carries: Array, unmat
 @inline
 def _append(lane: _Lane, batch: _Batch, order: int, carries: Array, unmatched: Array) -> None:
     """Store and tally these windows, each with those of its tokens that the last one lacks."""
-    cells, hints, cell, copied = lane.cells, lane.hints, lane.cursor[_NEXT_CELL], 0
+    cells, hints, tallies, cursor = lane.cells, lane.hints, lane.tallies, lane.cursor
+    tokens, hashes, lengths, _ = batch
+    cell, copied = cursor[_NEXT_CELL], 0
     for at in unmatched:
-        hashed, length, end = batch.hashes[at], signed(batch.lengths[at]), signed(at) + order
+        hashed, length, end = hashes[at], signed(lengths[at]), signed(at) + order
         place = _hinted_place(hints, hashed)  # it may have come earlier in this batch
-        if not (place and _are_equal(cells, place, lane.stage + end - length, length)):
-            if copied < end - 1:
-                for earlier in range(max(end - length, copied), end - 1):
-                    cells[unsigned(cell)] = batch.tokens[unsigned(earlier)]
-                    cell += 1
-            cells[unsigned(cell)] = batch.tokens[unsigned(end - 1)]
-            cell, copied = cell + 1, end
-            place, bucket = cell - length, unsigned(_bucket(hints, hashed))
-            hints[bucket] = hints[bucket] << 32 | _hint(hashed, place)
-        _tally(lane, place + length - 1, 1, carries)
-    lane.cursor[_NEXT_CELL] = cell
+        if place != batch.places[at] and _are_equal(
+            cells, place, lane.stage + end - length, length
+        ):
+            _tally(lane, place + length - 1, 1, carries)
+            continue
+        earlier = max(end - length, copied)
+        while earlier < end - 1:
+            cells[unsigned(cell)] = tokens[unsigned(earlier)]
+            cell, earlier = cell + 1, earlier + 1
+        cells[unsigned(cell)], tallies[unsigned(cell)] = tokens[unsigned(end - 1)], 1
+        cell, copied, bucket = cell + 1, end, unsigned(_bucket(hints, hashed))
+        hints[bucket] = hints[bucket] << 32 | _hint(hashed, cell - length)
+    cursor[_NEXT_CELL] = cell
 
 
 @inline
@@ -335,10 +338,10 @@ def _carry(cells: Array, weights: Array) -> None:
 
 @kernel
 def _add_up(cells: Array, tallies: Array, weights: Array, first: int, end: int) -> None:
-    """For a run of cells, add each lane's tallies to the weights, and clear _WRITTEN."""
+    """For a run of cells, make the weights the sums of the lanes' tallies, and clear _WRITTEN."""
     tokens, totals = cells[first:end], weights[first:end]
     for at in range(len(tokens)):
-        tokens[at] &= WORD_BITS
+        tokens[at], totals[at] = tokens[at] & WORD_BITS, 0
     for lane in range(len(tallies)):
         added = tallies[lane, first:end]
         for at in range(len(totals)):
