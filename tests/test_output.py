@@ -28,7 +28,7 @@ def write_data(stream, threads):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-@pytest.mark.parametrize("mode", ["wb", "w+b", "ab"])
+@pytest.mark.parametrize("mode", ["wb", "w+b", "a+b"])
 def test_the_stream_can_be_written_before_and_after(tmp_path, mode, threads):
     with (tmp_path / "out").open(mode) as stream:
         stream.write(b"before")

@@ -53,7 +53,7 @@ def _file_cache(folder: Path, prefix: str) -> int:
 def _folders(controller: str) -> Iterator[Path]:
     """Of our group and its ancestors, as far up as they are mounted."""
     with suppress(OSError, ValueError):
-        groups = {}  # by controller; version 2 has the empty name
+        groups: dict[str, PurePosixPath] = {}  # by controller; version 2 has the empty name
         for line in _read(_PROCESS / "cgroup").splitlines():
             _, controllers, path = line.split(":", 2)
             groups |= dict.fromkeys(controllers.split(","), PurePosixPath(path))

@@ -140,12 +140,15 @@ def as_bytes(array: Array) -> Array:
 
 
 def _takes_writes_anywhere(stream: IO[bytes]) -> bool:
-    """Whether this is a regular file, open at its end but not for appending."""
+    """Whether this is a regular file, open at its end to read and write but not to append.
+
+    Standard output never is: others may be writing to it too.
+    """
     if sys.platform == "win32" or not hasattr(os, "pwritev"):
         return False
     import fcntl
 
-    if not isinstance(getattr(stream, "raw", stream), io.FileIO):
+    if not isinstance(getattr(stream, "raw", stream), io.FileIO) or not stream.readable():
         return False
     status, flags = os.fstat(stream.fileno()), fcntl.fcntl(stream, fcntl.F_GETFL)
     is_regular = stat.S_ISREG(status.st_mode) and not flags & os.O_APPEND
