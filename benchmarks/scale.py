@@ -8,6 +8,9 @@ import time
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
+import smoothgram
 from benchmarks import bench
 from benchmarks.bench import OURS, PEER_PYTHON, compare, once, timed
 from benchmarks.speed import kenlm_training
@@ -106,6 +109,7 @@ def cluster(name: str = "code", *tenths: str) -> None:
 
         train = f"{OURS} train --cluster {local.scheduler_address} --temp . -o ours.sgram"
         once(f"{train} {text.test}")  # the workers import and compile
+        largest = None
         for share in map(int, tenths or (1, 3, 10)):
             part = _sample(text.train, share)
             bench.remove("ours.sgram")
@@ -118,6 +122,19 @@ def cluster(name: str = "code", *tenths: str) -> None:
                 *map(bench.amount, (run.seconds, *spent)),
                 f"{spent[-1] / sum(spent):.1%}",
             )
+            if largest is None:  # on the first model only, as it must be in memory
+                largest = _largest_first_word("ours.sgram")
+    print(f"\nThe commonest first word starts {largest:.1%} of the first model's n-grams.")
+
+
+def _largest_first_word(path: str) -> float:
+    """Its share of the n-grams, which one task must merge."""
+    levels = smoothgram.load(path).stored.table.listing().levels
+    first_words, rows = levels[0].keys, np.ones(len(levels[0].keys), np.int64)
+    for level in levels[1:]:
+        first_words = first_words[level.keys >> 32]
+        rows += np.bincount(first_words, minlength=len(rows))
+    return rows.max() / rows.sum()
 
 
 def filtering(name: str = "prose", *lines_per_document: str) -> None:
