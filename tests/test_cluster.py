@@ -233,6 +233,13 @@ def test_workers_that_lack_the_temporary_files(dask, train):
         train(dask.address, "every worker must see --temp")
 
 
+def test_each_call_runs_its_own_large_work(dask):
+    dask.scale(1)
+    pool = workers.Workers(1, dask.client)
+    calls = [pool.map((bytes([byte]) * 300_000).__getitem__, [0, 1]) for byte in range(3)]
+    assert [next(call)[1] for call in calls] == [0, 1, 2]
+
+
 def test_workers_of_another_version(dask, train, monkeypatch):
     dask.scale(1)
     monkeypatch.setattr(workers, "__version__", "0.0.0")

@@ -31,6 +31,7 @@ Cluster = Any
 PARTIALS = ".partials"  # in a task folder: see `files.listing_partials`
 
 _CONNECT_SECONDS = 10
+_LARGE_WORK_BYTES = 1 << 16  # it is sent to each worker once, and not with each task
 _BATCHES_A_THREAD = 4  # so that none is left long with the last
 _FEWEST_BATCHES_ON_DASK = 8  # its workers may not have started yet
 
@@ -75,9 +76,11 @@ class Workers:
         futures = []
         try:
             with _reporting_failures(self.client):
-                futures = self.client.map(
-                    _call, tasks, work=shared, version=__version__, pure=False
-                )
+                # Dask would key a large keyword argument by its name, which every call shares.
+                if len(shared) > _LARGE_WORK_BYTES:
+                    shared = self.client.submit(bytes, shared, pure=False)
+                same = [[value] * len(tasks) for value in (shared, __version__)]
+                futures = self.client.map(_call, tasks, *same, pure=False)
                 places = {future.key: place for place, future in enumerate(futures)}
                 for future in as_completed(futures, loop=self.client.loop):
                     yield places[future.key], future.result()
