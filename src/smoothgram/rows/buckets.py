@@ -37,13 +37,20 @@ class Buckets:
     the buffer. A run is laid out like one large batch, in a temporary file.
     """
 
-    def __init__(self, splitters: Array, width: int, storage: Storage, threads: int) -> None:
+    def __init__(
+        self,
+        splitters: Array,
+        width: int,
+        storage: Storage,
+        threads: int,
+        slabs: Slabs | None = None,
+    ) -> None:
         """`splitters` is int64 (buckets - 1, limbs): the lowest key of each bucket after one."""
         self.width, self.count, self.size = width, len(splitters) + 1, 0
         self._splitters, self._storage, self._threads = splitters, storage, threads
         # Padded, so that a binary search of any power of two may start at any splitter.
         self._first_limbs = np.append(splitters[:, 0], np.full(self.count + 1, _ABOVE_ALL))
-        self._empty = np.empty if storage.folder else Slabs().empty
+        self._empty = np.empty if storage.folder else (slabs or Slabs()).empty
         self._lock = Lock()
         self._batches: list[Partitioned] = []
         self._spool: Spool | None = None

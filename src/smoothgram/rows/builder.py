@@ -18,7 +18,7 @@ from smoothgram.rows.packed import VALUE_PACKING, Packing
 from smoothgram.rows.sorting import Combine, sort_bucket
 from smoothgram.rows.storage import Storage, Stored
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.memory import release_freed_memory
+from smoothgram.runtime.memory import ReusedSlabs, release_freed_memory
 from smoothgram.runtime.threads import ordered_map, slices
 
 _NONE = np.zeros(0, np.uint32)
@@ -36,12 +36,17 @@ class OrderRows(NamedTuple):
 class UnsortedOrder:
     """Takes one order's n-grams, in batches."""
 
-    def __init__(self, order: int, fields: int, packing: Packing, join: Join) -> None:
+    def __init__(
+        self, order: int, fields: int, packing: Packing, join: Join, slabs: ReusedSlabs
+    ) -> None:
         self.order, self.fields, self.join, self._packing = order, fields, join, packing
+        self.slabs = slabs
         self.lacks_prefixes = False  # known once the order is finished
-        self.sides = [join.buckets(packing.limbs(order) + 1)]  # the n-grams, and their suffixes
+        self.sides = [
+            join.buckets(packing.limbs(order) + 1, slabs)
+        ]  # the n-grams, and their suffixes
         if order > 2:  # every word has a row
-            self.sides.append(join.buckets(packing.limbs(order - 1)))
+            self.sides.append(join.buckets(packing.limbs(order - 1), slabs))
 
     def partition(self, words: Array, values: Array, is_new: bool = True) -> list[Partitioned]:
         """Both are uint32, with a column for each n-gram. Any thread may call this.
@@ -77,15 +82,16 @@ class RowBuilder:
         values = list(map(storage.kept, unigram_values))
         self.orders = [OrderRows(storage.kept(keys), storage.kept(words), values)]
         self.grown_orders: set[int] = set()  # those that have rows with the filler
-        self._filler = filler
+        self._filler, self._slabs = filler, ReusedSlabs()
 
     def join_to(self, order: int, expected_records: int) -> Join:
         keys, mask = self.orders[order - 1].keys, self.packing.last_limb_mask(order)
         return Join.even(keys, mask, expected_records, self.storage, self.threads)
 
     def start_order(self, expected_rows: int, fields: int) -> UnsortedOrder:
-        below = len(self.orders)
-        return UnsortedOrder(below + 1, fields, self.packing, self.join_to(below, expected_rows))
+        below, slabs, self._slabs = len(self.orders), self._slabs, ReusedSlabs()
+        join = self.join_to(below, expected_rows)
+        return UnsortedOrder(below + 1, fields, self.packing, join, slabs)
 
     def finish_order(self, ngrams: UnsortedOrder, combine: Combine, is_top: bool = False) -> None:
         """`combine` makes one row of an n-gram that came more than once."""
@@ -94,6 +100,9 @@ class RowBuilder:
             self._add_to_last_order(missing)
             keys = self.orders[-1].keys
             join, sides = join.moved(keys, join.splitters, slice(0, len(keys))), sides[:1]
+        ngrams.sides.clear()
+        ngrams.slabs.rewind()
+        self._slabs = ReusedSlabs() if is_top else ngrams.slabs
         if self.storage.folder:
             release_freed_memory()
 

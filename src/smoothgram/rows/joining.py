@@ -17,6 +17,7 @@ from smoothgram.rows.buckets import Buckets
 from smoothgram.rows.index import ABSENT
 from smoothgram.rows.storage import Storage, Stored
 from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.memory import Slabs
 from smoothgram.runtime.threads import ordered_map, run_all
 
 Result = TypeVar("Result")
@@ -69,8 +70,8 @@ class Join(NamedTuple):
         bounds = [rows.start, *map(first_row, splitters.tolist()), rows.stop]
         return self._replace(keys=keys, splitters=splitters, bounds=bounds)
 
-    def buckets(self, width: int) -> Buckets:
-        return Buckets(self.splitters, width, self.storage, self.threads)
+    def buckets(self, width: int, slabs: Slabs | None = None) -> Buckets:
+        return Buckets(self.splitters, width, self.storage, self.threads, slabs)
 
     def masked(self, records: Array) -> Array:
         """The keys that `records` look for."""

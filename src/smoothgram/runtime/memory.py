@@ -79,7 +79,7 @@ class Slabs:
             if self._bytes_given < _HUGE_PAGE // 4:
                 return np.empty(shape, dtype)
             if size > len(self._unused):
-                self._unused = np.empty(max(size, _SLAB_BYTES), np.uint8)
+                self._unused = self._new_slab(max(size, _SLAB_BYTES))
             array, self._unused = np.ndarray(shape, dtype, self._unused), self._unused[size:]
         return array
 
@@ -87,6 +87,26 @@ class Slabs:
         copied = self.empty(array.shape, array.dtype)
         copied[...] = array
         return copied
+
+    def _new_slab(self, size: int) -> Array:
+        return np.empty(size, np.uint8)
+
+
+class ReusedSlabs(Slabs):
+    """Keeps its slabs to fill them again, since the system is slow to supply fresh pages."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._taken, self._spare = list[Array](), list[Array]()
+
+    def rewind(self) -> None:
+        """No array that it has given may be used after this."""
+        self._taken, self._spare, self._unused = [], self._spare + self._taken, self._unused[:0]
+
+    def _new_slab(self, size: int) -> Array:
+        fits = self._spare and size <= len(self._spare[-1])
+        self._taken.append(self._spare.pop() if fits else super()._new_slab(size))
+        return self._taken[-1]
 
 
 class Spool:
