@@ -86,7 +86,7 @@ def gather(values: Array, links: Array) -> Array:
         return sums.gather(values, links)
 
     def taker(rows: slice) -> Callable[[Array], Array]:
-        table = values[rows]
+        table = paged.pager.loaded(values, rows)
         return lambda some: table.take(some - rows.start)
 
     return _routed(links, paged.pager).answers(len(values), taker, values.dtype)
@@ -115,7 +115,7 @@ def search(sorted_keys: Array, wanted: Array) -> Array:
     splitters = np.array([sorted_keys[at : at + 1][0] for at in starts], np.int64)
 
     def finder(rows: slice) -> Callable[[Array], Array]:
-        table = sorted_keys[rows]
+        table = pager.loaded(sorted_keys, rows)
         return lambda some: np.where(
             (found := searching.search(table, some)) == ABSENT, ABSENT, found + rows.start
         )
@@ -236,14 +236,14 @@ class _Routing:
         if self._ranked:
             routed = self._pager.store(self._pager.map_runs(ranked, len(values)), values.dtype)
 
-        def ranges() -> Iterator[Array]:
-            for rows, pieces in self._ranges(len(targets)):
-                table = targets[rows].copy()
-                for piece in pieces:
-                    update(table, self._queries[piece] - rows.start, routed[piece])
-                yield table
-
-        return self._pager.store(ranges(), targets.dtype)
+        results = Spool(targets.dtype, self._pager.folder)
+        for rows, pieces in self._ranges(len(targets)):
+            table = self._pager.loaded(targets, rows)
+            for piece in pieces:
+                update(table, self._queries[piece] - rows.start, routed[piece])
+            results.append(table)
+            del table
+        return self._pager.page(results)
 
 
 def _pieces(sizes: Array, ends: Array) -> list[slice]:

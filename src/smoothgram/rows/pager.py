@@ -41,8 +41,8 @@ class Pager:
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             if 0 <= soft < (wanted := _OPEN_FILES if hard < 0 else min(_OPEN_FILES, hard)):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-        range_rows = min(max((limits.total() - INTERPRETER) // 64, 1 << 20), 1 << 24)
-        run_rows = max(range_rows // 48, 1 << 16)
+        range_rows = min(max((limits.total() - INTERPRETER) // 96, 1 << 20), 1 << 24)
+        run_rows = max(range_rows // 64, 1 << 16)
         return cls(limits.temp or default_temp(), limits.threads(threads), run_rows, range_rows)
 
     @classmethod
@@ -59,6 +59,13 @@ class Pager:
         for run in runs:
             spool.append(run)
         return self.page(spool)
+
+    def loaded(self, array: Array, rows: slice) -> Array:
+        """A copy of a range. It is read in runs, since deferred arithmetic has temporaries."""
+        copy = np.empty(rows.stop - rows.start, array.dtype)
+        for run in slices(len(copy), self.run_rows):
+            copy[run] = array[rows.start + run.start : rows.start + run.stop]
+        return copy
 
     def map_runs(self, work: Callable[[slice], Any], length: int) -> Iterator[Any]:
         return ordered_map(work, slices(length, self.run_rows), self.threads)
