@@ -185,7 +185,9 @@ def test_the_switch_to_shards_needs_no_option(temp, monkeypatch, caplog, when):
     expected = saved(smoothgram.train(text, 8))
     tokens, counted, count = sum(len(line.split()) + 2 for line in text), [], budget.join_pieces
     room = {"never": 1 << 30, "before counting": 0, "during counting": 100 * tokens}[when]
-    monkeypatch.setattr(budget, "available_memory", lambda: (budget._COMPILER + room) / 0.8)
+    monkeypatch.setattr(
+        budget.Limits, "total", lambda _: budget.INTERPRETER + budget.COMPILER + room
+    )
     monkeypatch.setattr(budget, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(budget, "join_pieces", lambda *own: counted.append(1) or count(*own))
     assert saved(smoothgram.train(iter(text), 8, temp=temp)) == expected

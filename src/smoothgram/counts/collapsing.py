@@ -10,7 +10,8 @@ that is there already only gains weight. At order 2:
 
 Threads share a segment and a hash table of hints about where in it a window lies. Each hint is
 checked against the tokens, so a lost or stale one only means that a window is stored twice, and
-the counter adds the two up. So the table needs no locks, and no count depends on timing.
+the counter adds the two up. Each thread has a lane: its own chunk of the segment to append to, and
+its own tallies of weight. So the table needs no locks, and no count depends on timing.
 """
 
 from collections.abc import Callable, Generator, Iterator
@@ -41,7 +42,7 @@ _PLACE_MASK, _TAG_MASK = (1 << _PLACE_BITS) - 1, (1 << _TAG_BITS) - 1
 _FEWEST_CELLS, _MOST_CELLS = 1 << 20, 1 << _PLACE_BITS  # in a segment
 _FIRST_BUCKETS, _CELLS_A_BUCKET = 1 << 20, 8  # the hints grow late, since few stay in the cache
 _CELLS_A_CHUNK = 1 << 15
-_BYTES_A_CELL = 11  # its token, weight and share of the hints; and one more for each lane
+_BYTES_A_CELL = 11  # its token, weight and share of the hints; each lane adds one more
 _MOST_WINDOWS = 1 << 31  # that one segment takes in, so that its weights fit 32 bits
 _MOST_LANES = 64
 _SEAMS_A_PIECE = 1 << 10
@@ -198,7 +199,7 @@ class _Collapser:
 
 
 class _Batch(NamedTuple):
-    """Some consecutive windows. The arrays are uint32, by window."""
+    """Some consecutive windows. The arrays are uint32, and all but the first are by window."""
 
     tokens: Array  # on the lane's stage; the first `order - 1` are only context
     hashes: Array

@@ -28,8 +28,6 @@ from smoothgram.runtime.threads import run_all, slices
 from smoothgram.text.vocabulary import Vocabulary
 from smoothgram.text.word_index import BEGIN
 
-__all__ = ["NgramCounter", "RawOrder", "count_ngrams"]
-
 _FEWEST_TOKENS_A_SHARE = 1 << 16
 _OCCURRENCES_A_RUN = 1 << 17
 _WORDS_A_RUN = 1 << 15

@@ -111,7 +111,7 @@ def _index_for(room: int) -> WordIndex:
 
 
 class _Words(NamedTuple):
-    index: WordIndex
+    lookup: WordIndex
     room: int  # for so many words
     spellings: Array  # uint8: each word, and an LF after it
     used: Array  # the number of words so far, and the number of bytes that they fill

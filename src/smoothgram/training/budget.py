@@ -14,8 +14,8 @@ from smoothgram.counts.counter import NgramCounter
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
-from smoothgram.runtime.limits import Limits
-from smoothgram.runtime.memory import OutOfRoom, Slabs, available_memory
+from smoothgram.runtime.limits import COMPILER, INTERPRETER, LEAST_MEMORY, Limits
+from smoothgram.runtime.memory import OutOfRoom, Slabs
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.workers import workers_on
 from smoothgram.smoothing.base import CountStore
@@ -34,17 +34,12 @@ from smoothgram.training.in_memory import InMemoryCounts
 
 T = TypeVar("T")
 
-LEAST_MEMORY = 200 * MEGABYTE
 FEWEST_WINDOWS, MOST_WINDOWS = 1 << 15, 1 << 20  # in a shard; larger ones are no faster
 
-_INTERPRETER = 110 * MEGABYTE  # with our libraries and buffers
-_COMPILER = 200 * MEGABYTE  # more, while kernels compile on a first run
 _ALWAYS_FITS = 1 << 18  # tokens for which the machine need not be asked
-_FREE_SHARE = 0.8  # of the available memory, when no limit is given
 _RESIDENT_WORDS = 0.4  # of the vocabulary's bytes, once shards have put the rest in files
-_BYTES_A_THREAD = 250 * MEGABYTE  # each further thread needs so much of the limit
-_BYTES_A_TOKEN = _BYTES_A_WINDOW = 16  # held and sorted, while counting in memory
-_SEGMENT_SHARE = 0.4  # of the room, to collapse windows in; any that fit in memory fit there
+_BYTES_A_TOKEN = _BYTES_A_WINDOW = 16  # while counting in memory, for each that is held
+_SEGMENT_SHARE = 0.4  # of the room, for each segment in which windows are collapsed
 _BYTES_A_MERGED_SHARD = 50 << 10  # for each thread, which has a few reads of it in hand
 _LEAST_FAN_IN = 64
 
@@ -58,11 +53,11 @@ class _Budget:
 
     @cached_property
     def _total(self) -> int:
-        return self._limits.memory or int(_FREE_SHARE * available_memory()) + _INTERPRETER
+        return self._limits.total()
 
     def _needed(self, share_of_words: float = 1) -> int:
         words = self._needs.bytes_a_word * self._collector.size + 2 * self._collector.spelling_bytes
-        return _INTERPRETER + self._needs.fixed_bytes + int(share_of_words * words)
+        return INTERPRETER + self._needs.fixed_bytes + int(share_of_words * words)
 
     def watching(self, pieces: Iterator[T]) -> Generator[T, None, None]:
         """Pass the pieces of text on, and fail as soon as the vocabulary alone is too large."""
@@ -103,7 +98,7 @@ class _Budget:
         return (self._room() - counting_bytes / 2) / self._needs.bytes_an_ngram
 
     def _room(self) -> int:
-        return self._total - self._needed() - _COMPILER - self._needs.unsharded_bytes
+        return self._total - self._needed() - COMPILER - self._needs.unsharded_bytes
 
     def pieces(
         self, corpus: Corpus, order: int, threads: int
@@ -120,7 +115,7 @@ class _Budget:
     def bytes_a_thread(self, threads: int) -> int:
         """For work on shards."""
         spare = self._total - self._needed(_RESIDENT_WORDS)
-        return max(spare - _COMPILER, spare // 4) // threads
+        return max(spare - COMPILER, spare // 4) // threads
 
     def windows_a_shard(self, order: int, threads: int) -> int:
         windows = self.bytes_a_thread(threads) // ((order + 1) * self._needs.bytes_an_ngram)
@@ -145,13 +140,13 @@ def counted_within(
     `purpose` is whatever else decides the model, for its `repr`. Without one, no run is resumed.
     """
     check_order(order)
-    if limits.memory and limits.memory <= (least := _INTERPRETER + needs.fixed_bytes):
+    if limits.memory and limits.memory <= (least := INTERPRETER + needs.fixed_bytes):
         raise SmoothgramError(
             f"{option('memory')} must be above {least // MEGABYTE}M to tune or to learn a smoother"
         )
     with workers_on(limits.cluster, threads) as workers:
         if limits.memory:
-            workers.threads = threads = min(threads, 1 + limits.memory // _BYTES_A_THREAD)
+            workers.threads = threads = limits.threads(threads)
         reader = options.reader()
         budget = _Budget(limits, needs, reader)
         pieces = budget.pieces(corpus, order, threads)

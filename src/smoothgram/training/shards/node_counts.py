@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.counter import NgramCounter, RawOrder
+from smoothgram.counts.counter import NgramCounter
+from smoothgram.counts.radix import RawOrder
 from smoothgram.counts.statistics import counts_of_counts_in
 from smoothgram.counts.table import OrderCounts
 from smoothgram.jit.intrinsics import count_ones, trailing_zeros
