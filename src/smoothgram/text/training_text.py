@@ -255,21 +255,24 @@ def read_training_text(corpus: Corpus, reader: TextReader, threads: int) -> Trai
 def join_pieces(pieces: list[WeightedTokens], reader: TextReader, threads: int) -> TrainingText:
     """All of a reader's pieces. It empties the list, to free them."""
     vocabulary, ids = reader.finish(threads)
-    starts = [0, *accumulate(len(piece.tokens) for piece in pieces)]
-    tokens = np.empty(starts[-1], np.uint32)
-    weights = None if pieces[0].weights is None else np.empty_like(tokens)
-
-    def copy(task: tuple[int, slice]) -> None:
-        at, run = task
-        piece, target = pieces[at], slice(starts[at] + run.start, starts[at] + run.stop)
-        renumber(piece.tokens[run], ids, tokens[target])
-        if weights is not None and piece.weights is not None:
-            weights[target] = piece.weights[run]
-
-    tasks = [(at, run) for at, piece in enumerate(pieces) for run in slices(len(piece.tokens))]
-    run_all(copy, tasks, threads)
+    token_runs = [piece.tokens for piece in pieces]
+    weight_runs = [piece.weights for piece in pieces if piece.weights is not None]
     pieces.clear()
+    tokens = _joined(token_runs, lambda out, run: renumber(run, ids, out), threads)
+    weights = _joined(weight_runs, np.copyto, threads) if weight_runs else None
     return TrainingText(tokens, vocabulary, weights)
+
+
+def _joined(arrays: list[Array], copy: Callable[[Array, Array], None], threads: int) -> Array:
+    """The uint32 arrays end to end, through `copy(target, source)`. It empties the list."""
+    runs = [array[run] for array in arrays for run in slices(len(array))]
+    starts = [0, *accumulate(map(len, runs))]
+    joined = np.empty(starts[-1], np.uint32)
+    run_all(
+        lambda at: copy(joined[starts[at] : starts[at + 1]], runs[at]), range(len(runs)), threads
+    )
+    arrays.clear()
+    return joined
 
 
 @kernel
