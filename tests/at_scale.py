@@ -87,7 +87,10 @@ _KILLED_RUN = """
 import sys, psutil, pytest
 from at_scale import force_shards, watching_stages
 from smoothgram.cli.main import commands
+from smoothgram.runtime import workers
 
+# One task at a time, or threads could finish the stage before its first progress is seen.
+workers.completed_map = lambda work, items, *_: enumerate(map(work, items))
 force_shards(pytest.MonkeyPatch(), int(sys.argv[1]))
 with watching_stages({sys.argv[2]: psutil.Process().kill}):
     commands.main(sys.argv[3:], standalone_mode=False)

@@ -62,7 +62,7 @@ def test_finished_shards_are_not_counted_again(rerun, calls):
     calls.clear()
     killed_run("Counting", *TRAIN, "--threads", 1)
     assert rerun("--threads", 1)
-    assert calls.count("count_shard") < shards
+    assert calls.count("count_shard") == shards - 1
 
 
 def test_a_tuned_run_that_is_killed_twice(rerun):
