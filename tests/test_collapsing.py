@@ -83,6 +83,13 @@ def test_what_is_kept_follows_the_distinct_windows(threads):
     assert sum(int(piece.weights.sum()) for piece in pieces) == 600 * len(block) + 1
 
 
+def test_repeats_are_found_after_a_long_stretch_without_any():
+    block = np.random.default_rng(0).integers(3, 1000, 60_000).astype(np.uint32)
+    pieces = collapsed([block] * 12, 3, 1)
+    assert weighted_windows(pieces, 3) == plain_windows([block] * 12, 3)
+    assert 1.1 * len(block) < sum(piece.windows for piece in pieces) < 3 * len(block)
+
+
 @pytest.mark.parametrize("weight_bits", [1, 3, 20])
 def test_a_weight_counts_as_so_many_copies(monkeypatch, weight_bits):
     random = np.random.default_rng(0)

@@ -53,7 +53,9 @@ _WRITTEN = 1 << 31
 _BATCH, _PREFETCH = 1024, 24  # in windows
 _MARGIN = MAX_ORDER + 8  # cells: a window, and what a comparison reads past it
 _STAGE = _BATCH + _MARGIN
-_NEXT_CELL, _CHUNK_END, _CARRIES = range(3)  # the fields of `_Lane.cursor`
+# After so many batches in a row with few repeats, only one batch in so many is looked up.
+_PATIENCE, _SAMPLING = 32, 4
+_NEXT_CELL, _CHUNK_END, _CARRIES, _POOR_BATCHES = range(4)  # the fields of `_Lane.cursor`
 _ODD = 0x9E3779B1
 
 
@@ -105,7 +107,7 @@ class _Lane(NamedTuple):
     cells: Array  # uint32, shared: a stage for each lane's batch in hand, and then the chunks
     hints: Array  # int64, shared: buckets of two hints, the newer one low; see `_hint`
     tallies: Array  # uint8: by cell, the low byte of the weight that this lane has added
-    cursor: Array  # int64: its place in the chunk that it fills, and how many carries it has listed
+    cursor: Array  # int64: its place in the chunk that it fills, and its other running numbers
     stage: int  # the first cell of its stage
 
 
@@ -226,6 +228,10 @@ def _collapse(lane: _Lane, tokens: Array, first: int, order: int, carries: Array
         staged, count = lane.cells[lane.stage : lane.stage + len(source)], len(source) - order + 1
         for at in range(len(source)):
             staged[at] = source[at] | _WRITTEN
+        poor = lane.cursor[_POOR_BATCHES] = lane.cursor[_POOR_BATCHES] + 1
+        if poor > _PATIENCE and poor % _SAMPLING:
+            _append_all(lane, staged, order)
+            continue
         _hash_windows(staged, order, hashes[:count], lengths)
         for at in range(count):
             prefetch(lane.hints, _bucket(lane.hints, hashes[at + _PREFETCH]))
@@ -233,6 +239,8 @@ def _collapse(lane: _Lane, tokens: Array, first: int, order: int, carries: Array
         batch = _Batch(staged, hashes, lengths, places)
         misses = _tally_matches(lane, batch, order, carries, unmatched)
         _append(lane, batch, order, carries, unmatched[:misses])
+        if 6 * (count - misses) > count:
+            lane.cursor[_POOR_BATCHES] = 0
     return len(tokens)
 
 
@@ -290,6 +298,15 @@ def _append(lane: _Lane, batch: _Batch, order: int, carries: Array, unmatched: A
         cell, copied, bucket = cell + 1, end, unsigned(_bucket(hints, hashed))
         hints[bucket] = hints[bucket] << 32 | _hint(hashed, cell - length)
     cursor[_NEXT_CELL] = cell
+
+
+@inline
+def _append_all(lane: _Lane, tokens: Array, order: int) -> None:
+    cell = lane.cursor[_NEXT_CELL]
+    cells, tallies = lane.cells[cell:], lane.tallies[cell:]
+    for at in range(len(tokens)):
+        cells[at], tallies[at] = tokens[at], at >= order - 1
+    lane.cursor[_NEXT_CELL] = cell + len(tokens)
 
 
 @inline
