@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from smoothgram.evaluation.error_rates import word_errors
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName, display_name
@@ -47,15 +48,8 @@ class NBest:
     @cached_property
     def errors(self) -> Array:
         """Each hypothesis's substitutions, deletions and insertions."""
-        import jiwer
-
         assert self.references is not None
-        errors = np.zeros(len(self.texts), np.int64)
-        for at, (owner, text) in enumerate(zip(self.owners.tolist(), self.texts, strict=True)):
-            reference = " ".join(self.references[owner].split())
-            found = jiwer.process_words(reference, " ".join(text.split()))
-            errors[at] = found.substitutions + found.deletions + found.insertions
-        return errors
+        return word_errors([self.references[owner] for owner in self.owners.tolist()], self.texts)
 
     def best(self, totals: Array) -> Array:
         """Each utterance's hypothesis with the highest total. A tie goes to the earlier."""
