@@ -43,7 +43,7 @@ def compile_kernel(
         read_only = (number in variant.read_only for number in count())
         signature = tuple(_argument_type(described, read_only) for described in variant.types)
         if variant.builtin:
-            signature += (types.Array(types.int64, 1, "C"), types.int64)[: 1 + variant.keywords]
+            signature += types.Array(types.int64, 1, "C"), types.int64
         dispatcher = _dispatcher(kernel)
         dispatcher.compile(signature)
         result = dispatcher.overloads[signature]
@@ -56,9 +56,17 @@ def compile_kernel(
                 raise TypeError(f"a kernel needs Numba's runtime, for {value.name}")
         elif value.name != symbol:
             value.linkage = "internal"  # kernels that share a helper must not clash
+    if variant.builtin:
+        _optimise(module, machine)
     passed = written[:-1] if variant.builtin else written
     may_write = tuple(number for number, is_written in enumerate(passed) if is_written)
     return ObjectCode(machine.emit_object(module), may_write)
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    """Merge the kernel into its entry point, which otherwise copies seven words for each array."""
+    builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
+    builder.getModulePassManager().run(module, builder)
 
 
 @contextmanager
@@ -165,7 +173,6 @@ def _entry_point(result: Any, symbol: str, variant: Variant) -> str:
     values = [_unflatten(context, builder, kind, words) for kind in signature[:bound]]
     if builtin:
         values.append(_array_over(context, builder, signature[bound], arguments, [argument_count]))
-    if variant.keywords:
         values.append(keywords)
     returns = result.signature.return_type
     callee = context.declare_function(module, result.fndesc)

@@ -76,7 +76,7 @@ def as_builtin(
     words: list[int] = []
     arrays: list[Array] = []
     types = flatten((bound, id(otherwise), id(False)), words, arrays)
-    call, variant = _with_fallback(function), Variant(types, builtin=True, keywords=True)
+    call, variant = _with_fallback(function), Variant(types, builtin=True)
     code = _load(call, variant)
     if read_only := at_risk(arrays, code.may_write):
         code = _load(call, variant._replace(read_only=read_only))

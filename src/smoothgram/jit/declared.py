@@ -26,7 +26,6 @@ class Variant(NamedTuple):
     types: ArgumentTypes
     builtin: bool  # whether Python calls it as a built-in function: see `cpython.as_builtin`
     read_only: tuple[int, ...] = ()  # the arrays that get read-only types
-    keywords: bool = False  # whether a built-in also gets the tuple of its keywords' names, or 0
 
 
 class ObjectCode(NamedTuple):

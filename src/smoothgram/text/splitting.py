@@ -55,7 +55,9 @@ def classify(text: Array, at: int, separators: int) -> tuple[int, int]:
     if at + 64 > len(text):
         padded = stack_array(64, np.uint8)
         for offset in range(64):
-            padded[offset] = text[at + offset] if at + offset < len(text) else 32
+            padded[offset] = 32
+        for offset in range(len(text) - at):
+            padded[offset] = text[unsigned(at + offset)]
         text, at = padded, 0
     blank = mask_between(text, at, 9, 13) | mask_between(text, at, 32, 32)
     blank |= mask_between(text, at, 0, 0)
