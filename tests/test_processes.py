@@ -101,7 +101,7 @@ def slow_pack(*arguments):
     forked.wait()
     return pack(*arguments)
 packing.pack = slow_pack
-threading.Thread(target=model.score, args=["red fox"]).start()
+threading.Thread(target=lambda: model.score("red fox")).start()
 assert begun.wait(60)
 child = fork(lambda: model.score("red fox") == expected)
 forked.set()
