@@ -7,6 +7,7 @@ from smoothgram.runtime import forks as _forks  # noqa: F401 (its hooks precede 
 from smoothgram.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from smoothgram.decoding.decoder import Decoder as Decoder
     from smoothgram.model import Model as Model
     from smoothgram.model import load as load
     from smoothgram.runtime.errors import SmoothgramError as SmoothgramError
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Model": "model",
     "load": "model",
+    "Decoder": "decoding.decoder",
     "SmoothgramError": "runtime.errors",
     "Absolute": "smoothing.absolute",
     "Smoother": "smoothing.base",

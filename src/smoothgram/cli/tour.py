@@ -70,6 +70,13 @@ def _use(model: str, lists_ngrams: bool = True) -> None:
         loaded.score_tokens(_SENTENCE)
         loaded.prob("w2", ["w1"])
     _use_as_kenlm(model)
+    _decode(model)
+
+
+def _decode(model: str) -> None:
+    decoder = smoothgram.Decoder(["", *" w0123456789"], model, hotwords=["w1"])
+    decoder.stream().feed(np.eye(13))
+    decoder.decode(np.eye(13))
 
 
 def _use_as_kenlm(model: str) -> None:

@@ -17,8 +17,8 @@ from smoothgram.text.word_index import END
 
 ORDER = 4  # so that an n-gram's bytes make one uint32, the last of them lowest
 EDGE = 10  # LF, which no word holds, stands in an n-gram for <s> and for </s>
+WORD_START = 0x0A0A0A0A  # the n-gram before a word's first byte
 
-_WORD_START = 0x0A0A0A0A
 _MEMO_BITS = 19
 _WORDS_AHEAD = 4
 
@@ -54,20 +54,33 @@ class Speller(NamedTuple):
         """The log10 probability of the word's bytes, and of its ending there."""
         if not len(self.memo):
             return self.log10_per_byte * (len(word) + 1.0)
-        ngram, total = _WORD_START, 0.0
+        ngram, total = WORD_START, 0.0
         for at in range(len(word) + 1):
-            ngram, slot = _next_ngram(ngram, word, at)
-            entry = self.memo[slot]
-            if shift_right(entry, 32) != ngram:
-                entry = self.memo[slot] = ngram << 32 | _log10_bits(self, ngram)
-            total += float_of(entry)
+            ngram, log10 = self.next_byte(ngram, _byte_at(word, at))
+            total += log10
         return total
+
+    @inline
+    def next_byte(self, ngram: int, byte: int) -> tuple[int, float]:
+        """The next n-gram, and the byte's log10 probability. The byte EDGE ends the word."""
+        if not len(self.memo):
+            return ngram, self.log10_per_byte
+        ngram, slot = _next_ngram(ngram, byte)
+        entry = self.memo[slot]
+        if shift_right(entry, 32) != ngram:
+            entry = self.memo[slot] = ngram << 32 | _log10_bits(self, ngram)
+        return ngram, float_of(entry)
 
 
 @inline
-def _next_ngram(ngram: int, word: Array, at: int) -> tuple[int, int]:
-    """The n-gram that ends at `word[at]`, from the one before it, and its slot in the memo."""
-    ngram = (ngram << 8 | (word[at] if at < len(word) else EDGE)) & 0xFFFFFFFF
+def _byte_at(word: Array, at: int) -> int:
+    return signed(word[at]) if at < len(word) else EDGE
+
+
+@inline
+def _next_ngram(ngram: int, byte: int) -> tuple[int, int]:
+    """The n-gram that ends in `byte`, from the one before it, and its slot in the memo."""
+    ngram = (ngram << 8 | byte) & 0xFFFFFFFF
     return ngram, unsigned((ngram * 0x5BD1E995 & 0xFFFFFFFF) >> 32 - _MEMO_BITS)
 
 
@@ -89,8 +102,8 @@ def _spell_all(speller: Speller, words: Spans, totals: Array) -> None:
     for word in range(len(totals)):
         prefetch(words.text, words.starts[min(word + 2 * _WORDS_AHEAD, len(totals) - 1)])
         ahead = min(word + _WORDS_AHEAD, len(totals) - 1)
-        ngram, coming = _WORD_START, words.text[words.starts[ahead] : words.ends[ahead]]
+        ngram, coming = WORD_START, words.text[words.starts[ahead] : words.ends[ahead]]
         for at in range(len(coming) + 1):
-            ngram, slot = _next_ngram(ngram, coming, at)
+            ngram, slot = _next_ngram(ngram, _byte_at(coming, at))
             prefetch(speller.memo, signed(slot))
         totals[word] = speller.spelled(words.text[words.starts[word] : words.ends[word]])

@@ -1,0 +1,181 @@
+"""Logits in any form become frames: the few labels that are likely at each moment.
+
+Each row is judged alone, so chunks give the same frames as the whole. One with no negative number
+and a sum of 1 is probabilities. Any other goes through a softmax, which log-probabilities survive.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smoothgram.jit.intrinsics import reinterpret, trailing_zeros
+from smoothgram.jit.kernel import inline, kernel
+from smoothgram.lm.logarithm import exponential
+from smoothgram.runtime.arrays import Array, signed, single, unsigned
+from smoothgram.runtime.errors import SmoothgramError
+from smoothgram.text.labels import Labels
+
+Logits = Any  # an array, a tensor or nested lists, with a row for each frame
+
+_BLOCK_CELLS = 1 << 17  # logits are converted in blocks that stay in the processor's cache
+_SUMMED_NATS = 16.0  # labels further below a frame's best add too little to the softmax's sum
+_MOST_NATS = 200.0  # so that products of a few probabilities cannot underflow
+_SUM_TOLERANCE = 0.02  # bfloat16 keeps under three digits
+
+
+class Frames(NamedTuple):
+    """Frame t offers `labels[starts[t]:starts[t + 1]]`, the likeliest first, and the blank."""
+
+    starts: Array  # int64
+    labels: Array  # int32
+    probabilities: Array  # float64, beside `labels`
+    blanks: Array  # float64, by frame
+
+    def trimmed(self) -> "Frames":
+        """Without the spare room, for frames that are kept."""
+        end = self.starts[-1]
+        labels, probabilities = self.labels[:end].copy(), self.probabilities[:end].copy()
+        return self._replace(labels=labels, probabilities=probabilities)
+
+
+class Selection(NamedTuple):
+    """Which labels a frame offers."""
+
+    is_silent: Array  # uint8, by column: it writes nothing, and so counts as the blank
+    threshold: float  # nats below the frame's best
+    most: int
+
+
+def as_array(logits: Logits, subject: str) -> Array:
+    if hasattr(logits, "detach"):  # PyTorch's: maybe on a GPU, or of a type that NumPy lacks
+        logits = logits.detach().cpu().float().numpy()
+    try:
+        array = np.asarray(logits)
+        if not np.can_cast(array.dtype, np.longdouble):
+            raise TypeError
+    except (TypeError, ValueError):
+        raise SmoothgramError(f"{subject} are not an array of numbers") from None
+    return array
+
+
+def as_matrix(logits: Logits, labels: Labels, subject: str) -> Array:
+    """One recording's logits, with the shape checked. A batch of one will do."""
+    array = as_array(logits, subject)
+    if array.ndim == 3 and len(array) == 1:
+        array = array[0]
+    if array.shape in ((0,), (0, 0)):
+        return array.reshape(0, len(labels))
+    if array.ndim != 2:
+        raise SmoothgramError(
+            f"{subject} have the shape {array.shape}; one recording has a row for each frame and "
+            "a column for each label" + ", and decode_batch takes many" * (array.ndim == 3)
+        )
+    labels.check_columns(array.shape[1], subject)
+    return array
+
+
+def frame_blocks(
+    matrix: Array, selection: Selection, subject: str, closing: int | None = None
+) -> Iterator[Frames]:
+    """The frames of `as_matrix`'s result. If given, the label `closing` has a last frame alone."""
+    size = max(_BLOCK_CELLS // matrix.shape[1], 1)
+    for first in range(0, max(len(matrix), 1), size):
+        rows = matrix[first : first + size]
+        if rows.itemsize > 4:  # so that the cast cannot overflow
+            rows = np.where(rows < -1e30, -np.inf, np.where(rows > 1e30, np.inf, rows))
+        rows = np.ascontiguousarray(rows, np.float32)
+        closes = closing is not None and first + size >= len(matrix)
+        count, room = len(rows) + closes, len(rows) * selection.most + 2
+        frames = Frames(
+            np.empty(count + 1, np.int64), np.empty(room, np.int32), np.empty(room), np.empty(count)
+        )
+        if (done := _select(rows, selection, frames)) < len(rows):
+            raise SmoothgramError(f"{subject} have {_flaw(rows[done])} at frame {first + done:,}")
+        if closes:
+            end = frames.starts[-2]
+            frames.labels[end], frames.probabilities[end] = closing, 1
+            frames.starts[-1], frames.blanks[-1] = end + 1, 0
+        yield frames
+
+
+def _flaw(row: Array) -> str:
+    if np.isnan(row).any():
+        return "NaN"
+    return "infinity" if row.max() > 0 else "minus infinity for every label"
+
+
+@inline
+def _in_order(bits: int) -> int:
+    """A float32's bits as an integer that compares as the float does, and back again."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))  # type: ignore[return-value]
+
+
+@inline
+def _extremes(row: Array) -> tuple[float, float]:
+    """The least and the greatest, either of which may be NaN. Integers let the loop vectorise."""
+    least = greatest = _in_order(reinterpret(row[0], np.int32))
+    for column in range(len(row)):
+        rank = _in_order(reinterpret(row[column], np.int32))
+        least, greatest = min(least, rank), max(greatest, rank)
+    return reinterpret(_in_order(least), np.float32), reinterpret(_in_order(greatest), np.float32)
+
+
+@inline
+def _sums_to_one(row: Array) -> bool:
+    total = 0.0
+    for value in row:
+        total += value
+    return abs(total - 1) < _SUM_TOLERANCE
+
+
+@inline
+def _at_least(row: Array, first: int, floor: float) -> int:
+    """Bit i tells whether `row[first + i] >= floor`, for up to 64 columns."""
+    mask = 0
+    for bit in range(min(64, len(row) - first)):
+        mask |= signed(row[unsigned(first + bit)] >= floor) << bit
+    return mask
+
+
+@inline
+def _insert(frames: Frames, start: int, end: int, label: int, probability: float) -> None:
+    """Keep `start:end` in descending order. What falls off it lands at `end`."""
+    at = end
+    while at > start and frames.probabilities[unsigned(at - 1)] < probability:
+        frames.labels[unsigned(at)] = frames.labels[unsigned(at - 1)]
+        frames.probabilities[unsigned(at)] = frames.probabilities[unsigned(at - 1)]
+        at -= 1
+    frames.labels[unsigned(at)], frames.probabilities[unsigned(at)] = label, probability
+
+
+@kernel
+def _select(rows: Array, selection: Selection, frames: Frames) -> int:
+    """Fill `frames` from float32 `rows`. Returns how many rows come before the first bad one."""
+    threshold = min(selection.threshold, _MOST_NATS)
+    summed, least_offered = max(threshold, _SUMMED_NATS), exponential(-threshold)
+    end = frames.starts[0] = 0
+    for frame in range(len(rows)):
+        row, start = rows[frame], end
+        least, top = _extremes(row)
+        if least != least or not abs(top) < np.inf:
+            return frame
+        is_linear = least >= 0 and _sums_to_one(row)
+        floor = single(top * exponential(-summed) if is_linear else top - summed)
+        total = blank = 0.0
+        for first in range(0, len(row), 64):
+            mask = _at_least(row, first, floor)
+            while mask:
+                label, mask = first + trailing_zeros(mask), mask & mask - 1
+                value = np.float64(row[unsigned(label)])
+                share = value / top if is_linear else exponential(value - top)
+                total += share
+                if selection.is_silent[unsigned(label)]:
+                    blank += share
+                elif share >= least_offered:
+                    _insert(frames, start, end, label, share)
+                    end = min(end + 1, start + selection.most)
+        for at in range(start, end):
+            frames.probabilities[unsigned(at)] /= total
+        frames.starts[frame + 1], frames.blanks[frame] = end, blank / total
+    return len(rows)
