@@ -15,6 +15,8 @@ from smoothgram.counts import deriving
 from smoothgram.counts.holding_out import as_padded
 from smoothgram.rows.sums import sum_into
 from smoothgram.smoothing.learned import folds, loss, network
+from smoothgram.smoothing.learned.features import FEATURES
+from smoothgram.smoothing.network import WIDTH, initial_parameters, transposed_weights
 from smoothgram.training.count_corpus import TextOptions, count_text
 
 TEXT, HELD_OUT = passages(0), passages(1000, 30)
@@ -188,7 +190,7 @@ def untrained():
     counts = smoothgram.count(COUNTED, 3)
     tokens = counts.vocabulary.ids(" ".join(f"<s> {line} </s>" for line in SCORED).split())
     examples = folds.examples_in(counts, as_padded(tokens, counts.vocabulary), None, 1)
-    parameters = network.initial_parameters(3, np.random.default_rng(0))
+    parameters = initial_parameters(3, FEATURES, np.random.default_rng(0))
     centres = np.zeros((3, examples.features.shape[1]), np.float32)
     networks = network.Networks(parameters, centres, centres + np.float32(0.03))
     return networks, examples, loss.Scratch.for_rows(3, len(examples.features))
@@ -212,9 +214,9 @@ def test_the_gradient_matches_finite_differences(untrained):
     (networks, examples, work), random = untrained, np.random.default_rng(1)
     parameters = networks.parameters
     parameters += random.normal(0, 0.05, parameters.shape).astype(np.float32)
-    gradient, transposed = np.zeros_like(parameters), network.transposed_weights(parameters)
+    gradient, transposed = np.zeros_like(parameters), transposed_weights(parameters)
     loss.add_gradients(networks, transposed, examples, np.array([0]), work, gradient)
-    edges = [network.FIRST, network.SECOND, network.LAST, network.PARAMETERS]
+    edges = np.cumsum([0, FEATURES + 1, WIDTH + 1, WIDTH + 1]) * WIDTH
     for order, layer in np.ndindex(3, 3):
         part, step = (order, slice(*edges[layer : layer + 2])), np.zeros_like(parameters)
         # Small, to cross few kinks; with the gradient's signs, to stand above rounding.

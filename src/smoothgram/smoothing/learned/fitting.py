@@ -7,20 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import run_all, slices
+from smoothgram.smoothing.adam import descend
 from smoothgram.smoothing.learned.examples import CHUNK, Examples
 from smoothgram.smoothing.learned.features import FEATURES
 from smoothgram.smoothing.learned.loss import Scratch, add_gradients, chunk_losses
-from smoothgram.smoothing.learned.network import Networks, initial_parameters, transposed_weights
+from smoothgram.smoothing.learned.network import Networks
+from smoothgram.smoothing.network import initial_parameters, transposed_weights
 
 _SLICES = 4  # of a batch; each has a gradient of its own
 _CHUNKS_A_SLICE = 8
 _FEWEST_STEPS = 150  # a small text gets smaller batches
 _EPOCHS = 4
 _PEAK_RATE, _ADAPTING_RATE = 0.015, 0.003
-_DECAY = 0.1  # of the weights, in proportion to the rate
-_WARM_SHARE, _WARM_STEPS = 0.05, 5  # the rate rises over that share of the steps, and so many more
 _RESERVED = 16  # one chunk in this many is not fitted on, and judges the result
 _ROWS_A_READ, _STRIDE = 1 << 17, 7  # in sampling rows for each feature's mean and variance
 _ADDED_VARIANCE = 9  # so that a feature that seldom varies is not magnified
@@ -35,7 +34,7 @@ class Fit(NamedTuple):
 def fit(folds: Sequence[Examples], seed: int, threads: int, start: Networks | None = None) -> Fit:
     """Fit new networks, or adapt `start`."""
     random, orders = np.random.default_rng(seed), len(folds[0].bounds)
-    untrained = Networks(initial_parameters(orders, random), *_standardisation(folds))
+    untrained = Networks(initial_parameters(orders, FEATURES, random), *_standardisation(folds))
     most_rows = max(int(np.diff(fold.bounds).max(initial=0)) for fold in folds)
     scratch = [Scratch.for_rows(orders, most_rows) for _ in range(_SLICES)]
     before = _reserved_losses(untrained, folds, scratch[0])
@@ -91,46 +90,21 @@ def _descend(
     scratch: list[Scratch],
     threads: int,
 ) -> None:
-    steps, adam = len(minibatches) // _SLICES, _Adam(networks.parameters)
     gradients = np.zeros((_SLICES, *networks.parameters.shape), np.float32)
 
-    def gradient_of(batch: list[tuple[Examples, Array]]) -> Array:
+    def gradient_at(step: int) -> Array:
         transposed = transposed_weights(networks.parameters)
         gradients.fill(0)
 
         def work(at: int) -> None:
-            fold, chunks = batch[at]
+            fold, chunks = minibatches[step * _SLICES + at]
             add_gradients(networks, transposed, fold, chunks, scratch[at], gradients[at])
             fold.forget_pages()
 
         run_all(work, range(_SLICES), threads)
         return gradients.sum(axis=0)
 
-    with progress("Learning", steps) as advance:
-        for step in range(steps):
-            rising = (step + 1) / (_WARM_SHARE * steps + _WARM_STEPS)
-            falling = (steps - step) / steps
-            batch = minibatches[step * _SLICES : (step + 1) * _SLICES]
-            adam.step(gradient_of(batch), peak_rate * min(rising, falling))
-            advance(1)
-
-
-class _Adam:
-    """With decoupled weight decay, betas of 0.9 and 0.99, and an epsilon of 1e-3."""
-
-    def __init__(self, parameters: Array) -> None:
-        self._parameters = parameters
-        self._mean, self._square = np.zeros((2, *parameters.shape), np.float32)
-        self._mean_bias = self._square_bias = 1.0
-
-    def step(self, gradient: Array, rate: float) -> None:
-        self._mean += 0.1 * (gradient - self._mean)
-        self._square += 0.01 * (gradient * gradient - self._square)
-        self._mean_bias *= 0.9
-        self._square_bias *= 0.99
-        spread = np.sqrt(self._square / (1 - self._square_bias)) + 1e-3
-        self._parameters *= 1 - rate * _DECAY
-        self._parameters -= rate / (1 - self._mean_bias) * self._mean / spread
+    descend(networks.parameters, gradient_at, len(minibatches) // _SLICES, peak_rate)
 
 
 def _reserved_losses(networks: Networks, folds: Sequence[Examples], work: Scratch) -> Array:

@@ -12,7 +12,8 @@ from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.logarithm import natural_log
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing.learned.examples import CHUNK, Examples
-from smoothgram.smoothing.learned.network import HIDDEN, TILE, Networks, backward, forward
+from smoothgram.smoothing.learned.network import Networks, backward, forward
+from smoothgram.smoothing.network import HIDDEN, TILE
 
 _DISCOUNTED, _MASS = 0, 1
 
