@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import bench, containers, cores, quality, scale, speed, survey
+from benchmarks import bench, containers, cores, decoding, quality, scale, speed, survey
 
 SUITES = {
     suite.__name__: suite
@@ -21,6 +21,7 @@ SUITES = {
         *(speed.headline, speed.variety, cores.cores, survey.survey, survey.first_run),
         *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
         *(scale.bounded, scale.growth, scale.cluster, scale.filtering, containers.containers),
+        *(decoding.decoders, decoding.hotwords, decoding.decoding_at_scale),
     )
 }
 

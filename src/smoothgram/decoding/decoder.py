@@ -31,8 +31,8 @@ from smoothgram.runtime.numbers import real_number, whole_number
 from smoothgram.runtime.threads import ordered_map, thread_count
 from smoothgram.text.labels import Labels, LabelSource
 
-ALPHA, BETA, UNKNOWN_BONUS = 0.4, 0.0, -1.0
-BEAM, HOTWORD_WEIGHT = 16, 6.0
+ALPHA, BETA, UNKNOWN_BONUS = 0.4, 0.0, -0.5
+BEAM, HOTWORD_WEIGHT = 32, 6.0
 _WIDEST_BEAM = 1 << 30
 _MOST_WEIGHT = 1e6
 _LEAST_LABELS = 16  # a frame offers as many labels as the beam is wide, or this many
@@ -101,8 +101,10 @@ class Decoder:
         self.unknown_bonus = _weight(options.unknown_bonus, "unknown_bonus", UNKNOWN_BONUS)
         self.hotword_weight = _weight(options.hotword_weight, "hotword_weight", HOTWORD_WEIGHT)
         self.beam = _beam(options.beam)
-        self.threshold = _nats(options.threshold, "threshold", 2 + 3 * math.log(self.beam))
-        self.label_threshold = _nats(options.label_threshold, "label_threshold", self.threshold - 2)
+        self.threshold = _nats(options.threshold, "threshold", max(3 * math.log(self.beam), 8.0))
+        self.label_threshold = _nats(
+            options.label_threshold, "label_threshold", 0.77 * self.threshold
+        )
         self.hotwords = _phrases(options.hotwords)
         self.boundaries = bool(
             model and model.recipe.boundaries if options.boundaries is None else options.boundaries
@@ -127,10 +129,11 @@ class Decoder:
 
     def _most_gains(self, hotwords: Hotwords) -> Array:
         """Guesses that grow with the threshold, so that a wide search loses nothing by them."""
-        in_word = max(self.beta, 0) * 0 + abs(self.hotword_weight) * hotwords.start / 3
-        at_space = in_word + self.threshold / 3
-        nats = np.where(self._fit.has_space, at_space, in_word)
-        nats[-2:] = np.inf
+        fitted = self._fit
+        hot_share = np.minimum(float(hotwords.phrases.best.max()) * fitted.label_bytes, 2)
+        nats = abs(self.hotword_weight) * hot_share + max(self.beta, 0) + max(self.unknown_bonus, 0)
+        nats += np.where(fitted.has_space, self.threshold / 4, max(self.threshold - 12, 0))
+        nats[len(self.labels) :] = np.inf  # a recording's end
         return np.exp(np.minimum(nats, 200))
 
     def with_options(self, **options: Any) -> "Decoder":
@@ -264,7 +267,7 @@ def _beam(value: float | None) -> int:
 
 
 def _nats(value: float | None, name: str, default: float) -> float:
-    value = max(default, 0.0) if value is None else real_number(value, option(name))
+    value = default if value is None else real_number(value, option(name))
     if value < 0:
         raise SmoothgramError(f"{option(name)} is nats below the best, so it cannot be negative")
     return value

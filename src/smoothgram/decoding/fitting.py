@@ -9,7 +9,14 @@ from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.layouts.protocol import Layout
 from smoothgram.backoff.step import state_after, state_width
 from smoothgram.decoding.lexicon import lexicon_of
-from smoothgram.decoding.prefixes import FIRST_TOKEN, NO_TOKEN, SPACE, STOP, Language
+from smoothgram.decoding.prefixes import (
+    FIRST_TOKEN,
+    IMPOSSIBLE_LOG10,
+    NO_TOKEN,
+    SPACE,
+    STOP,
+    Language,
+)
 from smoothgram.decoding.transcripts import Writer, has_spaces
 from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.model import Model
@@ -43,6 +50,7 @@ class Fit:
         self.writer = Writer.of(labels)
         self.is_silent = np.array([not text for text in labels.texts], np.uint8)
         self.has_space = language.symbols[language.symbol_starts[:-1]] == SPACE  # by label
+        self.label_bytes = np.array([len(text.encode()) for text in self.writer.texts])
         self._fold = fold  # from the labels' case to the model's
         self._alphabet = labels.alphabet
         self.characters = frozenset(fold(self._alphabet) + " ")
@@ -219,7 +227,7 @@ def _of_words(labels: Labels, unigrams: _Unigrams, fold: Callable[[str], str]) -
         table.fallback,
         *_symbols([[*text] for text in texts], unigrams.end),
         True,
-        lexicon_of(spans, np.maximum(unigrams.log10s, -30), words),
+        lexicon_of(spans, unigrams.log10s, words[unigrams.log10s[words] > IMPOSSIBLE_LOG10]),
         speller_of(table.vocabulary),
         unknown_log10,
         unknown_log10 - own_log10 if math.isfinite(own_log10) else 0.0,

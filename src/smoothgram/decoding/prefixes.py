@@ -6,6 +6,7 @@ it. Until then the word has the better of two estimates: the likeliest unigram t
 an unknown word with that spelling so far.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +26,10 @@ SPACE = 32
 FIRST_TOKEN = 256  # the symbol of a token is this plus its id
 STOP = -1  # the symbol that ends the recording
 NO_TOKEN = -1
+IMPOSSIBLE_LOG10 = -30.0  # ARPA files write zero as -99, and KenLM gives a missing <unk> -100
 
-_IMPOSSIBLE_LOG10 = -30.0  # ARPA files write zero as -99, and KenLM gives a missing <unk> -100
-_RAREST_TOKEN_LOG10 = -7.0  # what a character, a piece or `</s>` scores in place of zero
+_UNSEEN_LOG10 = math.log10(0.4)  # the penalty of stupid back-off
+_RAREST_TOKEN_LOG10 = -4.0  # what a character, a piece or `</s>` scores in place of zero
 _ODD = 0x2545F4914F6CDD1D
 
 Prefix = Any  # a record of PREFIX
@@ -76,7 +78,7 @@ class Language(NamedTuple):
 class Weights(NamedTuple):
     """Nats for each unit."""
 
-    log10: float
+    language: float  # of log10 probability
     word: float
     unknown: float
     hotword: float
@@ -118,26 +120,29 @@ def _write(language: Language, hotwords: Hotwords, prefix: Prefix, byte: int) ->
 
 @inline
 def _finish_word(language: Language, prefix: Prefix, word: int, log10: float) -> None:
-    """A word that the model calls impossible here is priced as an unknown one."""
-    if word == UNKNOWN or not log10 > _IMPOSSIBLE_LOG10:
-        log10 = log10 + language.unknown_shift if word == UNKNOWN else -np.inf
-        log10 = log10 if log10 > _IMPOSSIBLE_LOG10 else language.unknown_log10
+    """A word that an unsmoothed model calls impossible here falls back on its unigram."""
+    if word == UNKNOWN:
+        log10 += language.unknown_shift
+        log10 = log10 if log10 > IMPOSSIBLE_LOG10 else language.unknown_log10
         log10 += prefix.spelling_log10
         prefix.unknowns += 1
+    elif not log10 > IMPOSSIBLE_LOG10:
+        unigrams = language.layout.at_order(1)
+        log10 = unigrams.log10(unigrams.unigram(word)) + _UNSEEN_LOG10
     prefix.log10 += log10
     prefix.node, prefix.ngram, prefix.spelling_log10 = ROOT, WORD_START, 0.0
 
 
 @inline
 def _bonus(language: Language, hotwords: Hotwords, weights: Weights, prefix: Prefix) -> float:
-    bonus = weights.log10 * prefix.log10 + weights.word * prefix.words
+    bonus = weights.language * prefix.log10 + weights.word * prefix.words
     bonus += weights.unknown * prefix.unknowns
     bonus += weights.hotword * (prefix.earnings + hotwords.credits[unsigned(prefix.hot_node)])
     if prefix.node == ROOT:
         return bonus
-    estimate = weights.log10 * (language.unknown_log10 + prefix.spelling_log10) + weights.unknown
+    estimate = weights.language * (language.unknown_log10 + prefix.spelling_log10) + weights.unknown
     if prefix.node != NOWHERE:
-        estimate = max(estimate, weights.log10 * language.lexicon.best[unsigned(prefix.node)])
+        estimate = max(estimate, weights.language * language.lexicon.best[unsigned(prefix.node)])
     return bonus + estimate
 
 
@@ -178,7 +183,7 @@ def extend(
             if symbol == SPACE:
                 _finish_word(language, prefix, token, log10)
             else:
-                prefix.log10 += log10 if log10 > _IMPOSSIBLE_LOG10 else _RAREST_TOKEN_LOG10
+                prefix.log10 += log10 if log10 > IMPOSSIBLE_LOG10 else _RAREST_TOKEN_LOG10
     prefix.label, prefix.bonus = label, _bonus(language, hotwords, weights, prefix)
     future = mixed(signed(prefix.recent) << 31 | label, signed(prefix.node) << 31 | prefix.hot_node)
     for at in range(1, signed(state[0]) + 1):
