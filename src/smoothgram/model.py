@@ -200,7 +200,9 @@ class Model:
         """Cross-entropy and perplexity. A `str` is a file name; put sentences in a list."""
         require_probabilities(self.scorer, "has no perplexity")
         threads = thread_count(threads)
-        blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
+        blocks = read_blocks(
+            corpus, encoding, "Scoring", field, threads, as_prose=bool(self.recipe.alphabet)
+        )
         return evaluate(self.scorer, blocks, threads, oov)
 
     def explain(self, sentence: Sentence, *, oov: str | None = None) -> Explanation:

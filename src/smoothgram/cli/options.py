@@ -212,6 +212,12 @@ vocabulary = together(
     click.option("--vocab-size", type=int, metavar="N", help="Pad the vocabulary to N words."),
     unknown,
 )
+labels = click.option(
+    "--labels",
+    metavar="LABELS",
+    help="A speech recogniser's labels: a JSON list, vocab.json, tokens.txt or SentencePiece "
+    "model. Raw prose becomes the sentences that it would write.",
+)
 reading = together(
     recipe,
     field,

@@ -141,6 +141,12 @@ def smoothers() -> None:
     _run("demo", "good-turing text.txt -n 2")
 
 
+def speech() -> None:
+    Path("labels.json").write_text(json.dumps(["", " ", *"W0123456789"]), "utf-8")
+    Path("book.txt").write_text("W1, w2\u2019s.\nW3.\n", "utf-8")
+    _run("train text.txt book.txt --labels labels.json -n 3 -o model.sgram")
+
+
 def editing() -> None:
     _train("-o model.sgram")
     _train("--size 1000 -o small.sgram")
@@ -206,6 +212,7 @@ STOPS: list[Callable[[], None]] = [
     learned,
     formats,
     corpora,
+    speech,
     editing,
     paged,
     smoothers,

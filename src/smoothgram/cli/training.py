@@ -26,11 +26,14 @@ from smoothgram.cli.options import given, paths
 @options.size
 @options.limits
 @options.reading
+@options.labels
 @options.vocabulary
 @options.running
 def train(texts: list[str], **rest: Any) -> None:
     """Train a model on text, or on count files."""
-    output = ModelOutput(rest, *texts, *rest["counts"], rest["vocab"], rest["valid"])
+    output = ModelOutput(
+        rest, *texts, *rest["counts"], rest["vocab"], rest["valid"], rest["labels"]
+    )
     smoothgram.train(paths(texts) or None, output=output.save, **given(rest))
 
 
@@ -46,6 +49,7 @@ def train(texts: list[str], **rest: Any) -> None:
 @options.counts
 @options.limits
 @options.reading
+@options.labels
 @options.vocabulary
 @options.as_json
 @options.running
@@ -53,7 +57,7 @@ def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
     """Count n-grams, to merge them or to train later."""
     from smoothgram.runtime.display import to_json
 
-    options.check_output(output, *texts, rest["vocab"])
+    options.check_output(output, *texts, rest["vocab"], rest["labels"])
     options.check_one_result(output, as_json, "the counts")
     counted = smoothgram.count(paths(texts) or None, **given(rest))
     counted.save(output, threads=rest["threads"])

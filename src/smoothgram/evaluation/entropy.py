@@ -219,6 +219,7 @@ def signature(scorer: Scorer) -> str:
         "tokenizer": tokenizer,
         **({"rules": recipe.revision} if recipe.revision > 1 else {}),
         "case": "lower" if recipe.lowercase else "kept",
+        **({"labels": xxhash.xxh32_hexdigest(recipe.alphabet.encode())} if recipe.alphabet else {}),
         "boundaries": "yes" if recipe.boundaries else "no",
         "vocab": f"{vocabulary.predictable}-{xxhash.xxh3_64_hexdigest(after_unknown.data)[:8]}",
         "unk": unknown,

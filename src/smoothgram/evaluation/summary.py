@@ -27,6 +27,7 @@ class Summary(Report):
             "revision": recipe.revision,
             "lowercase": recipe.lowercase,
             "boundaries": recipe.boundaries,
+            **({"alphabet": recipe.alphabet} if recipe.alphabet else {}),
         }
 
     def parts(self) -> list[Sheet | str]:

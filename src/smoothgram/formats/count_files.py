@@ -82,7 +82,8 @@ def _parse(merger: CountMerger, source: CountSource, block: Block) -> list[Count
     block = checked(block)[0]
     if not source.has_markers:
         merger.spellings_met |= _foreign_spellings(block.data, merger.spellings_met)
-    fields = split(merger.recipe.apply(replace(block, tokenized=True), DEFAULT_UNKNOWN))
+    recipe = replace(merger.recipe, alphabet="")  # which could not spell the counts
+    fields = split(recipe.apply(replace(block, tokenized=True), DEFAULT_UNKNOWN))
     line_ends = np.flatnonzero(fields.text[fields.starts] == _LF)
     lengths = np.diff(line_ends, prepend=-1) - 2  # -1 for a blank line
     counts = np.zeros(len(line_ends), np.int64)

@@ -26,6 +26,7 @@ from smoothgram.text.word_index import SPECIAL_WORDS, WordIndex
 VERSION = "1"
 # The same layout, with a recipe of revision 2. Releases without those rules ask for an upgrade.
 REVISED_RECIPE_VERSION = "1.1"
+LABELS_VERSION = "1.2"  # likewise, for a recipe with a recogniser's labels
 
 
 def write(
@@ -55,6 +56,7 @@ def write(
         "history": model.metadata | ({"quantized_bits": quantize} if quantize else {}),
     }
     version = REVISED_RECIPE_VERSION if recipe.revision > 1 else VERSION
+    version = LABELS_VERSION if recipe.alphabet else version
     metadata = {"format": "smoothgram", "version": version, "model": json.dumps(description)}
     tensors = {
         **(
@@ -100,10 +102,10 @@ def _compact_tensors(model: StoredModel, bits: int | None, threads: int) -> dict
 def read(content: FileContent, name: str, mapped: bool) -> StoredModel:
     """`content` is the file's bytes, or a map of them."""
     file = TensorFile(content, name)
-    if file.metadata.get("version") not in (VERSION, REVISED_RECIPE_VERSION):
+    if file.metadata.get("version") not in (VERSION, REVISED_RECIPE_VERSION, LABELS_VERSION):
         raise SmoothgramError(
             f"{name} has format version {quoted(str(file.metadata.get('version')))}, and this "
-            f"smoothgram reads versions up to {REVISED_RECIPE_VERSION}; upgrade smoothgram"
+            f"smoothgram reads versions up to {LABELS_VERSION}; upgrade smoothgram"
         )
     try:
         description = json.loads(file.metadata["model"])

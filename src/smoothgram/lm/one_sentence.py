@@ -60,13 +60,19 @@ class SentenceCall:
 
     def __init__(self, question: Question, scorer: Scorer, padding: SentencePadding) -> None:
         recipe, vocabulary = scorer.recipe, scorer.model.vocabulary
-        is_raw = recipe.tokenizer != "whitespace" and not recipe.subwords
+        is_raw = recipe.tokenizer != "whitespace" and not (recipe.subwords or recipe.alphabet)
         reader = _Reader(vocabulary.index, padding, is_raw, recipe.rules(vocabulary.unknown))
         self._of_text = as_builtin(_read_and_answer, reader, question)
         self._of_tokens = as_builtin(_read_and_answer, reader._replace(is_raw=False), question)
         self._normalise: Callable[[str], str] | None = None
         self._prepare: Callable[[str], str | None] | None = None
-        if recipe.subwords:
+        if recipe.alphabet:
+            from smoothgram.text.sentence_breaks import SENTENCE_MARKS
+
+            spelled, ends = recipe.sentence_spacer(vocabulary.unknown), {*SENTENCE_MARKS, "\n"}
+            self._prepare = lambda text: spelled(text) if ends.isdisjoint(text) else None
+            self._normalise = spelled if recipe.tokenizer == "whitespace" else recipe.normalise
+        elif recipe.subwords:
             spaced = recipe.sentence_spacer("")
             self._prepare = lambda text: None if "\n" in text else spaced(text)
         elif recipe.changes_text:

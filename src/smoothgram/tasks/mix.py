@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import thread_count
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, WORD_BITS
+from smoothgram.text.recipe import Recipe
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.validation import read_valid, valid_text
@@ -41,17 +43,19 @@ def mix(
     named = dict(named_models(models, threads=threads, **load_options))
     if not named:
         raise SmoothgramError("there are no models to mix")
-    if len({model.recipe for model in named.values()}) != 1:
+    # A model of text that was already in a recogniser's spelling mixes with one that has labels.
+    recipe = max((model.recipe for model in named.values()), key=lambda its: its.alphabet)
+    if {model.recipe for model in named.values()} - {recipe, replace(recipe, alphabet="")}:
         recipes = "; ".join(f"{name}: {model.recipe.as_options()}" for name, model in named.items())
         raise SmoothgramError(f"mixing needs models that share one recipe ({recipes})")
     loaded = list(named.values())
-    given = _parse(weights, len(loaded)) if blocks is None else _tuned(loaded, blocks)
+    given = _parse(weights, len(loaded)) if blocks is None else _tuned(loaded, recipe, blocks)
     shares = [weight / sum(given) for weight in given]
     if weights is None:
         notice("weights: " + ", ".join(f"{w:.4f} {n}" for n, w in zip(named, shares, strict=True)))
     tables = [model.stored.table for model, share in zip(loaded, shares, strict=True) if share]
     table = mix_tables(tables, [share for share in shares if share], threads)
-    return Model(StoredModel(table, loaded[0].recipe, {"smoothing": "mixed", "weights": shares}))
+    return Model(StoredModel(table, recipe, {"smoothing": "mixed", "weights": shares}))
 
 
 def _parse(weights: str | Sequence[float] | None, models: int) -> list[float]:
@@ -68,12 +72,12 @@ def _parse(weights: str | Sequence[float] | None, models: int) -> list[float]:
     return values
 
 
-def _tuned(models: list[Model], valid: list[Block]) -> list[float]:
+def _tuned(models: list[Model], recipe: Recipe, valid: list[Block]) -> list[float]:
     vocabularies = [model.stored.lm.vocabulary for model in models]
     joint, ids = joint_vocabulary(vocabularies)
     probabilities, joint_ids, unigrams = [], [], []
     for model, its_ids in zip(models, ids, strict=True):
-        tokens = read_valid(model.scorer.encoder, valid)
+        tokens = read_valid(replace(model.scorer.encoder, recipe=recipe), valid)
         predicted = tokens != SENTENCE_START
         probabilities.append(powers_of_ten(model.stored.lm.scores(tokens)[0][predicted]))
         joint_ids.append(its_ids[tokens[predicted] & np.uint32(WORD_BITS)])

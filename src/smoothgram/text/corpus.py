@@ -15,6 +15,7 @@ from smoothgram.runtime.messages import progress
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text import sources
 from smoothgram.text.file_parts import FilePart, range_blocks
+from smoothgram.text.paragraphs import running_text
 from smoothgram.text.records import tables
 from smoothgram.text.records.base import Parsed
 from smoothgram.text.records.folders import files_under
@@ -35,12 +36,14 @@ def read_blocks(
     threads: int = 1,
     skip_broken: bool = False,
     cuts_lines: bool = False,
+    as_prose: bool = False,
 ) -> Iterator[Block]:
     """The corpus in one pass. A `str` is a file or a folder, but within an iterable a document.
 
     With `cuts_lines`, a very long line of a plain file comes in several blocks.
+    With `as_prose`, a plain file is running text, and not a document on each line.
     """
-    reader = _CorpusReader(encoding, field, threads, skip_broken, cuts_lines)
+    reader = _CorpusReader(encoding, field, threads, skip_broken, cuts_lines, as_prose)
     if isinstance(corpus, FilePart):
         yield from reader.part_blocks(corpus)
         return
@@ -155,6 +158,7 @@ class _CorpusReader:
     threads: int = 1
     skip_broken: bool = False
     cuts_lines: bool = False
+    as_prose: bool = False
 
     def blocks(self, items: Iterable[Any]) -> Iterator[Block]:
         number = 1
@@ -181,7 +185,8 @@ class _CorpusReader:
     def _file_blocks(self, path: Path) -> Iterator[Block]:
         records = records_in(path, self.field, self.encoding)
         if isinstance(records, PlainText):  # its blocks are checked by the threads that use them
-            return records.source.blocks(self.cuts_lines)
+            blocks = records.source.blocks(self.cuts_lines)
+            return running_text(blocks) if self.as_prose else blocks
         return map(self._valid_block, ordered_map(records.parse, records.chunks(), self.threads))
 
     def _valid_block(self, parsed: Parsed) -> Block:

@@ -71,13 +71,15 @@ def files_of(corpus: Corpus) -> list[FileStamp] | None:
     return [*map(FileStamp.of, files)] or None
 
 
-def divide(files: list[FileStamp], count: int, field: str | None, encoding: str) -> list[FilePart]:
+def divide(
+    files: list[FileStamp], count: int, field: str | None, encoding: str, cuts_files: bool = True
+) -> list[FilePart]:
     """Up to `count` parts, as even as the files allow that cannot be cut."""
     size = max(sum(file.size for file in files) // count + 1, sources.BLOCK_BYTES)
     parts: dict[int, list[FileRange]] = {}
     before = 0
     for file in files:
-        if file.size > size and _can_be_cut(file.path, field, encoding):
+        if cuts_files and file.size > size and _can_be_cut(file.path, field, encoding):
             for start in range(0, file.size, size):
                 span = range(start, min(start + size, file.size))
                 parts.setdefault((before + start) // size, []).append(FileRange(file, span))

@@ -1,4 +1,5 @@
-"""Say so when splitting at white space alone is probably not what the user meant."""
+"""Say so when splitting at white space alone is probably not what the user meant, or when
+labels cannot spell the text."""
 
 import re
 import unicodedata
@@ -7,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from smoothgram.runtime.errors import option, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.threads import slices
 from smoothgram.text.normal_forms import in_normal_form
@@ -43,6 +44,23 @@ def about_vocabulary(vocabulary: Vocabulary) -> None:
                 f"some words differ only in Unicode normal form, such as {variants[0][:60]!a}; "
                 f"normalise the text to NFC, as {option('tokenizer', 'words')} does"
             )
+
+
+def about_unspellable(unspellable: int, words: int, alphabet: str) -> None:
+    """Of a text that a recogniser's labels, with this `alphabet`, spelled `words` of."""
+    if unspellable and not words:
+        raise SmoothgramError(
+            f"there is no text to train on: the labels, which write {quoted(alphabet)}, can spell "
+            "no word of the input"
+        )
+    if unspellable:
+        share = unspellable / (unspellable + words)
+        notice(
+            f"left out {unspellable:,} of {unspellable + words:,} tokens ({share:.1%}) that the "
+            "labels cannot spell, such as numbers; no n-gram spans them"
+            + "; are these the right labels for this text?"
+            * (share > 0.25)
+        )
 
 
 def about_oovs(oovs: Sequence[str], vocabulary: Vocabulary) -> None:

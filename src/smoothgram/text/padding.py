@@ -47,6 +47,10 @@ class Padded(NamedTuple):
 
 def as_sentences(block: Block, recipe: Recipe) -> Block:
     """The block with a sentence on each line. To cc_net a whole document is one sentence."""
+    if recipe.alphabet and not block.tokenized:
+        from smoothgram.text.sentence_breaks import a_line_a_sentence
+
+        return a_line_a_sentence(block, recipe.speller)
     return block.a_line_a_document() if recipe.tokenizer == CC_NET else block
 
 

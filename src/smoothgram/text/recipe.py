@@ -4,22 +4,27 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from smoothgram.runtime.errors import SmoothgramError, option, quoted
+from smoothgram.runtime.errors import SmoothgramError, option, printable, quoted
 from smoothgram.text import tokenizers
 from smoothgram.text.normal_forms import in_normal_form
 from smoothgram.text.sources import Block
 from smoothgram.text.subwords import CC_NET, KINDS, Subwords, read_tokenizer
 from smoothgram.text.tokenizers import REVISION, rules_for
-from smoothgram.text.vocabulary import Vocabulary
+from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary
+
+if TYPE_CHECKING:
+    from smoothgram.text.alphabet import Alphabet
 
 TOKENIZERS = ("whitespace", "words", "chars")
 
 # A name, a file, a folder, or a tokenizer object of a library that may not be installed.
 Tokenizer = Any
+LabelSource = Any  # what `Labels.of` takes
 
 _FIRST_REVISION = "@1"
+_LABELS = "+labels:"
 _STRAIGHT_QUOTES = [(curly, "'") for curly in "\u2018\u2019\u201a\u201b"]
 _STRAIGHT_QUOTES += [(curly, '"') for curly in "\u201c\u201d\u201e\u201f"]
 
@@ -31,6 +36,7 @@ class Recipe:
     boundaries: bool = True
     subwords: Subwords | None = None  # the file of a tokenizer among `subwords.KINDS`
     revision: int = REVISION  # of the tokenizer's rules, which docs/text.md lists
+    alphabet: str = ""  # of a recogniser's labels, if text is to be written as it would write it
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, lowercase: bool, boundaries: bool) -> "Recipe":
@@ -45,6 +51,17 @@ class Recipe:
         kind, subwords = read_tokenizer(tokenizer, TOKENIZERS)
         return cls(kind, lowercase, boundaries, subwords, revision)
 
+    def for_labels(self, labels: LabelSource) -> "Recipe":
+        from smoothgram.text.alphabet import alphabet_of
+        from smoothgram.text.labels import Labels
+
+        alphabet = alphabet_of(Labels.of(labels))
+        if self.lowercase and not alphabet.islower():
+            raise SmoothgramError(
+                f"{option('labels')} sets the case of the text; drop {option('lowercase', True)}"
+            )
+        return replace(self, lowercase=False, alphabet=alphabet)
+
     def __post_init__(self) -> None:
         for flag in ("lowercase", "boundaries"):  # a file or a caller may give any truth value
             object.__setattr__(self, flag, bool(getattr(self, flag)))
@@ -57,6 +74,11 @@ class Recipe:
                 f"revision {quoted(str(self.revision))} of the tokenizer's rules is not known; "
                 "upgrade smoothgram"
             )
+        if self.alphabet and self.tokenizer in ("words", CC_NET):
+            raise SmoothgramError(
+                f"{option('labels')} already splits text into the recogniser's words, which "
+                f"{option('tokenizer', self._tokenizer_argument)} would change; drop the tokenizer"
+            )
         if not self._has_revisions:
             object.__setattr__(self, "revision", 1)
 
@@ -66,22 +88,33 @@ class Recipe:
 
     @property
     def changes_text(self) -> bool:
-        return self.lowercase or self.tokenizer != "whitespace"
+        return self.lowercase or self.tokenizer != "whitespace" or bool(self.alphabet)
+
+    @property
+    def speller(self) -> "Alphabet":
+        from smoothgram.text.alphabet import alphabet_for
+
+        return alphabet_for(self.alphabet)
 
     @property
     def stored_tokenizer(self) -> str:
-        """The tokenizer and its revision, as `words@2`. A release that lacks either refuses it."""
-        return self.tokenizer + f"@{self.revision}" * (self.revision > 1)
+        """The tokenizer, its revision and any alphabet, as `words@2` or `chars@2+labels:abc`.
+
+        A release that lacks any of them refuses it.
+        """
+        labels = self.alphabet and _LABELS + self.alphabet
+        return self.tokenizer + f"@{self.revision}" * (self.revision > 1) + labels
 
     @classmethod
     def from_stored(
         cls, tokenizer: str, lowercase: bool, boundaries: bool, subwords: Subwords | None
     ) -> "Recipe":
         """`tokenizer` is a `stored_tokenizer`."""
-        name, _, revision = str(tokenizer).partition("@")
+        tokenizer, _, alphabet = str(tokenizer).partition(_LABELS)
+        name, _, revision = tokenizer.partition("@")
         if not (revision.isdecimal() and len(revision) < 9):
             name, revision = tokenizer, "1"
-        return cls(name, lowercase, boundaries, subwords, int(revision))
+        return cls(name, lowercase, boundaries, subwords, int(revision), alphabet)
 
     def overridden(
         self,
@@ -95,6 +128,7 @@ class Recipe:
             self if tokenizer is None else Recipe.of(tokenizer, False, True),
             lowercase=self.lowercase if lowercase is None else lowercase,
             boundaries=self.boundaries if boundaries is None else boundaries,
+            alphabet=self.alphabet,
         )
         if wanted.tokenizer == self.tokenizer:  # a bare name means the model's revision of it
             wanted = replace(wanted, revision=min(wanted.revision, self.revision))
@@ -131,6 +165,9 @@ class Recipe:
         data = block.data
         if not self.changes_text:
             return data
+        if self.alphabet and (self.tokenizer == "whitespace" or not block.tokenized):
+            data = self.spelled(data, unknown)
+            block = replace(block, data=data)
         if self.subwords:
             if block.tokenized:
                 return data
@@ -142,6 +179,12 @@ class Recipe:
         if self.tokenizer == "whitespace" or block.tokenized:
             return data
         return tokenizers.tokenize(self.rules(unknown), data)
+
+    def spelled(self, data: bytes, unknown: str) -> bytes:
+        """The same lines in the words of the `alphabet`. A word that it cannot spell is `<unk>`."""
+        if not data.isascii():
+            data = in_normal_form("NFC", data.decode()).encode()
+        return self.speller.spell(data, self.rules(unknown).whole)
 
     def apply_for(self, block: Block, vocabulary: Vocabulary) -> bytes:
         """`apply` for scoring. If the model has no piece for a line end, lines are split apart."""
@@ -169,6 +212,10 @@ class Recipe:
 
     def sentence_spacer(self, unknown: str) -> Callable[[str], str]:
         """`apply` for one string."""
+        if self.alphabet:
+            return lambda text: self.apply(
+                Block(text.replace("\n", " ").encode()), unknown
+            ).decode()
         if self.subwords:
             return lambda text: self.spaced_subwords([text.lstrip("\ufeff").replace("\n", " ")])[0]
         return lambda text: self.apply(Block(text.encode()), unknown).decode()
@@ -177,7 +224,7 @@ class Recipe:
         """`text` with more tokens after its last line."""
         earlier, line_end, line = text.rpartition("\n")
         if self.subwords:
-            pieces = filter(None, self.sentence_spacer("")(line).split(" "))
+            pieces = filter(None, self.sentence_spacer(DEFAULT_UNKNOWN)(line).split(" "))
             line = self.subwords.engine(self.tokenizer).join([*pieces, *tokens])
         elif self.tokenizer == "chars":
             line = line.rstrip() + "".join(tokens).replace(tokenizers.WORD_GAP, " ")
@@ -189,12 +236,20 @@ class Recipe:
         """For a message: as flags on the command line, and as arguments in Python."""
         switches = [option("lowercase", True)] * self.lowercase
         switches += [option("boundaries", False)] * (not self.boundaries)
+        switches += [option("labels", self._labels_argument)] * bool(self.alphabet)
         return " ".join([option("tokenizer", self._tokenizer_argument), *switches])
 
     def __str__(self) -> str:
         """As command-line flags, which is how reports and signatures show a recipe."""
         flags = ["--lowercase"] * self.lowercase + ["--no-boundaries"] * (not self.boundaries)
+        flags += [f"--labels {self._labels_argument}"] * bool(self.alphabet)
         return " ".join([f"--tokenizer {self._tokenizer_argument}", *flags])
+
+    @property
+    def _labels_argument(self) -> str:
+        """The labels' file is not kept, so its characters stand for it."""
+        letters = printable(self.alphabet.removesuffix(tokenizers.WORD_GAP))
+        return f"[{letters}]" if len(letters) <= 60 else f"[{len(letters):,} characters]"
 
     @property
     def _tokenizer_argument(self) -> str:

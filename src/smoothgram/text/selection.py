@@ -71,7 +71,10 @@ class VocabularyOptions:
             words = read_words(words, encoding)
         if not (line := join_tokens(list(words))):
             raise SmoothgramError(f"{option('vocab')} lists no words")
-        return collector.ids(split(recipe.normalise(line).encode(errors="replace")))
+        data = recipe.normalise(line).encode(errors="replace")
+        if recipe.alphabet and recipe.tokenizer == "whitespace":
+            data = recipe.spelled(data, self.unk)
+        return collector.ids(split(data))
 
     def choose(
         self,

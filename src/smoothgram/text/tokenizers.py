@@ -78,7 +78,7 @@ def _class_of(character: str, revision: int) -> int:
 
 
 @inline
-def _decode(text: Array, at: int) -> tuple[int, int]:
+def code_point_at(text: Array, at: int) -> tuple[int, int]:
     """The code point at `at`, and its length in bytes."""
     lead = signed(text[unsigned(at)])
     if lead < 0x80:
@@ -91,7 +91,7 @@ def _decode(text: Array, at: int) -> tuple[int, int]:
 
 
 @inline
-def _whole_token_length(whole: Array, text: Array, at: int) -> int:
+def whole_token_length(whole: Array, text: Array, at: int) -> int:
     """The length of the unsplittable token that starts at `at`, or 0."""
     length, matching = 0, True
     for byte in whole:
@@ -122,7 +122,7 @@ def _ends_line(text: Array, at: int) -> bool:
 def _is_closed(text: Array, at: int) -> bool:
     """Whether the line that goes on at `at` ends in `</s>`."""
     while at < len(text) and text[at] != 10:
-        if text[at] == _LESS_THAN and _whole_token_length(_END_MARKER, text, at):  # noqa: SIM102
+        if text[at] == _LESS_THAN and whole_token_length(_END_MARKER, text, at):  # noqa: SIM102
             if _ends_line(text, at + 4):
                 return True
         at += 1
@@ -169,13 +169,13 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
             while at < len(text) - 1 and text[at] < 0x80 and rules.classes[text[at]] == _WORD:
                 spaced[unsigned(size)] = text[at]
                 at, size = at + 1, size + 1
-        code, length = _decode(text, at)
+        code, length = code_point_at(text, at)
         kind = signed(rules.classes[unsigned(code)])
         if kind <= _WANTED:
             rules.classes[code], wanted = _WANTED, True
         elif kind == _OTHER and (text[at] == _LESS_THAN or text[at] == rules.unknown_start):
-            whole = _whole_token_length(rules.whole, text, at)
-            if whole and rules.revision > 1 and _whole_token_length(_MARKERS, text, at):
+            whole = whole_token_length(rules.whole, text, at)
+            if whole and rules.revision > 1 and whole_token_length(_MARKERS, text, at):
                 is_boundary, is_wrapped = _is_boundary(text, at, at + whole, is_wrapped)
                 whole *= is_boundary
             if whole:
@@ -185,7 +185,7 @@ def insert_spaces(rules: Rules, text: Array, spaced: Array) -> int:
             if before == _ALONE or before == _ATTACHED:
                 before = kind = _ATTACHED
         if kind != _SPACE:
-            is_marker = kind == _WHOLE and _whole_token_length(_MARKERS, text, at) > 0
+            is_marker = kind == _WHOLE and whole_token_length(_MARKERS, text, at) > 0
             is_text = kind != _LINE_END and not is_marker
             if rules.by_character and before == _SPACE and line_has_tokens and is_text:
                 for byte in _WORD_GAP:

@@ -59,7 +59,8 @@ class TrainingText:
     """`tokens` is uint32: `<s> words </s>` for each sentence, or bare words without boundaries.
 
     The id `vocabulary.size` is a gap: a separator that no n-gram crosses. One stands before each
-    file or iterable, and in place of each word that a closed vocabulary lacks.
+    file or iterable, and in place of each word that a closed vocabulary lacks or that a
+    recogniser's labels cannot spell.
     """
 
     tokens: Array
@@ -76,6 +77,7 @@ class _EncodedBlock(NamedTuple):
     skipped_lines: int
     joins_next: bool = False  # as in `Block`
     is_digested: bool = False
+    unspellable: int = 0  # words that became gaps; `words` leaves them out
 
 
 class WordsRead(NamedTuple):
@@ -86,6 +88,7 @@ class WordsRead(NamedTuple):
     sentences: int
     words: int
     skipped_lines: int
+    unspellable: int
 
 
 class TextReader:
@@ -106,18 +109,26 @@ class TextReader:
         self.skip_bad_lines = bad_lines == "skip"
         self.collector: WordCollector = options.collector(recipe)
         self.listed = options.listed_ids(self.collector, recipe, encoding)
-        self.sentences = self.words = self.skipped_lines = 0
+        self.sentences = self.words = self.skipped_lines = self.unspellable = 0
         self._counts = np.zeros(0, np.int64)
 
     @property
     def metadata(self) -> dict[str, int]:
         """What a model records of its text."""
-        return {"sentences": self.sentences, "words": self.words}
+        left_out = {"unspellable": self.unspellable} if self.recipe.alphabet else {}
+        return {"sentences": self.sentences, "words": self.words, **left_out}
 
     def blocks(self, corpus: Corpus, threads: int) -> Iterator[Block]:
         cuts_lines = not self.recipe.subwords  # whose tokens may span a space
         return read_blocks(
-            corpus, self.encoding, "Reading", self.field, threads, self.skip_bad_lines, cuts_lines
+            corpus,
+            self.encoding,
+            "Reading",
+            self.field,
+            threads,
+            self.skip_bad_lines,
+            cuts_lines,
+            as_prose=bool(self.recipe.alphabet),
         )
 
     def pieces(
@@ -139,6 +150,7 @@ class TextReader:
             self.sentences += piece.sentences
             self.words += piece.words
             self.skipped_lines += piece.skipped_lines
+            self.unspellable += piece.unspellable
             if self.options.needs_counts or self.options.closed_vocab or self.skip_bad_lines:
                 self._tally(piece.tokens)
             yield piece.tokens
@@ -156,7 +168,9 @@ class TextReader:
         """In place of `finish`, for a reader of a part."""
         words = self.collector.words()
         counts = self._counts[: len(words.starts)]
-        return WordsRead(words.text, counts, self.sentences, self.words, self.skipped_lines)
+        return WordsRead(
+            words.text, counts, self.sentences, self.words, self.skipped_lines, self.unspellable
+        )
 
     def gather(self, part: WordsRead) -> Array:
         """Add a part that was read elsewhere, and give the id here of each of its words."""
@@ -164,6 +178,7 @@ class TextReader:
         self.sentences += part.sentences
         self.words += part.words
         self.skipped_lines += part.skipped_lines
+        self.unspellable += part.unspellable
         if len(part.counts):
             self._grow_counts()
             self._counts[ids[: len(part.counts)]] += part.counts
@@ -173,6 +188,8 @@ class TextReader:
         """The vocabulary, and the map from the collector's ids to its ids, for `renumber`."""
         if self.skipped_lines:
             notice(f"bad lines left out: {self.skipped_lines:,}")
+        if self.recipe.alphabet:
+            hints.about_unspellable(self.unspellable, self.words, self.recipe.alphabet)
         if not self.words:
             raise SmoothgramError("there is no text to train on: the input holds no words")
         words = self.collector.words()
@@ -186,7 +203,7 @@ class TextReader:
                     "there is no text to train on: no word is in the closed vocabulary"
                 )
             ids[ids == UNKNOWN] = vocabulary.size
-        if self.recipe.tokenizer == "whitespace":
+        if self.recipe.tokenizer == "whitespace" and not self.recipe.alphabet:
             hints.about_vocabulary(vocabulary)
         return vocabulary, np.append(ids, np.uint32(vocabulary.size))
 
@@ -211,7 +228,12 @@ class TextReader:
         words = lines[~bad, WORDS]
         sentences = 0 if block.joins_previous else int((words > 0).sum())
         skipped += int(bad.sum())
-        return _EncodedBlock(tokens, sentences, int(words.sum()), skipped, block.joins_next)
+        unspellable = np.flatnonzero(tokens == UNKNOWN) if self.recipe.alphabet else tokens[:0]
+        tokens[unspellable] = WORD_BITS
+        spelled = int(words.sum()) - len(unspellable)
+        return _EncodedBlock(
+            tokens, sentences, spelled, skipped, block.joins_next, unspellable=len(unspellable)
+        )
 
     def padded(self, block: Block) -> Padded:
         spans = split(self.recipe.apply(block, self.options.unk))

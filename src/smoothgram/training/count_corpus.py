@@ -5,7 +5,7 @@ from functools import cached_property
 
 from smoothgram.counts.counter import count_ngrams
 from smoothgram.rows.keys import check_order
-from smoothgram.text.recipe import Recipe, Tokenizer
+from smoothgram.text.recipe import LabelSource, Recipe, Tokenizer
 from smoothgram.text.selection import VocabularyOptions
 from smoothgram.text.sources import Corpus
 from smoothgram.text.training_text import TextReader, read_training_text
@@ -19,6 +19,7 @@ class TextOptions(VocabularyOptions):
     """All that decides how a corpus becomes tokens."""
 
     tokenizer: Tokenizer = "whitespace"
+    labels: LabelSource | None = None
     lowercase: bool = False
     boundaries: bool = True
     encoding: str = "utf-8"
@@ -27,7 +28,8 @@ class TextOptions(VocabularyOptions):
 
     @cached_property
     def recipe(self) -> Recipe:
-        return Recipe.of(self.tokenizer, self.lowercase, self.boundaries)
+        recipe = Recipe.of(self.tokenizer, self.lowercase, self.boundaries)
+        return recipe if self.labels is None else recipe.for_labels(self.labels)
 
     def reader(self) -> TextReader:
         return TextReader(self.recipe, self, self.encoding, self.bad_lines, self.field)

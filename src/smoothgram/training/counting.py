@@ -177,7 +177,8 @@ def _common_recipe(sources: list[FileName | NgramCounts], given: Recipe) -> Reci
     }
     recipe = next(iter(recipes), given)
     if given.tokenizer != "whitespace":  # the option brings a subword tokenizer's file
-        recipe = replace(given, lowercase=recipe.lowercase)
+        recipe = replace(given, lowercase=recipe.lowercase, alphabet=recipe.alphabet)
+    recipe = replace(recipe, alphabet=given.alphabet or recipe.alphabet)
     if recipes - {recipe}:
         raise SmoothgramError(
             "these counts and options have different recipes, so they cannot add up"

@@ -7,7 +7,7 @@ from typing import ParamSpec, TypedDict, TypeVar, get_args
 
 from smoothgram.runtime.files import FileName
 from smoothgram.runtime.workers import Cluster
-from smoothgram.text.recipe import Tokenizer
+from smoothgram.text.recipe import LabelSource, Tokenizer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -18,6 +18,7 @@ class TextKeywords(TypedDict, total=False):
 
     field: str | None
     tokenizer: Tokenizer
+    labels: LabelSource | None
     lowercase: bool
     boundaries: bool
     vocab: FileName | Iterable[str] | None

@@ -47,6 +47,7 @@ def train(
 
     The corpus is a file, a folder, a table, or an iterable of `Path`s, strings, token lists or
     rows. `field` names the text's column, there and in `valid`.
+    `labels` are a speech recogniser's: raw prose then becomes the sentences that it would write.
     `counts` are count files, or results of `count`, to add. The order is theirs, or else 5.
     `cluster` is a Dask scheduler's address, "local", or a `distributed.Client`.
     `output` is a file to save the model in, or a function that saves it. Unlike a later `save`,
@@ -61,7 +62,8 @@ def train(
         )
     limits, text = grouped(options)
     save = _saver(output, corpus, limits.threads(threads))
-    valid_blocks = None if valid is None else valid_text(valid, text.encoding, text.field)
+    is_prose = text.labels is not None
+    valid_blocks = None if valid is None else valid_text(valid, text.encoding, text.field, is_prose)
     needs = smoother.needs(has_valid=valid is not None)
     if size is not None:
         needs = replace(needs, document_frequencies=True)

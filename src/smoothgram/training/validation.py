@@ -14,10 +14,12 @@ MOST_VALID_TOKENS = 1 << 20
 _MOST_VALID_BYTES = 16 * MOST_VALID_TOKENS
 
 
-def valid_text(corpus: Corpus, encoding: str, field: str | None = None) -> list[Block]:
+def valid_text(
+    corpus: Corpus, encoding: str, field: str | None = None, as_prose: bool = False
+) -> list[Block]:
     """Enough of the text, read before training so that a fault in it shows at once."""
     blocks, size = [], 0
-    for block in read_blocks(corpus, encoding, field=field):
+    for block in read_blocks(corpus, encoding, field=field, as_prose=as_prose):
         blocks.append(checked(block)[0])
         size += len(block.data)
         if size > _MOST_VALID_BYTES:

@@ -29,7 +29,7 @@ class ArpaHeader:
 
 def format_header(sizes: list[int], recipe: Recipe, vocabulary: Vocabulary) -> bytes:
     settings = {
-        "tokenizer": recipe.tokenizer != "whitespace" and recipe.stored_tokenizer,
+        "tokenizer": recipe.stored_tokenizer != "whitespace" and recipe.stored_tokenizer,
         "tokenizer-file": recipe.subwords and printable(recipe.subwords.label),
         "lowercase": recipe.lowercase and "yes",
         "boundaries": not recipe.boundaries and "no",

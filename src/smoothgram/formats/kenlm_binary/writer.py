@@ -48,6 +48,11 @@ def write(
         raise SmoothgramError("KenLM's binary cannot hold a unigram model; use .sgram or ARPA")
     if model.table.order > _USUAL_TOP_ORDER:
         notice(f"KenLM must be compiled for order {model.table.order} to load this file")
+    if model.recipe.alphabet:
+        notice(
+            "KenLM's binary has no room for the labels: it decodes alike, but scores only text "
+            "that is already in the recogniser's spelling"
+        )
     unknown = unknown_to_record(model.recipe, vocabulary.unknown)
     require_plain(model.table, "written for KenLM")
     ngrams = model.table.listed(threads)
