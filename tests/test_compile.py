@@ -12,14 +12,16 @@ from smoothgram.cli import compiling
 from smoothgram.jit.declared import Declared
 
 
-def names_in_python_code(node):
+def names_in_python_code(node, parent_source=""):
     """The names and attributes that are read outside kernels."""
     decorators = {ast.unparse(item) for item in getattr(node, "decorator_list", [])}
-    if not decorators & {"kernel", "inline"}:
+    is_wrapped = isinstance(node, ast.FunctionDef) and f"kernel({node.name})" in parent_source
+    if not decorators & {"kernel", "inline"} and not is_wrapped:
         if isinstance(node, ast.Name | ast.Attribute):
             yield ast.unparse(node)
+        source = ast.unparse(node) if isinstance(node, ast.FunctionDef) else ""
         for child in ast.iter_child_nodes(node):
-            yield from names_in_python_code(child)
+            yield from names_in_python_code(child, source)
 
 
 def kernels_called_from_python():
