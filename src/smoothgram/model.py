@@ -23,6 +23,7 @@ from smoothgram.jit.cpython import decline
 from smoothgram.jit.methods import builtin_method
 from smoothgram.lm.one_sentence import SentenceCall
 from smoothgram.lm.scorer import Scored, Scorer
+from smoothgram.models.composite import Composite
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.files import FileName, display_name
@@ -64,7 +65,7 @@ class Model:
     @property
     def ngrams(self) -> tuple[int, ...]:
         """How many n-grams each order has."""
-        return self.stored.table.ngrams
+        return self.stored.ngrams
 
     @property
     def recipe(self) -> Recipe:
@@ -254,7 +255,10 @@ class Model:
     def check(self, *, threads: int | None = None) -> "Findings":
         """Whether each context sums to 1, and which decoders would refuse the model."""
         from smoothgram.editing.checking import check
+        from smoothgram.editing.sampled_check import check_sample
 
+        if not isinstance(self.stored.lm, Table):
+            return check_sample(self.stored)
         return check(self.stored, thread_count(threads))
 
     @cached_property
@@ -298,7 +302,7 @@ class Model:
         return Model, (self.stored,)
 
     def __repr__(self) -> str:
-        if not isinstance(self.stored.lm, Table):
+        if not isinstance(self.stored.lm, Table | Composite):
             return f"<smoothgram.Model: {type(self.stored.lm).__name__}, order {self.order}>"
         smoothing = self.stored.metadata.get("smoothing", "back-off")
         return f"<smoothgram.Model: {smoothing}, order {self.order}, {sum(self.ngrams):,} n-grams>"
@@ -329,7 +333,7 @@ def load(
     limits = Limits.parse(memory, temp)
     stored = read_model(path, thread_count(threads), encoding, unk, limits=limits)
     if verify:
-        stored.table.verify()
+        stored.lm.verify()
     recipe = stored.recipe.overridden(display_name(path), tokenizer, lowercase, boundaries)
     is_newly_lowercase = recipe.lowercase and not stored.recipe.lowercase
     stored = replace(stored, recipe=recipe)

@@ -148,7 +148,6 @@ class Table(LanguageModel):
         return self.listed(thread_count(threads)).in_memory(thread_count(threads))
 
     def verify(self) -> None:
-        """Check every checksum of the file behind the table, so that damage is never copied."""
         if self._verify:
             self._verify()
 

@@ -51,7 +51,7 @@ def convert(model: str, **rest: Any) -> None:
     if rest["lowercase"] and not loaded.recipe.subwords:
         from smoothgram.editing.casing import require_lower_case
 
-        require_lower_case(loaded.stored.table.vocabulary, model)
+        require_lower_case(loaded.stored.lm.vocabulary, model)
     output.save(loaded)
 
 
@@ -60,6 +60,12 @@ def convert(model: str, **rest: Any) -> None:
 @options.model_output
 @click.option("--weights", metavar="0.7,0.3", help="One weight for each model.  [default: equal]")
 @click.option("--valid", metavar="TEXT", help="Held-out text, to tune the weights on.")
+@click.option(
+    "--dynamic",
+    is_flag=True,
+    help="Keep the models whole and mix their scores, which is exact and takes models of any kind. "
+    "Only .sgram can hold the result.",
+)
 @options.loading
 @options.field
 @options.encoding

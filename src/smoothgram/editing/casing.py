@@ -32,7 +32,7 @@ def lowercased(model: StoredModel, name: str, limits: Limits, threads: int) -> S
     Two words cannot become one, since the model does not say how to weigh their contexts. If most
     words are in lower case already, the text is scored by those; otherwise the model is refused.
     """
-    table, old = model.table, model.table.vocabulary
+    old = model.lm.vocabulary
     if model.recipe.subwords:  # a tokenizer's pieces are fixed, whatever text it is given
         return model
     if not isinstance(old.index, WordIndex):
@@ -46,6 +46,7 @@ def lowercased(model: StoredModel, name: str, limits: Limits, threads: int) -> S
         and 2 * sum(word == word.lower() for word in old.words) > old.size
     ):
         return model
+    table = model.table_for("putting its words in lower case")
     _refuse_merging(old, new_ids, name)
     vocabulary = replace(vocabulary, listed=old.listed, padded_size=old.padded_size)
     old_ids, fallback = np.argsort(new_ids), table.fallback

@@ -38,6 +38,7 @@ class Findings(Report):
     contexts: int  # how many were summed
     largest_error: float  # of any of their sums
     decoders: dict[str, list[str]]  # why each would refuse the model; empty if it would not
+    is_sample: bool = False  # whether the contexts are only a sample of the model's
 
     @property
     def ok(self) -> bool:
@@ -47,9 +48,11 @@ class Findings(Report):
         return {"ok": self.ok, **vars(self)}
 
     def parts(self) -> list[Sheet | str]:
+        sums = f"contexts sum to 1 within {self.largest_error:.1e}"
         verdict = [f"Fault: {fault}." for fault in self.faults] or [
-            f"No faults: all {self.contexts:,} contexts sum to 1 within {self.largest_error:.1e}, "
-            "and every prefix and suffix is there."
+            f"No faults: {self.contexts:,} sampled {sums}."
+            if self.is_sample
+            else f"No faults: all {self.contexts:,} {sums}, and every prefix and suffix is there."
         ]
         rows = [
             (name * (at == 0), reason)
@@ -62,9 +65,7 @@ class Findings(Report):
 def check(model: StoredModel, threads: int) -> Findings:
     table, listing = model.table, model.table.listing(threads)
     faults = [quirk.value for quirk in _FAULTS if quirk in model.quirks]
-    contexts, largest, tolerance = 0, 0.0, TOLERANCE
-    if isinstance(bits := model.metadata.get("quantized_bits"), int):
-        tolerance += _QUANTISED_TOLERANCE / 2 ** min(max(bits, 0), 32)
+    contexts, largest, tolerance = 0, 0.0, tolerance_of(model)
     if table.fallback.rule == FIXED_PENALTY:
         faults.append("stupid-backoff's scores are not probabilities, so no context sums to 1")
     else:
@@ -81,6 +82,12 @@ def check(model: StoredModel, threads: int) -> Findings:
                     worst = int(_errors(totals).argmax())
                     faults.append(_describe(table, listing, length, wrong, worst, totals))
     return Findings(faults, contexts, float(largest), refusals(model, listing))
+
+
+def tolerance_of(model: StoredModel) -> float:
+    if isinstance(bits := model.metadata.get("quantized_bits"), int):
+        return TOLERANCE + _QUANTISED_TOLERANCE / 2.0 ** min(max(bits, 0), 32)
+    return TOLERANCE
 
 
 def _errors(sums: Array) -> Array:

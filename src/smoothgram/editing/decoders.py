@@ -66,10 +66,14 @@ _REFUSED_QUIRKS = {
 _ORDERS = {"KenLM": (2, 6), "PocketSphinx": (1, 5)}
 
 
+def refused_by_all(reason: str) -> dict[str, list[str]]:
+    return {name: [f"ARPA cannot hold it: {reason}"] for name in _REFUSED_QUIRKS}
+
+
 def refusals(model: StoredModel, listing: Listing) -> dict[str, list[str]]:
     table = model.table
     if reason := why_not_plain(table):
-        return {name: [f"ARPA cannot hold it: {reason}"] for name in _REFUSED_QUIRKS}
+        return refused_by_all(reason)
     quirks = _quirks(model, listing)
     reasons = {
         name: [quirk.value for quirk in Quirk if quirk in quirks & refused]

@@ -1,4 +1,4 @@
-"""Interpolate models into one back-off model.
+"""Interpolate models into one back-off model, or into a `Mixture` that keeps them whole.
 
 Every n-gram of any model gets the weighted sum of all their probabilities for it, and the back-off
 weights are then worked out afresh. A model's `<unk>` also stands for the words that only the others
@@ -21,6 +21,8 @@ from smoothgram.editing.linked import (
     with_backoff_mass,
 )
 from smoothgram.lm.logarithm import powers_of_ten, store_log10
+from smoothgram.lm.protocol import LanguageModel
+from smoothgram.models.mixture import Component, Mixture
 from smoothgram.rows.index import link_all_suffixes
 from smoothgram.rows.keys import make_keys, prefixes_of, words_of
 from smoothgram.rows.sums import gather
@@ -28,6 +30,7 @@ from smoothgram.rows.union import union
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.text.collector import WordCollector
+from smoothgram.text.padding import CONTEXT_RESET
 from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, Vocabulary, arrange
 from smoothgram.text.word_index import SPECIAL_WORDS, UNKNOWN
 
@@ -49,6 +52,29 @@ def mix_tables(tables: Sequence[Table], weights: Sequence[float], threads: int) 
             order.probabilities[:] += weight * share.probabilities
             order.backoff_mass[:] += weight * share.backoff_mass
     return Table(vocabulary, normalised_rows(orders, vocabulary.padding, threads))
+
+
+def mix_dynamically(models: Sequence[LanguageModel], weights: Sequence[float]) -> Mixture:
+    """The exact mixture, which keeps the models whole."""
+    vocabulary, ids, shares = joint_words(models)
+    components = []
+    for model, joint_ids, factors, weight in zip(models, ids, shares, weights, strict=True):
+        own_ids = np.full(vocabulary.size, UNKNOWN, np.uint32)
+        own_ids[joint_ids] = np.arange(len(joint_ids))
+        factors[own_ids != UNKNOWN] = 1
+        components.append(Component(model, own_ids, (weight * factors).astype(np.float32)))
+    return Mixture(vocabulary, components)
+
+
+def joint_words(models: Sequence[LanguageModel]) -> tuple[Vocabulary, list[Array], list[Array]]:
+    """`joint_vocabulary` and `unknown_shares`, for models of any kind."""
+    vocabularies = [model.vocabulary for model in models]
+    joint, ids = joint_vocabulary(vocabularies)
+    unigrams = [
+        model.scores(np.arange(len(its_ids), dtype=np.uint32) | np.uint32(CONTEXT_RESET)).log10s
+        for model, its_ids in zip(models, ids, strict=True)
+    ]
+    return joint, ids, unknown_shares(vocabularies, unigrams, joint, ids)
 
 
 def joint_vocabulary(vocabularies: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Array]]:

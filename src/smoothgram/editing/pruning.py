@@ -59,7 +59,7 @@ def prune(
                 f"{option('threshold')} is a small number from 0 up, such as 1e-7"
             )
         threshold = float(threshold)
-    table, vocabulary = model.table, model.table.vocabulary
+    table, vocabulary = model.table_for("pruning"), model.lm.vocabulary
     room = None if size is None else room_above_unigrams(size, vocabulary)
     pager = pager_to_prune(table, limits, threads)
     threads = 1 if pager else limits.threads(threads)  # a pager has its own

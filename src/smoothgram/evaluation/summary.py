@@ -5,6 +5,7 @@ from typing import Any
 
 from smoothgram.formats.stored import StoredModel
 from smoothgram.runtime.display import Report, Sheet
+from smoothgram.text.vocabulary import Words
 
 
 @dataclass(frozen=True, repr=False)
@@ -12,15 +13,15 @@ class Summary(Report):
     stored: StoredModel
 
     def as_dict(self) -> dict[str, Any]:
-        table, recipe = self.stored.table, self.stored.recipe
-        vocabulary = table.vocabulary
+        lm, recipe, ngrams = self.stored.lm, self.stored.recipe, self.stored.ngrams
+        vocabulary = lm.vocabulary
         return {
             **self.stored.metadata,
             "format": self.stored.format,
-            "order": table.order,
-            "ngrams": list(table.ngrams),
-            "total_ngrams": sum(table.ngrams),
-            "vocabulary": table.ngrams[0],
+            "order": lm.order,
+            "ngrams": list(ngrams),
+            "total_ngrams": sum(ngrams),
+            "vocabulary": len(Words(vocabulary)),
             "unk": vocabulary.unknown if vocabulary.is_open else None,
             "vocab_size": vocabulary.padded_size or None,
             "tokenizer": recipe.tokenizer,
@@ -41,8 +42,8 @@ class Summary(Report):
         shown = ("format", *self.stored.metadata.keys() - {"parameters"})
         rows += [(name.replace("_", " "), _text(facts[name])) for name in facts if name in shown]
         parameters = facts.get("parameters")
-        if not isinstance(parameters, list) or len(parameters) != facts["order"]:
-            parameters = [None] * facts["order"]
+        if not isinstance(parameters, list) or len(parameters) != len(facts["ngrams"]):
+            parameters = [None] * len(facts["ngrams"])
         orders = [
             (str(order), f"{size:,}", _text(values))
             for order, (size, values) in enumerate(zip(facts["ngrams"], parameters, strict=True), 1)

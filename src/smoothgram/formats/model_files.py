@@ -77,6 +77,8 @@ def write_model(
     quantize: int | None = None,
 ) -> None:
     format = format_for(path, format, compact, quantize)
+    if format != "sgram":
+        model.table_for("KenLM's binary" if format == "kenlm" else "an ARPA file")
     with open_output(path) as stream:
         if format == "sgram":
             native.write(stream, model, threads, compact, quantize)

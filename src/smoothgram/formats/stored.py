@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from smoothgram.backoff.table import Table
 from smoothgram.formats.quirks import Quirk, section_quirks
 from smoothgram.lm.protocol import LanguageModel
+from smoothgram.models.composite import Composite
 from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName
 from smoothgram.text.recipe import Recipe
@@ -41,6 +42,17 @@ class StoredModel:
     @property
     def table(self) -> Table:
         """For the work that needs n-grams and back-off weights, and not only scores."""
-        if not isinstance(self.lm, Table):
-            raise SmoothgramError("this needs a back-off model, and the model is of another kind")
-        return self.lm
+        return self.table_for("this")
+
+    def table_for(self, work: str) -> Table:
+        if isinstance(self.lm, Table):
+            return self.lm
+        refusal = f"{work} needs a back-off model, and the model is of another kind"
+        if isinstance(self.lm, Composite):
+            refusal = "; ".join(filter(None, [f"{refusal} ({self.lm.kind})", self.lm.instead]))
+        raise SmoothgramError(refusal)
+
+    @property
+    def ngrams(self) -> tuple[int, ...]:
+        """How many n-grams each order lists, in all the model's tables."""
+        return (self.lm if isinstance(self.lm, Composite) else self.table).ngrams

@@ -22,7 +22,8 @@ from smoothgram.runtime.threads import slices
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8", "F32": "<f4"}
+_DTYPES = {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "UI" for size in (1, 2, 4, 8)}
+_DTYPES |= {"F32": "<f4", "F64": "<f8"}
 _CODES = {np.dtype(dtype): code for code, dtype in _DTYPES.items()}
 _ALIGNMENT = 64
 _PIECE_BYTES = 1 << 21

@@ -29,6 +29,28 @@ class Scores(NamedTuple):
         return cls(np.empty(tokens, np.float32), np.empty(tokens, np.uint8))
 
 
+class ComponentScores(NamedTuple):
+    """Float64, by token. Over a model's components, weights times probabilities sum to its own."""
+
+    name: str
+    weights: Array
+    probabilities: Array
+
+
+class ClassPredictor(Protocol):
+    """Predicts the class of the next word. A cache then chooses the word within the class."""
+
+    @property
+    def classes(self) -> Array:
+        """Each word id's class, from 0."""
+
+    def class_log10s(self, tokens: Array) -> Array:
+        """Float32: the probability of each token's class, after the tokens before it."""
+
+    def next_class_log10s(self, contexts: Sequence[Array]) -> Array:
+        """As `next_log10s`, with a column for each class. One with no possible word gets none."""
+
+
 class LanguageModel(Protocol):
     """A model never changes, so threads can share it. A subclass inherits the defaults below.
 
@@ -75,6 +97,18 @@ class LanguageModel(Protocol):
     def prepare(self, threads: int) -> None:
         """Do now, on every thread, whatever the first score would have to."""
         return None
+
+    def verify(self) -> None:
+        """Check every checksum of the file behind the model, so that damage is never copied."""
+        return None
+
+    def class_predictors(self) -> Sequence[ClassPredictor]:
+        """One for each clustering of the words that the model has, fewest classes first."""
+        return ()
+
+    def component_scores(self, tokens: Array) -> Sequence[ComponentScores]:
+        """What each of the models that it mixes gave, for `explain`."""
+        return ()
 
     def guessed_unknown_log10s(self, tokens: Array) -> Array | None:
         """Float32: the score that `<unk>` would get in each token's place, if that is a guess.

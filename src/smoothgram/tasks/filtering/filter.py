@@ -20,6 +20,7 @@ from smoothgram.backoff.table import Table
 from smoothgram.evaluation.entropy import require_probabilities
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.model import Model, load
+from smoothgram.models.composite import Composite
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import FileName, check_output, is_standard_output, real_path
@@ -260,7 +261,7 @@ def _mapped(model: Model, staging: Path) -> Model:
     """The model in a file that the workers can map, so that no task has to carry it."""
     if model.stored.fingerprint or model.stored.format == "kenlm-probing":
         return model
-    if not isinstance(model.stored.lm, Table):  # it has no file format, so it travels pickled
+    if not isinstance(model.stored.lm, Table | Composite):  # no file format, so it travels pickled
         return model
     path = staging / f"{_identity(model)}.sgram"
     model.save(path)

@@ -1,0 +1,98 @@
+"""A composite model in a `.sgram` file: a tree of JSON, with a folder of tensors for each node."""
+
+import math
+from collections.abc import Iterator
+from importlib import import_module
+
+import numpy as np
+
+from smoothgram.backoff.table import Table
+from smoothgram.formats.native_tables import (
+    Description,
+    TableWriter,
+    describe_fallback,
+    describe_vocabulary,
+    read_table,
+    read_vocabulary,
+)
+from smoothgram.formats.tensor_file import Tensor, TensorFile
+from smoothgram.lm.protocol import LanguageModel
+from smoothgram.models.composite import Composite, Parts, require
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError, quoted
+from smoothgram.text.vocabulary import Vocabulary
+
+# The module and class of each `Composite.kind`. A file can name no other code.
+KINDS = {
+    "mixture": ("smoothgram.models.mixture", "Mixture"),
+}
+
+
+def stored_form(model: LanguageModel, writer: TableWriter) -> tuple[Description, dict[str, Tensor]]:
+    vocabularies: dict[Vocabulary, int] = {}  # one that several models share is stored once
+    tensors: dict[str, Tensor] = {}
+
+    def add(folder: str, named: dict[str, Tensor]) -> None:
+        tensors.update({f"{folder}/{name}": tensor for name, tensor in named.items()})
+
+    def node(model: LanguageModel, folder: str) -> Description:
+        shared = {"vocabulary": vocabularies.setdefault(model.vocabulary, len(vocabularies))}
+        if isinstance(model, Table):
+            add(folder, writer.tensors(model))
+            return shared | {"rows": model.rows} | describe_fallback(model.fallback)
+        if not (isinstance(model, Composite) and model.kind in KINDS):
+            raise SmoothgramError(f"a model of type {type(model).__name__} has no file format")
+        settings, models, arrays = model.parts()
+        add(folder, {name: Tensor.of(np.ascontiguousarray(its)) for name, its in arrays.items()})
+        inner = {name: node(its, f"{folder}/{name}") for name, its in models.items()}
+        return shared | {"kind": model.kind, "settings": settings, "models": inner}
+
+    root = node(model, "model")
+    for words, at in vocabularies.items():
+        spellings = {"spellings": Tensor.of(words.spellings)}
+        add(f"vocabularies/{at}", writer.index_tensors(words) | spellings)
+    described = [{"size": words.size} | describe_vocabulary(words) for words in vocabularies]
+    return {"model": root, "vocabularies": described}, dict(sorted(tensors.items(), key=_rank))
+
+
+def _rank(item: tuple[str, Tensor]) -> int:
+    """Sizes that are multiples of 16 go first, then of 8 and so on, which aligns every tensor."""
+    dtype, shape, _ = item[1]
+    return -math.gcd(math.prod(shape) * np.dtype(dtype).itemsize, 16)
+
+
+def read_parts(file: TensorFile, description: Description, name: str) -> LanguageModel:
+    """Raises ValueError and the like if the parts do not fit together."""
+
+    def tensors_in(folder: str) -> Iterator[tuple[str, Array]]:
+        for path, tensor in file.tensors.items():
+            if path.rpartition("/")[0] == folder:
+                yield path.rpartition("/")[2], tensor
+
+    vocabularies = [
+        read_vocabulary(dict(tensors_in(f"vocabularies/{at}")), words, int(words["size"]))
+        for at, words in enumerate(description["vocabularies"])
+    ]
+
+    def model(node: Description, folder: str) -> LanguageModel:
+        vocabulary, tensors = vocabularies[node["vocabulary"]], dict(tensors_in(folder))
+        if "kind" not in node:
+            return read_table(tensors, node, vocabulary, file.verify)
+        if node["kind"] not in KINDS:
+            raise UnknownKindError(
+                f"{name} holds a model of kind {quoted(str(node['kind']))}, which this "
+                "smoothgram does not have; upgrade smoothgram"
+            )
+        models = {
+            part: model(its, f"{folder}/{part}") for part, its in dict(node["models"]).items()
+        }
+        require(models)  # so some table can verify the file
+        module, class_name = KINDS[node["kind"]]
+        kind: type[Composite] = getattr(import_module(module), class_name)
+        return kind.from_parts(vocabulary, Parts(dict(node["settings"]), models, tensors))
+
+    return model(description["model"], "model")
+
+
+class UnknownKindError(SmoothgramError):
+    """The file is sound, but from a later release."""
