@@ -117,11 +117,13 @@ def hotwords(part="test"):
     decoder = smoothgram.Decoder(LABELS, smoothgram.train(sentences, 3)).tuned(*dev)
     columns = "Weight", "Found", "False alarms", "Other words lost", "Errors", "Seconds"
     heading("Hot words, under the Brown model", "List", *columns)
-    lists = [("none", [], decoder.hotword_weight)]
-    lists += [(f"{len(rare)} rare words", rare, weight) for weight in (3, 6, 9, 12, 18)]
-    lists += [("and 1,000 unspoken", rare + unspoken, weight) for weight in (3, 6, 9, 12)]
+    lists = [("none", [], None)]
+    lists += [(f"{len(rare)} rare words", rare, weight) for weight in (3, 6, None, 12)]
+    lists += [("and 1,000 unspoken", rare + unspoken, weight) for weight in (3, None, 9)]
     for name, words, weight in lists:
-        texts, seconds = _texts(decoder.with_options(hotwords=words, hotword_weight=weight), logits)
+        boosted = decoder.with_options(hotwords=words, hotword_weight=weight)
+        texts, seconds = _texts(boosted, logits)
+        shown = f"{boosted.hotword_weight:g}" + " (default)" * (weight is None)
         missed, extra, is_hot = Counter(), Counter(), {*rare, *words}.__contains__
         for reference, text in zip(references, texts, strict=True):
             missed += Counter(reference.split()) - Counter(text.split())
@@ -129,7 +131,7 @@ def hotwords(part="test"):
         said = sum(map(is_hot, " ".join(references).split()))
         lost, alarms = (sum(map(is_hot, counter.elements())) for counter in (missed, extra))
         cells = f"{said - lost} of {said}", alarms, missed.total() - lost
-        row(name, f"{weight:g}" * bool(words), *cells, _errors(references, texts), amount(seconds))
+        row(name, shown * bool(words), *cells, _errors(references, texts), amount(seconds))
 
 
 def _piece_logits(pieces, references):

@@ -68,11 +68,6 @@ def _mass(prefix: Prefix) -> float:
 
 
 @inline
-def _key(prefix: Prefix) -> int:
-    return mixed(prefix.text, signed(prefix.label))
-
-
-@inline
 def _swap(slots: Array, one: int, other: int) -> None:
     slots[unsigned(one)], slots[unsigned(other)] = slots[unsigned(other)], slots[unsigned(one)]
 
@@ -92,7 +87,7 @@ def _find(beam: Beam, key: int, by_future: bool) -> tuple[int, int]:
     while beam.table[unsigned(place)] >> 32 == beam.progress[0].stamp:
         slot = beam.table[unsigned(place)] & 0xFFFFFFFF
         prefix = beam.prefixes[unsigned(slot)]
-        if key == (prefix.future if by_future else _key(prefix)):
+        if key == (prefix.future if by_future else prefix.key):
             return place, slot
         place = place + 1 & len(beam.table) - 1
     return place, -1
@@ -126,7 +121,7 @@ def _emit(beam: Beam, prefix: Prefix, parent: int, probability: float) -> None:
     """Date the prefix's last label to this frame."""
     progress = beam.progress[0]
     emission = beam.trail[unsigned(progress.emissions)]
-    emission.key, emission.parent, emission.label = _key(prefix), parent, prefix.label
+    emission.key, emission.parent, emission.label = prefix.key, parent, prefix.label
     emission.start, emission.end, emission.peak = progress.frame, progress.frame + 1, probability
     prefix.trail = progress.emissions
     progress.emissions += 1
@@ -146,7 +141,7 @@ def _stay(beam: Beam, blank: float) -> tuple[float, float]:
         if prefix.label_mass > prefix.blank_mass:
             emission = beam.trail[unsigned(prefix.trail)]
             emission.end, emission.peak = beam.progress[0].frame + 1, max(emission.peak, repeat)
-        _enter(beam, _find(beam, _key(prefix), False)[0], rank)
+        _enter(beam, _find(beam, prefix.key, False)[0], rank)
         best, floor = max(best, _mass(prefix)), _offer(beam.heap, rank, _mass(prefix))
     return best, floor
 
@@ -183,16 +178,20 @@ def _grow(
             if not mass * pruning.most_gains[unsigned(label)] > cutoff:
                 continue
             text = text_after(language, parent, label)
-            place, slot = _find(beam, mixed(text, label), False)
+            key = mixed(text, label)
+            place, slot = _find(beam, key, False)
             is_new = slot < 0
             slot = signed(beam.slots[unsigned(size)]) if is_new else slot
             child = beam.prefixes[unsigned(slot)]
             if is_new:
                 _copy(beam, rank, size)
                 extend(language, hotwords, weights, child, beam.states[unsigned(slot)], label)
-                child.text, child.blank_mass, child.label_mass = text, 0.0, 0.0
-            mass *= exponential(min(max(child.bonus - parent.bonus, -_MOST_GAIN), _MOST_GAIN))
+                child.text, child.key, child.blank_mass, child.label_mass = text, key, 0.0, 0.0
+            gain = min(max(child.bonus - parent.bonus, -_MOST_GAIN), _MOST_GAIN)
+            mass *= exponential(gain)
             if is_new:
+                if abs(gain) == _MOST_GAIN:  # the rest comes with the next labels
+                    child.bonus = parent.bonus + gain
                 if not mass > cutoff:
                     continue
                 _enter(beam, place, size)
@@ -218,7 +217,7 @@ def _keep_from(beam: Beam, size: int, cutoff: float) -> int:
 @inline
 def _add_sidetrack(beam: Beam, winner: Prefix, loser: Prefix) -> None:
     sidetrack = beam.sidetracks[beam.progress[0].sidetracks]
-    sidetrack.key, sidetrack.trail, sidetrack.mass = _key(winner), loser.trail, _mass(loser)
+    sidetrack.key, sidetrack.trail, sidetrack.mass = winner.key, loser.trail, _mass(loser)
     sidetrack.total = natural_log(_mass(loser) / _mass(winner))
     sidetrack.bonus = loser.bonus - winner.bonus
     sidetrack.log10 = loser.log10 + loser.spelling_log10 - winner.log10 - winner.spelling_log10

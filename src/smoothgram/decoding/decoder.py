@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,9 @@ import numpy as np
 from smoothgram.decoding import tuning
 from smoothgram.decoding.batches import Batch, References, recordings_in, references_for
 from smoothgram.decoding.beam import Pruning
-from smoothgram.decoding.fitting import Fit, fit
+from smoothgram.decoding.fitting import Fit
 from smoothgram.decoding.frames import Frames, Logits, Selection, as_matrix, frame_blocks
 from smoothgram.decoding.hotwords import Hotwords, hotwords_of
-from smoothgram.decoding.lexicon import LONGEST
 from smoothgram.decoding.prefixes import Weights
 from smoothgram.decoding.search import Plan, Search, Stream, checked_nbest, empty_prefix
 from smoothgram.decoding.transcripts import Transcript
@@ -24,15 +22,15 @@ from smoothgram.evaluation.error_rates import word_errors
 from smoothgram.lm.logarithm import NATS_PER_LOG10
 from smoothgram.model import Model, load
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.errors import SmoothgramError, option, quoted
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName
-from smoothgram.runtime.messages import notice, silenced
+from smoothgram.runtime.messages import silenced
 from smoothgram.runtime.numbers import real_number, whole_number
 from smoothgram.runtime.threads import ordered_map, thread_count
 from smoothgram.text.labels import Labels, LabelSource
 
 ALPHA, BETA, UNKNOWN_BONUS = 0.4, 0.0, -0.5
-BEAM, HOTWORD_WEIGHT = 32, 6.0
+BEAM = 24
 _WIDEST_BEAM = 1 << 30
 _MOST_WEIGHT = 1e6
 _LEAST_LABELS = 16  # a frame offers as many labels as the beam is wide, or this many
@@ -90,7 +88,7 @@ class Decoder:
             )
         self.labels = Labels.of(labels, blank)
         self.model = load(model) if isinstance(model, str | os.PathLike) else model
-        self._fit = fit(self.labels, self.model)
+        self._fit = Fit(self.labels, self.model)
         weights, widths = (alpha, beta, unknown_bonus), (beam, threshold, label_threshold)
         self._configure(_Options(*weights, *widths, hotwords, hotword_weight, boundaries))
 
@@ -99,25 +97,32 @@ class Decoder:
         self.alpha = _weight(options.alpha, "alpha", ALPHA if model else 0.0, least=0)
         self.beta = _weight(options.beta, "beta", BETA if model else 0.0)
         self.unknown_bonus = _weight(options.unknown_bonus, "unknown_bonus", UNKNOWN_BONUS)
-        self.hotword_weight = _weight(options.hotword_weight, "hotword_weight", HOTWORD_WEIGHT)
         self.beam = _beam(options.beam)
         self.threshold = _nats(options.threshold, "threshold", max(3 * math.log(self.beam), 8.0))
         self.label_threshold = _nats(
             options.label_threshold, "label_threshold", 0.77 * self.threshold
         )
         self.hotwords = _phrases(options.hotwords)
+        # The longer the list, the less likely is each of its words, and the more false alarms.
+        usual = round(min(max(14 - 1.25 * math.log(len(self.hotwords) or 1), 3), 9), 1)
+        self.hotword_weight = _weight(options.hotword_weight, "hotword_weight", float(usual))
         self.boundaries = bool(
             model and model.recipe.boundaries if options.boundaries is None else options.boundaries
         )
         self._options = replace(options, hotwords=self.hotwords)
-        hotwords = _automaton(fitted, self.hotwords)
+        hotwords = hotwords_of(self.hotwords, fitted.orthography)
         log10_weight = self.alpha * NATS_PER_LOG10
         weights = Weights(log10_weight, self.beta, self.unknown_bonus, self.hotword_weight)
         most_labels = min(max(self.beam, _LEAST_LABELS), len(self.labels))
         self._plan = Plan(
             self.labels,
             fitted.writer,
-            Selection(fitted.is_silent, self.label_threshold, most_labels),
+            Selection(
+                fitted.is_silent,
+                np.flatnonzero(fitted.is_silent),
+                self.label_threshold,
+                most_labels,
+            ),
             fitted.language,
             hotwords,
             weights,
@@ -132,7 +137,7 @@ class Decoder:
         fitted = self._fit
         hot_share = np.minimum(float(hotwords.phrases.best.max()) * fitted.label_bytes, 2)
         nats = abs(self.hotword_weight) * hot_share + max(self.beta, 0) + max(self.unknown_bonus, 0)
-        nats += np.where(fitted.has_space, self.threshold / 4, max(self.threshold - 12, 0))
+        nats += np.where(fitted.ends_word, self.threshold / 4, max(self.threshold - 12, 0))
         nats[len(self.labels) :] = np.inf  # a recording's end
         return np.exp(np.minimum(nats, 200))
 
@@ -207,12 +212,12 @@ class Decoder:
             for recording in recordings_in(dev_logits, lengths, self.labels)
         ]
         references = references_for(dev_logits, len(recordings), dev_references)
-        # Units are the search's words, so that a reference's case is no error.
-        references = [*map(self._fit.spelled, references)]
+        spelled = self._fit.orthography.of_phrase  # so that a reference's case is no error
+        references = [*map(spelled, references)]
 
         def errors_under(weights: dict[str, float]) -> int:
             decoder = self.with_options(**weights)
-            texts = [self._fit.spelled(decoder._search(blocks, 1).text) for blocks in recordings]
+            texts = [spelled(decoder._search(blocks, 1).text) for blocks in recordings]
             return int(word_errors(references, texts).sum())
 
         start = {name: getattr(self, name) for name in names}
@@ -278,23 +283,3 @@ def _phrases(hotwords: Iterable[str] | None) -> tuple[str, ...]:
     if isinstance(hotwords, str | Mapping) or not all(isinstance(one, str) for one in phrases):
         raise SmoothgramError(f"{option('hotwords')} must be a list of words or phrases")
     return phrases
-
-
-def _automaton(fitted: Fit, phrases: tuple[str, ...]) -> Hotwords:
-    """Without the phrases that could never be found."""
-    spelled, lost = [], []
-    for phrase in phrases:
-        text = fitted.spelled(phrase)
-        if not fitted.characters.issuperset(text) or len(text.encode()) > LONGEST - 2:
-            lost.append(phrase)
-        elif text:
-            spelled.append(text)
-    if lost:
-        notice(
-            f"{len(lost):,} of the hot words, such as {quoted(lost[0])}, are ignored: the labels "
-            f"cannot write them, or they pass {LONGEST - 2} bytes"
-        )
-    return _cached_hotwords(tuple(spelled))
-
-
-_cached_hotwords = lru_cache(maxsize=8)(hotwords_of)

@@ -1,7 +1,10 @@
 """Fit a model to a recogniser's labels: find what its tokens are, match its case, or refuse it."""
 
 import math
-from collections.abc import Callable
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +12,9 @@ from smoothgram.backoff.fallback import Fallback
 from smoothgram.backoff.layouts.protocol import Layout
 from smoothgram.backoff.step import state_after, state_width
 from smoothgram.decoding.lexicon import lexicon_of
+from smoothgram.decoding.orthography import Orthography
 from smoothgram.decoding.prefixes import (
+    FIRST_SIGN,
     FIRST_TOKEN,
     IMPOSSIBLE_LOG10,
     NO_TOKEN,
@@ -17,7 +22,7 @@ from smoothgram.decoding.prefixes import (
     STOP,
     Language,
 )
-from smoothgram.decoding.transcripts import Writer, has_spaces
+from smoothgram.decoding.transcripts import Writer
 from smoothgram.lm.logarithm import powers_of_ten
 from smoothgram.model import Model
 from smoothgram.models.speller import Speller
@@ -26,7 +31,6 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
 from smoothgram.text.labels import Labels
-from smoothgram.text.normal_forms import in_normal_form
 from smoothgram.text.padding import CONTEXT_RESET
 from smoothgram.text.splitting import line_spans
 from smoothgram.text.tokenizers import WORD_GAP
@@ -42,50 +46,37 @@ _GOOD_FIT, _LEAST_FIT, _LEAST_FIT_OF_PIECES = 0.9, 0.2, 0.8
 class Fit:
     """After the recogniser's labels come two that end a recording: without `</s>`, and with it."""
 
-    def __init__(
-        self, labels: Labels, language: Language, fold: Callable[[str], str], first_states: Array
-    ) -> None:
-        self.language = language
-        self.first_states = first_states  # the model's, before any word: without `<s>`, and with it
+    def __init__(self, labels: Labels, model: Model | None) -> None:
         self.writer = Writer.of(labels)
+        self.orthography = Orthography(labels.alphabet, bool(self.writer.separator))
+        # The model's state before any word: without `<s>`, and with it.
+        self.first_states = np.zeros((2, state_width(model.order if model else 1)), np.uint32)
+        if model is None:
+            symbols = _symbols([_spelled(self.orthography, text) for text in labels.texts], [])
+            self.language = _without_words(Speller.flat(0.0).trie, Fallback(), symbols)
+        else:
+            self._fit(labels, _Unigrams(model))
         self.is_silent = np.array([not text for text in labels.texts], np.uint8)
-        self.has_space = language.symbols[language.symbol_starts[:-1]] == SPACE  # by label
         self.label_bytes = np.array([len(text.encode()) for text in self.writer.texts])
-        self._fold = fold  # from the labels' case to the model's
-        self._alphabet = labels.alphabet
-        self.characters = frozenset(fold(self._alphabet) + " ")
+        self.ends_word = (
+            np.minimum.reduceat(self.language.symbols, self.language.symbol_starts[:-1]) <= SPACE
+        )
 
-    def spelled(self, phrase: str) -> str:
-        """A phrase as the search's symbols spell it. Labels of one case take it in any."""
-        if self._alphabet == self._alphabet.lower():
-            phrase = phrase.lower()
-        elif self._alphabet == self._alphabet.upper():
-            phrase = phrase.upper()
-        words = self._fold(in_normal_form("NFC", phrase).replace("\u2019", "'")).split()
-        return " ".join(words if self.writer.separator else "".join(words))
-
-
-def fit(labels: Labels, model: Model | None) -> Fit:
-    if model is None:
-        symbols = _symbols([[*text.encode()] for text in _texts(labels, str)], [])
-        unused = Speller.flat(0.0).trie
-        return Fit(labels, _without_words(unused, Fallback(), symbols), str, _no_states(1))
-    table, unigrams = model.stored.table, _Unigrams(model)
-    fold = unigrams.fold_for(labels)
-    if unigrams.are_pieces(labels):
-        language = _of_pieces(labels, unigrams, fold)
-    elif unigrams.are_characters():
-        language = _of_characters(labels, unigrams, fold)
-    else:
-        language = _of_words(labels, unigrams, fold)
-    states = _no_states(table.order)
-    if table.vocabulary.listed[BEGIN]:
-        state_after(table.layout(), table.fallback, np.array([BEGIN], np.uint32), states[1])
-    return Fit(labels, language, fold, states)
-
-
-def _no_states(order: int) -> Array:
-    return np.zeros((2, state_width(order)), np.uint32)
+    def _fit(self, labels: Labels, unigrams: "_Unigrams") -> None:
+        if unigrams.are_pieces(labels):
+            build, signs = _of_pieces, ""
+        elif unigrams.are_characters():
+            build, signs = _of_characters, unigrams.signs_outside(labels, "{}")
+        else:
+            build, signs = _of_words, unigrams.signs_outside(labels, r"{0}(\w|(?<=\w{0}))")
+        self.orthography = replace(self.orthography, fold=unigrams.fold_for(labels), signs=signs)
+        self.language = build(labels, unigrams, self.orthography)
+        if unigrams.vocabulary.listed[BEGIN]:
+            model, begin = (
+                (self.language.layout, self.language.fallback),
+                np.array([BEGIN], np.uint32),
+            )
+            state_after(*model, begin, self.first_states[1])
 
 
 def _lower(text: str) -> str:
@@ -109,6 +100,7 @@ class _Unigrams:
         self._common = {
             spelling(spans, word).decode(errors="replace"): self.shares[word] for word in ids
         }
+        self.lines = self.vocabulary.spellings.tobytes().decode(errors="surrogateescape")
         self.end = [FIRST_TOKEN + END] * self.vocabulary.listed[END]
 
     def _share(self, test: Callable[[str], bool]) -> float:
@@ -137,6 +129,12 @@ class _Unigrams:
         if alphabet.lower() != alphabet != alphabet.upper() and min(upper, lower) > 0.01:
             return str
         return str.upper if upper > lower else _lower
+
+    def signs_outside(self, labels: Labels, pattern: str) -> str:
+        """The labels' punctuation that is in no token, in the place that `pattern` gives it."""
+        signs = [sign for sign in labels.alphabet if unicodedata.category(sign)[0] in "PC"]
+        found = (re.search(pattern.format(re.escape(sign)), self.lines) for sign in signs)
+        return "".join(sign for sign, match in zip(signs, found, strict=True) if not match)
 
     def require(self, writable: Array, least: float, kind: str) -> None:
         """`writable` has the ids of the tokens that the labels can write."""
@@ -167,11 +165,19 @@ class _Unigrams:
         return math.log10(max(np.partition(self.shares, half - 1)[:half].sum(), 1e-3))
 
 
-def _texts(labels: Labels, fold: Callable[[str], str]) -> list[str]:
-    """Where no label writes a space, as in Chinese, each character counts as a word."""
-    if has_spaces(labels):
-        return [*map(fold, labels.texts)]
-    return ["".join(f" {character}" for character in fold(text)) for text in labels.texts]
+def _spelled(
+    orthography: Orthography, text: str, tokens: Mapping[str, int] | None = None
+) -> list[int]:
+    """The symbols of a label's text. A character that is in `tokens` is followed by its token."""
+    symbols = []
+    for character in orthography.of_label(text):
+        if character in orthography.signs:
+            symbols.append(FIRST_SIGN - ord(character))
+        else:
+            symbols += character.encode()
+            if tokens and character in tokens:
+                symbols.append(FIRST_TOKEN + tokens[character])
+    return symbols
 
 
 def _symbols(by_label: list[list[int]], end: list[int]) -> tuple[Array, Array]:
@@ -187,45 +193,44 @@ def _without_words(
     return Language(layout, fallback, *symbols, False, lexicon, Speller.flat(0.0), 0.0, 0.0, gap)
 
 
-def _of_pieces(labels: Labels, unigrams: _Unigrams, fold: Callable[[str], str]) -> Language:
-    ids = unigrams.vocabulary.ids(labels.names)
-    ids = np.where(ids, ids, unigrams.vocabulary.ids(map(fold, labels.names)))
+def _of_pieces(labels: Labels, unigrams: _Unigrams, orthography: Orthography) -> Language:
+    table, vocabulary = unigrams.table, unigrams.vocabulary
+    ids = vocabulary.ids(labels.names)
+    ids = np.where(ids, ids, vocabulary.ids(map(orthography.fold, labels.names)))
     unigrams.require(ids, _LEAST_FIT_OF_PIECES, "pieces")
-    pairs = zip(_texts(labels, fold), ids.tolist(), strict=True)
-    runs = [[*text.encode(), FIRST_TOKEN + piece] for text, piece in pairs]
-    table = unigrams.table
+    runs = [_spelled(orthography, text) for text in labels.texts]
+    for run, text, piece in zip(runs, labels.texts, ids.tolist(), strict=True):
+        if piece != UNKNOWN or re.search(r"\w", text):  # punctuation that it lacks is free
+            run.append(FIRST_TOKEN + piece)
     return _without_words(table.layout(), table.fallback, _symbols(runs, unigrams.end))
 
 
-def _of_characters(labels: Labels, unigrams: _Unigrams, fold: Callable[[str], str]) -> Language:
-    texts, gap = _texts(labels, fold), unigrams.gap()
-    alphabet = sorted({*"".join(texts)} - {" "})
+def _of_characters(labels: Labels, unigrams: _Unigrams, orthography: Orthography) -> Language:
+    table, gap, alphabet = unigrams.table, unigrams.gap(), sorted(orthography.characters - {" "})
     ids = unigrams.vocabulary.ids(alphabet).tolist()
     unigrams.require(np.array([*ids, max(gap, UNKNOWN)]), _LEAST_FIT, "characters")
-    tokens = {" ": []} | {c: [FIRST_TOKEN + id] for c, id in zip(alphabet, ids, strict=True)}
-    runs = [[symbol for c in text for symbol in (*c.encode(), *tokens[c])] for text in texts]
-    table, symbols = unigrams.table, _symbols(runs, unigrams.end)
-    gap = gap if has_spaces(labels) else NO_TOKEN
+    tokens = dict(zip(alphabet, ids, strict=True))
+    symbols = _symbols([_spelled(orthography, text, tokens) for text in labels.texts], unigrams.end)
+    gap = gap if orthography.has_spaces else NO_TOKEN
     return _without_words(table.layout(), table.fallback, symbols, gap)
 
 
-def _of_words(labels: Labels, unigrams: _Unigrams, fold: Callable[[str], str]) -> Language:
+def _of_words(labels: Labels, unigrams: _Unigrams, orthography: Orthography) -> Language:
     """Where folding makes several words alike, such as `The` and `the`, the likeliest stands."""
-    table, texts = unigrams.table, [text.encode() for text in _texts(labels, fold)]
-    lines = fold(table.vocabulary.spellings.tobytes().decode(errors="surrogateescape"))
+    table, lines = unigrams.table, orthography.fold(unigrams.lines)
     spans = line_spans(np.frombuffer(lines.encode(errors="surrogateescape"), np.uint8))
     is_foreign = np.ones(256, bool)
-    is_foreign[[*b"\n".join([*texts, b""])]] = False
+    is_foreign[[*"".join(orthography.characters).encode(), ord("\n")]] = False
     is_lost = np.logical_or.reduceat(is_foreign[spans.text], spans.starts)
-    if not has_spaces(labels):
+    if not orthography.has_spaces:
         is_lost |= np.array([len(word) > 1 for word in table.vocabulary.words])
     words = SPECIAL_WORDS + np.flatnonzero(~is_lost[SPECIAL_WORDS:])
-    unigrams.require(words, _LEAST_FIT if has_spaces(labels) else _LEAST_FIT_OF_PIECES, "words")
+    unigrams.require(words, _LEAST_FIT if orthography.has_spaces else _LEAST_FIT_OF_PIECES, "words")
     unknown_log10, own_log10 = unigrams.unknown_log10(), float(unigrams.log10s[UNKNOWN])
     return Language(
         table.layout(),
         table.fallback,
-        *_symbols([[*text] for text in texts], unigrams.end),
+        *_symbols([_spelled(orthography, text) for text in labels.texts], unigrams.end),
         True,
         lexicon_of(spans, unigrams.log10s, words[unigrams.log10s[words] > IMPOSSIBLE_LOG10]),
         speller_of(table.vocabulary),

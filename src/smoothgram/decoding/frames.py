@@ -4,12 +4,13 @@ Each row is judged alone, so chunks give the same frames as the whole. One with 
 and a sum of 1 is probabilities. Any other goes through a softmax, which log-probabilities survive.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from smoothgram.jit.intrinsics import reinterpret, trailing_zeros
+from smoothgram.jit.intrinsics import choose, reinterpret, trailing_zeros
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.logarithm import exponential
 from smoothgram.runtime.arrays import Array, signed, single, unsigned
@@ -19,9 +20,10 @@ from smoothgram.text.labels import Labels
 Logits = Any  # an array, a tensor or nested lists, with a row for each frame
 
 _BLOCK_CELLS = 1 << 17  # logits are converted in blocks that stay in the processor's cache
-_SUMMED_NATS = 16.0  # labels further below a frame's best add too little to the softmax's sum
-_MOST_NATS = 200.0  # so that products of a few probabilities cannot underflow
+_MOST_NATS = 100.0  # so that products of a few probabilities cannot underflow
 _SUM_TOLERANCE = 0.02  # bfloat16 keeps under three digits
+_FIXED_BITS = 30  # after the point, in `_tail`'s sum
+_BITS_PER_NAT = math.log2(math.e)
 
 
 class Frames(NamedTuple):
@@ -43,6 +45,7 @@ class Selection(NamedTuple):
     """Which labels a frame offers."""
 
     is_silent: Array  # uint8, by column: it writes nothing, and so counts as the blank
+    silent: Array  # int64: those columns
     threshold: float  # nats below the frame's best
     most: int
 
@@ -122,11 +125,36 @@ def _extremes(row: Array) -> tuple[float, float]:
 
 
 @inline
-def _sums_to_one(row: Array) -> bool:
+def _sum(row: Array) -> float:
     total = 0.0
     for value in row:
         total += value
-    return abs(total - 1) < _SUM_TOLERANCE
+    return total
+
+
+@inline
+def _tail(row: Array, top: float, floor: float) -> float:
+    """The sum of exp(value - top) over the values below `floor`, to 0.3%.
+
+    Those are nearly all labels and little of the softmax's sum, so speed counts for more than
+    digits. A sum of integers vectorises, and is the same on every machine.
+    """
+    total = 0
+    for column in range(len(row)):
+        value = row[column]
+        twos = max((value - top) * single(_BITS_PER_NAT) + single(_FIXED_BITS), single(-1))
+        whole = np.floor(twos)
+        part = twos - whole
+        power = single(1) + part * (single(0.6602) + part * single(0.3398))  # 2 ** part
+        power *= reinterpret(np.int32(np.int32(whole) + 127 << 23), np.float32)
+        total += choose(value < floor, np.int32(power), np.int32(0))
+    return total / (1 << _FIXED_BITS)
+
+
+@inline
+def _share(value: float, top: float, is_linear: bool) -> float:
+    """A label's probability over the best one's."""
+    return np.float64(value) / top if is_linear else exponential(np.float64(value) - top)
 
 
 @inline
@@ -153,28 +181,33 @@ def _insert(frames: Frames, start: int, end: int, label: int, probability: float
 def _select(rows: Array, selection: Selection, frames: Frames) -> int:
     """Fill `frames` from float32 `rows`. Returns how many rows come before the first bad one."""
     threshold = min(selection.threshold, _MOST_NATS)
-    summed, least_offered = max(threshold, _SUMMED_NATS), exponential(-threshold)
+    least_share = exponential(-threshold)
     end = frames.starts[0] = 0
     for frame in range(len(rows)):
         row, start = rows[frame], end
         least, top = _extremes(row)
         if least != least or not abs(top) < np.inf:
             return frame
-        is_linear = least >= 0 and _sums_to_one(row)
-        floor = single(top * exponential(-summed) if is_linear else top - summed)
+        row_sum = _sum(row) if least >= 0 else 0.0
+        is_linear = abs(row_sum - 1) < _SUM_TOLERANCE
+        floor = single(max(top * least_share, 1e-45) if is_linear else top - threshold)
+        deepest = top * least_share * least_share if is_linear else top - 2 * threshold
         total = blank = 0.0
         for first in range(0, len(row), 64):
             mask = _at_least(row, first, floor)
             while mask:
                 label, mask = first + trailing_zeros(mask), mask & mask - 1
-                value = np.float64(row[unsigned(label)])
-                share = value / top if is_linear else exponential(value - top)
+                share = _share(row[unsigned(label)], top, is_linear)
                 total += share
                 if selection.is_silent[unsigned(label)]:
                     blank += share
-                elif share >= least_offered:
+                else:
                     _insert(frames, start, end, label, share)
                     end = min(end + 1, start + selection.most)
+        for label in selection.silent:  # a blank below the floor is kept, as it costs no search
+            if deepest <= row[unsigned(label)] < floor:
+                blank += _share(row[unsigned(label)], top, is_linear)
+        total = row_sum / top if is_linear else total + _tail(row, top, floor)
         for at in range(start, end):
             frames.probabilities[unsigned(at)] /= total
         frames.starts[frame + 1], frames.blanks[frame] = end, blank / total

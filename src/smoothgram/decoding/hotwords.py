@@ -4,14 +4,17 @@ A phrase earns 1 for each of its words, once it is whole. Until then it has cred
 bytes matched, which keeps it in the beam and is withdrawn if the text turns out otherwise.
 """
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.decoding.lexicon import NOWHERE, ROOT, Lexicon, lexicon_of
+from smoothgram.decoding.lexicon import LONGEST, NOWHERE, ROOT, Lexicon, lexicon_of
+from smoothgram.decoding.orthography import Orthography
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
+from smoothgram.runtime.errors import quoted
+from smoothgram.runtime.messages import notice
 from smoothgram.text.vocabulary import word_spans
 
 
@@ -33,7 +36,25 @@ class Hotwords(NamedTuple):
             node = signed(self.suffixes[unsigned(node)])
 
 
-def hotwords_of(phrases: Sequence[str]) -> Hotwords:
+@lru_cache(maxsize=8)  # callers often give the same list for each recording
+def hotwords_of(phrases: tuple[str, ...], orthography: Orthography) -> Hotwords:
+    """Without the phrases that could never be found."""
+    spelled, lost = [], []
+    for phrase in phrases:
+        text = orthography.of_phrase(phrase)
+        if not orthography.characters.issuperset(text) or len(text.encode()) > LONGEST - 2:
+            lost.append(phrase)
+        elif text:
+            spelled.append(text)
+    if lost:
+        notice(
+            f"ignoring {len(lost):,} of the hot words, such as {quoted(lost[0])}: the labels "
+            f"cannot write them, or they pass {LONGEST - 2} bytes"
+        )
+    return _automaton(spelled)
+
+
+def _automaton(phrases: list[str]) -> Hotwords:
     """Each phrase has one space between its words."""
     spans = word_spans(f" {phrase} " for phrase in phrases)
     words = np.array([phrase.count(" ") + 1.0 for phrase in phrases])

@@ -25,6 +25,7 @@ from smoothgram.text.word_index import UNKNOWN
 SPACE = 32
 FIRST_TOKEN = 256  # the symbol of a token is this plus its id
 STOP = -1  # the symbol that ends the recording
+FIRST_SIGN = -2  # the symbol of one of `Orthography.signs` is this less its code point
 NO_TOKEN = -1
 IMPOSSIBLE_LOG10 = -30.0  # ARPA files write zero as -99, and KenLM gives a missing <unk> -100
 
@@ -45,8 +46,9 @@ PREFIX = np.dtype(
         ("spelling_log10", "f8"),  # of the unfinished word
         ("earnings", "f8"),  # from whole hot phrases
         ("text", "i8"),  # a hash of its symbols
+        ("key", "i8"),  # a hash of `text` and `label`, which together tell it from any other
         ("future", "i8"),  # a hash of all that decides what later labels will add to `bonus`
-        ("recent", "u4"),  # its last four bytes
+        ("recent", "u4"),  # its last four bytes, with 0 for a sign
         ("ngram", "u4"),  # the spelling model's state
         ("node", "i4"),  # of the unfinished word in the lexicon, or NOWHERE
         ("hot_node", "i4"),
@@ -92,7 +94,7 @@ def mixed(digest: int, value: int) -> int:
 
 @inline
 def _is_in_word(prefix: Prefix) -> bool:
-    return prefix.recent & 0xFF != SPACE
+    return prefix.recent & 0xFF > SPACE
 
 
 @inline
@@ -102,7 +104,6 @@ def _write(language: Language, hotwords: Hotwords, prefix: Prefix, byte: int) ->
     if not _is_in_word(prefix):
         token = language.gap if prefix.words else NO_TOKEN
         prefix.words += 1
-    prefix.recent = prefix.recent << 8 | byte
     if hotwords.start:
         prefix.hot_node = hotwords.after(signed(prefix.hot_node), byte)
         prefix.earnings += hotwords.earnings[unsigned(prefix.hot_node)]
@@ -158,7 +159,7 @@ def text_after(language: Language, prefix: Prefix, label: int) -> int:
 @inline
 def _first_symbol(language: Language, prefix: Prefix, label: int) -> int:
     first = language.symbol_starts[unsigned(label)]
-    return first + ((language.symbols[unsigned(first)] == SPACE) & (not _is_in_word(prefix)))
+    return first + ((language.symbols[unsigned(first)] == SPACE) & (prefix.recent & 0xFF == SPACE))
 
 
 @inline
@@ -173,14 +174,16 @@ def extend(
     """Add a label to the prefix and to its model's `state`, both in place."""
     for at in range(_first_symbol(language, prefix, label), language.symbol_starts[label + 1]):
         symbol = language.symbols[unsigned(at)]
-        token = symbol - FIRST_TOKEN
+        token, ends_word = symbol - FIRST_TOKEN, symbol <= SPACE
+        if symbol < FIRST_TOKEN:
+            if _is_in_word(prefix) or not ends_word:
+                token = _write(language, hotwords, prefix, max(symbol, SPACE))
+            prefix.recent = prefix.recent << 8 | max(symbol, 0)
         if symbol == STOP:
             prefix.hot_node = ROOT
-        elif symbol < FIRST_TOKEN:
-            token = _write(language, hotwords, prefix, symbol)
         if token >= 0:
             log10 = np.float64(step(language.layout, language.fallback, state, token, state)[0])
-            if symbol == SPACE:
+            if ends_word:
                 _finish_word(language, prefix, token, log10)
             else:
                 prefix.log10 += log10 if log10 > IMPOSSIBLE_LOG10 else _RAREST_TOKEN_LOG10

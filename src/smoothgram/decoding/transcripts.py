@@ -11,10 +11,6 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.text.labels import Labels
 
 
-def has_spaces(labels: Labels) -> bool:
-    return any(text.startswith(" ") for text in labels.texts)
-
-
 class Word(NamedTuple):
     text: str
     start: int  # its first frame
@@ -31,7 +27,8 @@ class Writer:
 
     @classmethod
     def of(cls, labels: Labels) -> "Writer":
-        return cls((*labels.texts, " ", " "), " " * has_spaces(labels))
+        has_spaces = any(text.startswith(" ") for text in labels.texts)
+        return cls((*labels.texts, " ", " "), " " * has_spaces)
 
     def starts_word(self, label: int) -> bool:
         return not self.separator or self.texts[label].startswith(" ")
