@@ -166,8 +166,10 @@ def counted_within(
                 counts = counter.counts(vocabulary, order, needs.document_frequencies)
             del counter
             if counts:
-                text = None  # this frame lasts while the counts are smoothed
-                yield InMemoryCounts(counts, reader.recipe, tokens, reader.metadata)
+                # This frame lasts as long as the caller's block, so it keeps no large array.
+                store = [InMemoryCounts(counts, reader.recipe, tokens, reader.metadata)]
+                del text, counts, tokens
+                yield store.pop()
                 return
             del vocabulary, tokens
         if not limits.are_given:

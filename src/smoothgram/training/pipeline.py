@@ -75,6 +75,7 @@ def train(
             stored = smooth(store, smoother, threads, valid_blocks, thresholds).stored
         else:
             stored = _smooth_to_size(store, smoother, size, valid_blocks, limits, threads)
+        del store  # the file's pages can then take the memory of the counts
         return save(Model(replace(stored, temp=limits.spill_folder())))
 
 
