@@ -32,7 +32,7 @@ from smoothgram.runtime.numbers import optional_whole_number, real_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.corpus import document_block, read_blocks
 from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, SentencePadding
-from smoothgram.text.recipe import Recipe, Tokenizer
+from smoothgram.text.recipe import LabelSource, Recipe, Tokenizer
 from smoothgram.text.sources import Corpus, Sentence
 from smoothgram.text.token_splitter import TokenSplitter
 from smoothgram.text.vocabulary import Words
@@ -252,14 +252,21 @@ class Model:
         limits = Limits.parse(memory, temp)
         return Model(prune(self.stored, size, threshold, thread_count(threads), refit, limits))
 
-    def check(self, *, threads: int | None = None) -> "Findings":
-        """Whether each context sums to 1, and which decoders would refuse the model."""
+    def check(self, *, labels: LabelSource | None = None, threads: int | None = None) -> "Findings":
+        """Whether each context sums to 1, and which decoders would refuse the model.
+
+        With a recogniser's `labels` or a Kaldi symbol table, also which words it cannot write.
+        """
         from smoothgram.editing.checking import check
+        from smoothgram.editing.label_fit import label_fit
         from smoothgram.editing.sampled_check import check_sample
 
-        if not isinstance(self.stored.lm, Table):
-            return check_sample(self.stored)
-        return check(self.stored, thread_count(threads))
+        fit = None if labels is None else label_fit(self.stored.lm, labels)
+        if isinstance(self.stored.lm, Table):
+            findings = check(self.stored, thread_count(threads))
+        else:
+            findings = check_sample(self.stored)
+        return findings.with_labels(fit) if fit else findings
 
     @cached_property
     def _sampler(self) -> "Sampler":

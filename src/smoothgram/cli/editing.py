@@ -23,12 +23,17 @@ def info(model: str, as_json: bool, **rest: Any) -> None:
 
 @click.command()
 @options.model
+@click.option(
+    "--labels",
+    metavar="LABELS",
+    help="Also list the words that a recogniser's labels, or a Kaldi symbol table, cannot write.",
+)
 @options.unknown
 @options.as_json
 @options.running
 def check(model: str, as_json: bool, **rest: Any) -> None:
     """Find a model's faults, and which decoders would refuse it."""
-    findings = load_model(model, rest).check(**given(rest, "threads"))
+    findings = load_model(model, rest).check(**given(rest, "labels", "threads"))
     show(findings, as_json)
     if not findings.ok:
         sys.stdout.flush()

@@ -1,7 +1,7 @@
 """Find a model's faults."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from smoothgram.backoff.fallback import FIXED_PENALTY, backed_off
 from smoothgram.backoff.listing import Listing
 from smoothgram.backoff.table import Table
 from smoothgram.editing.decoders import refusals
+from smoothgram.editing.label_fit import LabelFit
 from smoothgram.editing.linked import backoff_weights, link, settle_special_words
 from smoothgram.formats.quirks import Quirk
 from smoothgram.formats.stored import StoredModel
@@ -39,13 +40,17 @@ class Findings(Report):
     largest_error: float  # of any of their sums
     decoders: dict[str, list[str]]  # why each would refuse the model; empty if it would not
     is_sample: bool = False  # whether the contexts are only a sample of the model's
+    labels: LabelFit | None = None
 
     @property
     def ok(self) -> bool:
         return not self.faults
 
     def as_dict(self) -> dict[str, Any]:
-        return {"ok": self.ok, **vars(self)}
+        return {"ok": self.ok, **vars(self)} | {"labels": self.labels and vars(self.labels)}
+
+    def with_labels(self, fit: LabelFit) -> "Findings":
+        return replace(self, faults=self.faults + [str(fit)] * fit.is_fault, labels=fit)
 
     def parts(self) -> list[Sheet | str]:
         sums = f"contexts sum to 1 within {self.largest_error:.1e}"
@@ -54,6 +59,8 @@ class Findings(Report):
             if self.is_sample
             else f"No faults: all {self.contexts:,} {sums}, and every prefix and suffix is there."
         ]
+        if self.labels and not self.labels.is_fault:
+            verdict.append(f"Spelling: {self.labels}.")
         rows = [
             (name * (at == 0), reason)
             for name, reasons in self.decoders.items()
