@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.stupid_backoff import StupidBackoff as StupidBackoff
     from smoothgram.smoothing.witten_bell import WittenBell as WittenBell
     from smoothgram.tasks.compare.grid import compare as compare
+    from smoothgram.tasks.decode import decode as decode
     from smoothgram.tasks.demo import demo as demo
     from smoothgram.tasks.filtering.filter import filter as filter
     from smoothgram.tasks.good_turing import good_turing as good_turing
@@ -53,6 +54,7 @@ _HOMES = {
     "StupidBackoff": "smoothing.stupid_backoff",
     "WittenBell": "smoothing.witten_bell",
     "compare": "tasks.compare.grid",
+    "decode": "tasks.decode",
     "demo": "tasks.demo",
     "filter": "tasks.filtering.filter",
     "good_turing": "tasks.good_turing",

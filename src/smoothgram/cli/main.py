@@ -13,6 +13,7 @@ import click
 from smoothgram.cli import (
     comparing,
     compiling,
+    decoding,
     editing,
     filtering,
     kenlm_commands,
@@ -33,6 +34,7 @@ _COMMANDS_BY_JOB: dict[str, Sequence[click.Command]] = {
     "Train": training.COMMANDS,
     "Evaluate and compare": [*scoring.COMMANDS, *comparing.COMMANDS],
     "Filter and generate text": [*filtering.COMMANDS, *sampling.COMMANDS],
+    "Recognise speech": decoding.COMMANDS,
     "Inspect and change models": editing.COMMANDS,
     "Stand in for KenLM": kenlm_commands.COMMANDS,
     "Deploy": compiling.COMMANDS,

@@ -61,11 +61,13 @@ class NBest:
 def read_nbest(source: NBestSource, encoding: str) -> NBest:
     references: list[str | None] = []
     texts, scores, starts = [], [], [0]
+    has_totals = False  # `decode` ranks its lists by these, and not by the recogniser's scores
     for place, record in _records(source, encoding):
         reference, hypotheses = _utterance(place, record)
         if references and (reference is None) != (references[0] is None):
             raise SmoothgramError(f"{place}: give every utterance a reference, or none")
         references.append(reference)
+        has_totals |= "total" in record["hypotheses"][0]
         texts += [text for text, _ in hypotheses]
         scores += [score for _, score in hypotheses]
         starts.append(len(texts))
@@ -74,7 +76,7 @@ def read_nbest(source: NBestSource, encoding: str) -> NBest:
         raise SmoothgramError(f"{name} holds no utterance; each line is like {_SHAPE}")
     known = None if references[0] is None else [str(reference) for reference in references]
     lists = NBest(known, texts, np.array(scores), np.array(starts))
-    if (lists.best(lists.scores) != lists.starts[:-1]).mean() > 0.5:
+    if not has_totals and (lists.best(lists.scores) != lists.starts[:-1]).mean() > 0.5:
         notice(
             "most lists do not start with their highest score; scores must be log-probabilities, "
             "not costs, and the first hypothesis is taken as the recogniser's choice"

@@ -11,46 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from smoothgram.evaluation import significance
 from smoothgram.lm.logarithm import NATS_PER_LOG10
 from smoothgram.model import Model
 from smoothgram.runtime.arrays import Array
-from smoothgram.runtime.display import Report, Sheet, figure
+from smoothgram.runtime.display import Report, Sheet
 from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.files import FileName, open_output
 from smoothgram.runtime.messages import notice
 from smoothgram.runtime.numbers import real_number
+from smoothgram.tasks.judging import Choice, judge, sheet_of
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.tasks.nbest import NBest, NBestSource, read_nbest
 
 ALPHAS = [step / 10 for step in range(21)]
 BETAS = sorted((step / 2 for step in range(-8, 13)), key=abs)  # a tie goes to the first
 DEFAULT_ALPHA, DEFAULT_BETA = 0.5, 0.0
-
-
-@dataclass
-class Choice:
-    """One way of choosing a hypothesis from each list, and how it did."""
-
-    name: str
-    texts: list[str]
-    utterance_errors: Array | None  # on the test lists, if they have references
-    wer: float | None
-    dev_wer: float | None
-    alpha: float | None = None
-    beta: float | None = None
-    perplexity: float | None = None  # of the test references
-    perplexity_known: float | None = None
-    p_value: float | None = None  # against the first hypotheses
-    p_value_against_best: float | None = None  # among the models
-
-    @property
-    def errors(self) -> int | None:
-        return None if self.utterance_errors is None else int(self.utterance_errors.sum())
-
-    def as_dict(self) -> dict[str, Any]:
-        hidden = ("texts", "utterance_errors")
-        return {k: v for k, v in vars(self).items() if k not in hidden} | {"errors": self.errors}
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,38 +58,8 @@ class Rescoring(Report):
         }
 
     def parts(self) -> list[Sheet | str]:
-        def cell(value: float | None, spec: str) -> str:
-            return "" if value is None else format(value, spec)
-
-        header = (
-            "",
-            "alpha",
-            "beta",
-            "dev WER",
-            "test WER",
-            "errors",
-            "p",
-            "perplexity",
-            "excl. OOVs",
-        )
-        rows = [
-            (
-                choice.name,
-                *(cell(weight, "g") for weight in (choice.alpha, choice.beta)),
-                *(cell(rate, ".2%") for rate in (choice.dev_wer, choice.wer)),
-                cell(choice.errors, ","),
-                "" if choice.p_value is None else significance.format_p(choice.p_value),
-                *(
-                    "" if p is None else figure(p)
-                    for p in (choice.perplexity, choice.perplexity_known)
-                ),
-            )
-            for choice in (self.before, *self.models, self.oracle)
-            if choice
-        ]
-        filled = [at for at in range(len(header)) if any(row[at] for row in rows)]
-        names, *cells = ([row[at] for at in filled] for row in (header, *rows))
-        return [Sheet(cells, names), *self.notes]
+        choices = [choice for choice in (self.before, *self.models, self.oracle) if choice]
+        return [sheet_of(choices), *self.notes]
 
 
 def rescore(
@@ -155,7 +100,8 @@ def rescore(
             before, None, choices, 0, ["The test lists have no references to judge by."]
         )
     oracle = lists.choice("best possible", lambda nbest: nbest.best(-nbest.errors))
-    return Rescoring(before, oracle, choices, lists.test.reference_words, _judge(before, choices))
+    notes = judge(before, choices, "the first hypotheses")
+    return Rescoring(before, oracle, choices, lists.test.reference_words, notes)
 
 
 @dataclass(frozen=True)
@@ -214,30 +160,3 @@ class _Lists:
             result = model.evaluate(iter(self.test.references or ()), threads=threads)
             choice.perplexity, choice.perplexity_known = result.perplexity, result.perplexity_known
         return choice
-
-
-def _judge(before: Choice, choices: list[Choice]) -> list[str]:
-    """Set the p-values, and say which differences could be chance."""
-    best = min(choices, key=lambda choice: choice.errors or 0)
-    notes = ["p is from a paired permutation test against the first hypotheses."]
-    if any(choice.perplexity is not None for choice in choices):
-        notes[0] += " Perplexity is of the test references."
-
-    def test(one: Choice, other: Choice) -> float | None:
-        errors = np.asarray(one.utterance_errors), np.asarray(other.utterance_errors)
-        p_value = significance.paired_p_value(*errors)
-        if (p_value or 0) >= significance.SIGNIFICANT:
-            gap = abs(int((errors[0] - errors[1]).sum()))
-            verdict = f"differ by {gap} error{'s' * (gap != 1)}, too few to mean anything"
-            notes.append(
-                f"{one.name} and {other.name} {verdict} (p = {p_value:.2f})."
-                if gap
-                else f"{one.name} and {other.name} make equally many errors."
-            )
-        return p_value
-
-    for choice in choices:
-        choice.p_value = test(choice, before)
-        if choice is not best:
-            choice.p_value_against_best = test(choice, best)
-    return notes
