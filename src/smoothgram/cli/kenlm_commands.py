@@ -217,17 +217,18 @@ def build_binary(parser: _Parser, arguments: Sequence[str]) -> None:
 
 @click.command()
 @click.argument("folder")
-def shims(folder: str) -> None:
-    """Write a folder that stands in for KenLM.
+@click.option("--kenlm-only", is_flag=True, help="Leave pyctcdecode out, to keep the real one.")
+def shims(folder: str, kenlm_only: bool) -> None:
+    """Write a folder that stands in for KenLM and pyctcdecode.
 
-    With it on PYTHONPATH, `import kenlm` gives smoothgram.kenlm. It also holds the commands
-    lmplz, query and build_binary.
+    With it on PYTHONPATH, `import kenlm` and `import pyctcdecode` give smoothgram's. It also holds
+    the commands lmplz, query and build_binary.
     """
     from pathlib import Path
 
     from smoothgram.compat.kenlm.shims import write_shims
 
-    write_shims(folder)
+    write_shims(folder, kenlm_only)
     print(Path(folder).resolve())
 
 

@@ -1,4 +1,4 @@
-"""A folder that stands in for KenLM: its commands, and a module named `kenlm`."""
+"""A folder that stands in for KenLM's commands, and for the modules `kenlm` and `pyctcdecode`."""
 
 import shlex
 import sys
@@ -9,23 +9,25 @@ from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.runtime.files import FileName, replacing
 
 COMMANDS = ("lmplz", "query", "build_binary")
-_VERSION = "0.3.0"  # of the KenLM whose interface this is; some programs ask for it
-_MODULE = '"""smoothgram, standing in for KenLM."""\n\nfrom smoothgram.kenlm import *\n'
-_METADATA = (
-    f"Metadata-Version: 2.1\nName: kenlm\nVersion: {_VERSION}\n"
-    "Summary: smoothgram, standing in for KenLM\n"
-)
+# Those whose interfaces these are; some programs ask for them.
+_VERSIONS = {"kenlm": "0.3.0", "pyctcdecode": "0.5.0"}
+_DECODER_MODULES = ("alphabet", "constants", "decoder", "language_model")
 _EXE_IMPORT = "from smoothgram.__main__ import run"
 _MAX_SCRIPT_BYTES = 1 << 12
 
 
-def write_shims(folder: FileName) -> None:
-    """Put the folder on PYTHONPATH for the module, and on PATH for the commands."""
+def write_shims(folder: FileName, kenlm_only: bool = False) -> None:
+    """Put the folder on PYTHONPATH for the modules, and on PATH for the commands."""
     files = {
-        "kenlm.py": _MODULE.encode(),
-        f"kenlm-{_VERSION}.dist-info/METADATA": _METADATA.encode(),
+        **_package("kenlm", {"kenlm.py": "smoothgram.kenlm"}),
         **dict(map(_launcher, COMMANDS)),
     }
+    if not kenlm_only:
+        ours = "smoothgram.compat.pyctcdecode"
+        modules = {f"pyctcdecode/{name}.py": f"{ours}.{name}" for name in _DECODER_MODULES}
+        files |= _package("pyctcdecode", {"pyctcdecode/__init__.py": ours, **modules})
+    elif Path(folder, "pyctcdecode").exists():
+        raise SmoothgramError(f"{folder} already holds a pyctcdecode; choose another folder")
     for path in (Path(folder, name) for name in files):
         if path.exists() and not _is_shim(path):
             raise SmoothgramError(f"{path} exists and is not ours; choose another folder")
@@ -35,6 +37,16 @@ def write_shims(folder: FileName) -> None:
             partial.write_bytes(content)
             if name in COMMANDS:
                 partial.chmod(0o755)
+
+
+def _package(name: str, modules: dict[str, str]) -> dict[str, bytes]:
+    """A file that exports each of our `modules`, and the record that says `name` is installed."""
+    summary, version = f"smoothgram, standing in for {name}", _VERSIONS[name]
+    files = {file: f'"""{summary}."""\n\nfrom {ours} import *\n' for file, ours in modules.items()}
+    files[f"{name}-{version}.dist-info/METADATA"] = (
+        f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nSummary: {summary}\n"
+    )
+    return {file: text.encode() for file, text in files.items()}
 
 
 if sys.platform == "win32":
