@@ -1,10 +1,20 @@
-"""Decode speech with unmodified pyctcdecode, through KenLM's module and through ours.
+"""Speech recognition from end to end.
 
-    python benchmarks/speech.py KENLM_PYTHON OUR_PYTHON [--data FOLDER] [--order 3] [--rounds 3]
+    python benchmarks/speech.py prose TEXT...
+    python benchmarks/speech.py audio [--sentences 12]
+    python benchmarks/speech.py kenlm KENLM_PYTHON OUR_PYTHON [--rounds 3]
 
-Both Pythons need pyctcdecode. The first has the real kenlm; the second has smoothgram and no
-kenlm. FOLDER holds train.txt.xz, logits.npz and labels.json. The exit status is 1 if any
-transcript differs.
+`prose` trains on raw text with and without --labels, and gives the error rates on ctc-test.npz.
+
+`audio` has Piper speak test sentences, and recognises them with facebook/wav2vec2-base-960h and the
+stand-in for pyctcdecode in transformers. It needs torch, transformers and piper-tts, and downloads
+both models from the Hugging Face Hub.
+
+`kenlm` decodes with unmodified pyctcdecode, through KenLM's module and through ours. Both Pythons
+need pyctcdecode. The first has the real kenlm; the second has smoothgram and no kenlm.
+
+--data is the folder of the speech fixture. The exit status is 1 if transcripts that should be equal
+are not.
 """
 
 import argparse
@@ -17,6 +27,96 @@ import time
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "speech"
+RECOGNISER = "facebook/wav2vec2-base-960h"
+VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+SAMPLE_RATE, NOISE_DB = 16_000, -12
+
+
+def prose(given):
+    import smoothgram
+
+    labels, data = given.data / "labels.json", given.data
+    recipes = {"--labels": {"labels": labels}, "words": {"tokenizer": "words", "lowercase": True}}
+    models = {
+        f"{text.parent.name}/{text.name} {name}": smoothgram.train(text, given.order, **recipe)
+        for text in given.texts
+        for name, recipe in recipes.items()
+    }
+    dev = {"dev": data / "ctc-dev.npz", "dev_references": data / "ctc-dev.txt"}
+    test, references = data / "ctc-test.npz", data / "ctc-test.txt"
+    print(smoothgram.decode(models, test, labels=labels, references=references, **dev))
+
+
+def spoken(sentences):
+    """Each sentence as samples, with white noise."""
+    import numpy as np
+    from huggingface_hub import hf_hub_download
+    from piper import PiperVoice, SynthesisConfig
+    from scipy.signal import resample_poly
+
+    voice = PiperVoice.load(*(hf_hub_download(VOICES, VOICE + end) for end in ("", ".json")))
+    repeatable, noise = SynthesisConfig(noise_scale=0, noise_w_scale=0), np.random.default_rng(0)
+    for text in sentences:
+        chunks = voice.synthesize(text.capitalize() + ".", repeatable)
+        samples = np.concatenate([chunk.audio_float_array for chunk in chunks])
+        samples = resample_poly(samples, SAMPLE_RATE, voice.config.sample_rate)
+        samples += noise.normal(0, samples.std() * 10 ** (NOISE_DB / 20), len(samples))
+        yield samples.astype(np.float32)
+
+
+def processor_with_model(given, folder):
+    """Through `save_pretrained` and `from_pretrained`, as a published one comes."""
+    import smoothgram
+    from smoothgram.compat.kenlm.shims import write_shims
+
+    write_shims(folder / "shims")
+    sys.path.insert(0, str(folder / "shims"))  # before transformers looks for the packages
+    from pyctcdecode import build_ctcdecoder
+    from transformers import AutoProcessor, Wav2Vec2ProcessorWithLM
+
+    plain = AutoProcessor.from_pretrained(RECOGNISER)
+    vocab, model = plain.tokenizer.get_vocab(), folder / "model.bin"
+    smoothgram.train(given.data / "train.txt.xz", given.order, labels=vocab, output=model)
+    decoder = build_ctcdecoder(sorted(vocab, key=vocab.get), str(model))
+    saved = Wav2Vec2ProcessorWithLM(plain.feature_extractor, plain.tokenizer, decoder)
+    saved.save_pretrained(folder / "processor")
+    return Wav2Vec2ProcessorWithLM.from_pretrained(folder / "processor")
+
+
+def audio(given):
+    import multiprocessing
+
+    from smoothgram.evaluation.error_rates import word_errors
+
+    lines = (given.data / "ctc-test.txt").read_text("utf-8").splitlines()[: given.sentences]
+    references = [line.split(maxsplit=1)[1] for line in lines]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+        processor = processor_with_model(given, Path(name))
+        import torch
+        from transformers import Wav2Vec2ForCTC, pipeline
+
+        recogniser, recordings = Wav2Vec2ForCTC.from_pretrained(RECOGNISER), [*spoken(references)]
+        inputs = (processor(x, sampling_rate=SAMPLE_RATE, return_tensors="pt") for x in recordings)
+        with torch.no_grad():
+            logits = [recogniser(one.input_values).logits[0] for one in inputs]
+        padded = torch.nn.utils.rnn.pad_sequence(logits, True, -100.0).numpy()
+        greedy = [processor.tokenizer.decode(one.argmax(-1)) for one in logits]
+        texts = [processor.decode(one.numpy()).text for one in logits]
+        with multiprocessing.Pool(2) as pool:
+            start = time.perf_counter()
+            batch = processor.batch_decode(padded, pool, output_word_offsets=True, n_best=3)
+            seconds = time.perf_counter() - start
+        parts = {part: getattr(processor, part) for part in processor.get_attributes()}
+        whole = pipeline(
+            "automatic-speech-recognition", recogniser, decoder=processor.decoder, **parts
+        )
+        piped = whole(recordings[0], return_timestamps="word")
+    words = sum(len(text.split()) for text in references)
+    for method, found in {"greedy": greedy, "with the model": texts}.items():
+        print(f"{method:15}{word_errors(references, found).sum():4} errors in {words} words")
+    print(f"batch_decode took {seconds:.3f} s for {sum(map(len, recordings)) / SAMPLE_RATE:.0f} s")
+    print(*batch.text[0], batch.word_offsets[0][0][:2], piped["chunks"][:2], sep="\n")
+    sys.exit([best[0] for best in batch.text] != texts or piped["text"] != texts[0])
 
 
 def decode(data, model):
@@ -53,7 +153,7 @@ def prepare(python, data, order, folder):
         subprocess.run([python, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
     model = folder / "model"
-    run("-m", "smoothgram", "shims", folder / "shims")
+    run("-m", "smoothgram", "shims", folder / "shims", "--kenlm-only")
     for name in (f"{model}.arpa", f"{model}.bin"):
         run("-m", "smoothgram", "train", data / "train.txt.xz", "-n", order, "-o", name, "-q")
     listing = (
@@ -79,14 +179,7 @@ def decode_in(python, module, data, model, shims=None):
     return result["setups"]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("kenlm_python")
-    parser.add_argument("our_python")
-    parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--order", type=int, default=3)
-    parser.add_argument("--rounds", type=int, default=3, help="the fastest is reported")
-    given = parser.parse_args()
+def kenlm(given):
     theirs, ours = [], []
     with tempfile.TemporaryDirectory() as name:
         model = prepare(given.our_python, given.data, given.order, Path(name))
@@ -107,6 +200,25 @@ def main():
         times = f"{their_time:6.2f} s{our_time:7.2f} s{our_time / their_time:12.2f}"
         print(f"{setup:18}{times}  {sum(same)} of {len(same)}")
     sys.exit(not all_agree)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    jobs, subparsers = {}, parser.add_subparsers(required=True)
+    for job in (prose, audio, kenlm):
+        jobs[job] = subparsers.add_parser(job.__name__)
+        jobs[job].set_defaults(job=job)
+        jobs[job].add_argument("--data", type=Path, default=DATA)
+        jobs[job].add_argument("--order", type=int, default=3)
+    jobs[prose].add_argument("texts", nargs="+", type=Path)
+    jobs[audio].add_argument("--sentences", type=int, default=12)
+    jobs[kenlm].add_argument("kenlm_python")
+    jobs[kenlm].add_argument("our_python")
+    jobs[kenlm].add_argument("--rounds", type=int, default=3, help="the fastest is reported")
+    given = parser.parse_args()
+    given.job(given)
 
 
 if __name__ == "__main__":

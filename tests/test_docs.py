@@ -13,6 +13,9 @@ The folder holds train.txt, valid.txt and test.txt (generated sentences, such as
 a hen`), and the n-best lists dev.jsonl and test.jsonl. It also holds melville-moby_dick.txt, from
 ../shared. Where that is absent, a page runs as far as the first block that names the book, and is
 then skipped. On Windows it runs as far as its first console block.
+
+A page that names dev.npz also gets a folder of `books`, and a simulated recogniser's vocab.json,
+dev.npz, test.npz and their references, dev.ref and test.ref.
 """
 
 import doctest
@@ -28,6 +31,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from simulated_speech import write_recordings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -86,6 +90,17 @@ def supply_files(folder):
         (folder / name).write_text("".join(make(chance) + "\n" for _ in range(lines)))
 
 
+def supply_speech(folder):
+    chance = random.Random(1)
+    (folder / "books").mkdir()
+    for name in ("first", "second"):
+        lines = [f"{sentence(chance).capitalize()}." for _ in range(500)]
+        paragraphs = (textwrap.fill(" ".join(lines[at : at + 10])) for at in range(0, 500, 10))
+        (folder / "books" / f"{name}.txt").write_text("\n\n".join(["1.", *paragraphs]))
+    for name in ("dev", "test"):
+        write_recordings(folder, name, [sentence(chance) for _ in range(50)], chance)
+
+
 def run_command(command):
     if sys.platform == "win32":
         pytest.skip("console blocks are written for a POSIX shell")
@@ -133,6 +148,8 @@ def reader(folder, tmp_path_factory, monkeypatch):
 )
 def test_examples(page, reader, shared):
     text, names = page.read_text("utf-8"), {}
+    if "dev.npz" in text:
+        supply_speech(reader)
     for found in BLOCK.finditer(text):
         block, line = textwrap.dedent(found[3]), text.count("\n", 0, found.start()) + 1
         if BOOK in block:
