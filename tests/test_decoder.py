@@ -15,6 +15,7 @@ from kenlm_oracle import GOLDEN
 
 import smoothgram
 from smoothgram import Decoder, SmoothgramError
+from smoothgram.decoding.frames import _as_float32
 from smoothgram.decoding.lexicon import NOWHERE, ROOT, lexicon_of
 from smoothgram.evaluation.error_rates import word_errors
 from smoothgram.models.spelling import speller_of
@@ -284,6 +285,11 @@ def test_logits_in_every_form(farm):
     for form in [*forms, raw.astype(np.float16), raw.astype(">f4"), Tensor(raw)]:
         found = decoder.decode(form)
         assert (found.text, found.score) == (expected.text, pytest.approx(expected.score, abs=0.02))
+
+
+def test_every_float16_is_widened_exactly():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(256, 256).T
+    assert np.array_equal(_as_float32(halves), halves, equal_nan=True)
 
 
 def test_the_softmax_counts_labels_that_are_too_unlikely_to_try():

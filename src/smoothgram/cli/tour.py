@@ -76,7 +76,7 @@ def _use(model: str, lists_ngrams: bool = True) -> None:
 def _decode(model: str) -> None:
     decoder = smoothgram.Decoder(["", *" w0123456789"], model, hotwords=["w1"])
     decoder.stream().feed(np.eye(13))
-    decoder.decode(np.eye(13))
+    decoder.decode(np.eye(13, dtype=np.float16))
 
 
 def _use_as_kenlm(model: str) -> None:

@@ -127,7 +127,7 @@ def _emit(beam: Beam, prefix: Prefix, parent: int, probability: float) -> None:
     progress.emissions += 1
 
 
-@inline
+@kernel
 def _stay(beam: Beam, blank: float) -> tuple[float, float]:
     """Take the alignments that write nothing new. Returns the best mass, and `_offer`'s."""
     best = floor = 0.0
@@ -244,7 +244,7 @@ def _recombine(beam: Beam, size: int) -> None:
         loser.blank_mass = loser.label_mass = 0.0
 
 
-@inline
+@kernel
 def _prune(pruning: Pruning, beam: Beam, size: int, best: float) -> None:
     progress, cutoff = beam.progress[0], best * pruning.least_mass
     has_new = size > progress.live

@@ -84,10 +84,7 @@ def frame_blocks(
     """The frames of `as_matrix`'s result. If given, the label `closing` has a last frame alone."""
     size = max(_BLOCK_CELLS // matrix.shape[1], 1)
     for first in range(0, max(len(matrix), 1), size):
-        rows = matrix[first : first + size]
-        if rows.itemsize > 4:  # so that the cast cannot overflow
-            rows = np.where(rows < -1e30, -np.inf, np.where(rows > 1e30, np.inf, rows))
-        rows = np.ascontiguousarray(rows, np.float32)
+        rows = _as_float32(matrix[first : first + size])
         closes = closing is not None and first + size >= len(matrix)
         count, room = len(rows) + closes, len(rows) * selection.most + 2
         frames = Frames(
@@ -100,6 +97,27 @@ def frame_blocks(
             frames.labels[end], frames.probabilities[end] = closing, 1
             frames.starts[-1], frames.blanks[-1] = end + 1, 0
         yield frames
+
+
+def _as_float32(rows: Array) -> Array:
+    if rows.dtype == np.float16:  # NumPy may take longer over this than the search does
+        widened = np.empty(rows.shape, np.float32)
+        _widen(np.ascontiguousarray(rows).view(np.int16).reshape(-1), widened.reshape(-1))
+        return widened
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(rows, np.float32)
+
+
+@kernel
+def _widen(halves: Array, singles: Array) -> None:
+    """`halves` are the bits of float16s, whose exponents have a bias of 15 in place of 127."""
+    for at in range(len(halves)):
+        size = halves[at] & 0x7FFF
+        normal = np.int32((size << 13) + choose(size < 0x7C00, 112 << 23, 224 << 23))
+        value = choose(
+            size < 0x400, single(size) * single(2.0**-24), reinterpret(normal, np.float32)
+        )
+        singles[at] = choose(halves[at] < 0, -value, value)
 
 
 def _flaw(row: Array) -> str:

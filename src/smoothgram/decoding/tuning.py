@@ -44,7 +44,8 @@ def tune(
     around = np.array([at for at in product((-1, 0, 1), repeat=len(start)) if _is_near(at)])
     within = np.array([*product(np.linspace(-1, 1, 21), repeat=len(start))])
     errors: dict[tuple[int, ...], int] = {}
-    centre, visited = (0,) * len(start), set()
+    visited: set[tuple[int, ...]] = set()
+    centre = (0,) * len(start)
     with progress("Tuning") as advance:
         while centre not in visited and len(visited) < _MOST_MOVES:
             visited.add(centre)
@@ -65,7 +66,7 @@ def tune(
 
 def _is_near(offset: tuple[int, ...]) -> bool:
     """A cube's corners are not needed for a quadratic."""
-    return np.count_nonzero(offset) < 3
+    return sum(map(abs, offset)) < 3
 
 
 def _terms(points: Array) -> Array:
