@@ -106,7 +106,7 @@ def audio(given):
             start = time.perf_counter()
             batch = processor.batch_decode(padded, pool, output_word_offsets=True, n_best=3)
             seconds = time.perf_counter() - start
-        parts = {part: getattr(processor, part) for part in processor.get_attributes()}
+        parts = {part: getattr(processor, part) for part in ("feature_extractor", "tokenizer")}
         whole = pipeline(
             "automatic-speech-recognition", recogniser, decoder=processor.decoder, **parts
         )

@@ -73,7 +73,7 @@ def _test_for(source: LabelSource) -> tuple[str, Callable[[str], bool]]:
         return "symbol table", listed.__contains__
     labels = Labels.of(source)
     names, alphabet = set(labels.names), set(labels.alphabet)
-    if not any(text.startswith(" ") for text in labels.texts):
+    if not labels.has_spaces:
         return "labels", names.__contains__
     return "labels", lambda token: alphabet.issuperset(token) or token in names or token == WORD_GAP
 

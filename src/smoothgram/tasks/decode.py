@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from smoothgram.decoding.decoder import Decoder
-from smoothgram.decoding.transcripts import Transcript, has_spaces
+from smoothgram.decoding.transcripts import Transcript
 from smoothgram.evaluation.error_rates import character_errors, word_errors
 from smoothgram.model import Model
 from smoothgram.runtime.display import Report, Sheet, to_json
@@ -180,7 +180,7 @@ def decode(
             f"with no {option('dev')} to tune on, alpha is {choices[0].alpha:g} and beta "
             f"{choices[0].beta:g}; {option('alpha')} and {option('beta')} set others"
         )
-    if test.references and not has_spaces(labels):
+    if test.references and not labels.has_spaces:
         notes.append("The labels write no spaces, so judge by CER.")
     return Decoding([*test.logits], test.references, before, choices, notes)
 

@@ -44,7 +44,7 @@ def alphabet_of(labels: Labels) -> str:
     kept = [c for c in labels.alphabet if c in inner or _is_part_of_word(c)]
     if not any(map(str.isalnum, kept)):
         raise SmoothgramError("the labels have no letters, so they cannot spell any word")
-    return "".join(kept) + WORD_GAP * any(text.startswith(" ") for text in labels.texts)
+    return "".join(kept) + WORD_GAP * labels.has_spaces
 
 
 def _is_part_of_word(character: str) -> bool:

@@ -66,6 +66,11 @@ class Labels:
         return any(text.startswith(" ") and text != " " for text in self.texts)
 
     @property
+    def has_spaces(self) -> bool:
+        """Whether any label writes a word break. Those of Chinese do not."""
+        return any(text.startswith(" ") for text in self.texts)
+
+    @property
     def alphabet(self) -> str:
         """The characters that the labels write within words, sorted."""
         return "".join(sorted({*"".join(self.texts)} - {" "}))
