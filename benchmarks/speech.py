@@ -7,8 +7,8 @@
 `prose` trains on raw text with and without --labels, and gives the error rates on ctc-test.npz.
 
 `audio` has Piper speak test sentences, and recognises them with facebook/wav2vec2-base-960h and the
-stand-in for pyctcdecode in transformers. It needs torch, transformers and piper-tts, and downloads
-both models from the Hugging Face Hub.
+stand-in for pyctcdecode in transformers. It needs torch, transformers 4 and piper-tts, and
+downloads both models from the Hugging Face Hub.
 
 `kenlm` decodes with unmodified pyctcdecode, through KenLM's module and through ours. Both Pythons
 need pyctcdecode. The first has the real kenlm; the second has smoothgram and no kenlm.

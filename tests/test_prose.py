@@ -135,6 +135,18 @@ def test_nothing_spans_an_unspellable_word(options, tmp_path, caplog):
     assert "left out 2 of 6 tokens" in caplog.text
 
 
+def test_shards_give_the_same_model(tmp_path):
+    draw = random.Random(1)
+    words = ["".join(draw.choices("abcdefgh1", k=4)) for _ in range(100_000)]
+    sentences = [" ".join(["So", *words[at : at + 9]]) + "." for at in range(0, len(words), 9)]
+    (tmp_path / "book.txt").write_text(as_book(sentences))
+    for name, memory in {"whole.sgram": None, "sharded.sgram": "200M"}.items():
+        smoothgram.train(
+            tmp_path / "book.txt", 4, labels=UPPER, memory=memory, output=tmp_path / name
+        )
+    assert (tmp_path / "whole.sgram").read_bytes() == (tmp_path / "sharded.sgram").read_bytes()
+
+
 def test_characters_do_not_span_one_either(tmp_path):
     counts = counts_of(["A 1 b"], tmp_path, labels=UPPER, tokenizer="chars")
     assert {ngram for ngram in counts if ngram.count(" ") == 2} == {"<s> A ▁", "▁ B </s>"}

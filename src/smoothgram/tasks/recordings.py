@@ -27,10 +27,10 @@ ReferencesSource = FileName | Mapping[str, str]
 class LogitFiles(Mapping[str, Any]):
     """Reads each array when it is asked for. The id of a .npy file is its name, less the suffix."""
 
-    def __init__(self, names: Iterable[FileName]) -> None:
+    def __init__(self, names: Iterable[FileName], closing: ExitStack) -> None:
         self._paths: dict[str, Path] = {}
         self._archive: tuple[Path, Any] | None = None  # the one that is open
-        self._closing = ExitStack()
+        self._closing = closing.enter_context(ExitStack())
         for path in (path for name in names for path in _files_in(Path(name))):
             ids = self._opened(path).files if path.suffix.lower() == ".npz" else [path.stem]
             for name in ids:
@@ -53,13 +53,10 @@ class LogitFiles(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._paths)
 
-    def close(self) -> None:
-        self._closing.close()
-        self._archive = None
-
     def _opened(self, path: Path) -> Any:
         if not self._archive or self._archive[0] != path:
-            self.close()
+            self._closing.close()
+            self._archive = None
             with _reading(path):
                 file = self._closing.enter_context(path.open("rb"))
                 self._archive = path, self._closing.enter_context(np.lib.npyio.NpzFile(file))
@@ -98,8 +95,7 @@ def open_logits(source: LogitsSource, closing: ExitStack) -> Mapping[str, Any]:
             raise SmoothgramError(
                 "logits are files, or a mapping from ids to arrays; `Decoder` takes bare arrays"
             )
-        logits = files = LogitFiles(names)
-        closing.callback(files.close)
+        logits = LogitFiles(names, closing)
     if not logits:
         raise SmoothgramError("the logits hold no recording")
     for name in map(str, logits):

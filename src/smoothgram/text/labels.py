@@ -97,8 +97,12 @@ def _listed(labels: Any, source: str) -> list[str]:
                 f"{source}: there is a vocabulary for each of several languages, such as "
                 f"{quoted(str(next(iter(labels))))}; give one of them alone"
             )
-        if not all(isinstance(column, Integral) for column in labels.values()):
-            raise SmoothgramError(f"{source}: each label must map to the number of its column")
+        for name, column in labels.items():
+            if not isinstance(column, Integral):
+                raise SmoothgramError(
+                    f"{source}: the column of {quoted(str(name))} must be an integer, not "
+                    + quoted(repr(column))
+                )
         if missing := set(range(len(labels))) - set(labels.values()):
             raise SmoothgramError(
                 f"{source}: no label has column {min(missing)}; they must count up from 0"
