@@ -28,6 +28,8 @@ WordFrames = tuple[str, tuple[int, int]]
 OutputBeamMPSafe = tuple[str, list[WordFrames], float, float]
 OutputBeam = tuple[str, None, list[WordFrames], float, float]
 
+_USUAL_BEAMS = 16
+
 
 class BeamSearchDecoderCTC:
     _ALPHABET_SERIALIZED_FILENAME = "alphabet.json"
@@ -127,7 +129,8 @@ class BeamSearchDecoderCTC:
         lm_start_state: object = None,
     ) -> list[OutputBeam]:
         search = beam_width, beam_prune_logp, token_min_logp, hotwords, hotword_weight
-        best = self._configured(*search, lm_start_state).decode(logits, nbest=beam_width)
+        nbest = _most_beams(beam_width, beam_prune_logp)
+        best = self._configured(*search, lm_start_state).decode(logits, nbest=nbest)
         return [(beam[0], None, *beam[1:]) for beam in _beams(best)]
 
     def decode_beams_batch(
@@ -142,7 +145,8 @@ class BeamSearchDecoderCTC:
         hotword_weight: float = DEFAULT_HOTWORD_WEIGHT,
     ) -> list[list[OutputBeamMPSafe]]:
         search = beam_width, beam_prune_logp, token_min_logp, hotwords, hotword_weight
-        return [*map(_beams, self._configured(*search).decode_batch(logits_list, nbest=beam_width))]
+        nbest = _most_beams(beam_width, beam_prune_logp)
+        return [*map(_beams, self._configured(*search).decode_batch(logits_list, nbest=nbest))]
 
     def save_to_dir(self, filepath: FileName) -> None:
         Path(filepath).mkdir(parents=True, exist_ok=True)
@@ -176,6 +180,15 @@ class BeamSearchDecoderCTC:
         # transformers passes these on with the download's options, and then applies them itself.
         kwargs = {name: kwargs[name] for name in kwargs.keys() - {*LanguageModel.JSON_ATTRS}}
         return cls.load_from_dir(hub.snapshot_download(model_id, cache_dir=cache_dir, **kwargs))
+
+
+def _most_beams(beam_width: int, beam_prune_logp: float) -> int:
+    """Listing beams costs more than the search, and transformers lists them all to take one.
+
+    pyctcdecode's default pruning leaves about _USUAL_BEAMS, and a wider search more.
+    """
+    is_wider = beam_prune_logp < DEFAULT_PRUNE_LOGP or beam_width > DEFAULT_BEAM_WIDTH
+    return beam_width if is_wider else min(beam_width, _USUAL_BEAMS)
 
 
 def _beams(best: Transcript) -> list[OutputBeamMPSafe]:
