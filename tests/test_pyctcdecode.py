@@ -49,7 +49,9 @@ def test_beams_and_hot_words(model):
     decoder = build_ctcdecoder(VOCAB, "model.arpa")
     beams = decoder.decode_beams(logits, beam_width=30, beam_prune_logp=-30)
     assert beams[0][0] == "THE FOX"
-    assert len(decoder.decode_beams(logits)) <= 16 < len(beams)
+    unclear = np.zeros((4, len(VOCAB)))
+    assert len(decoder.decode_beams(unclear)) == 16
+    assert len(decoder.decode_beams(unclear, beam_prune_logp=-30)) > 16
     assert max(beams, key=lambda beam: beam[-2])[0] == "THE BOX"
     assert decoder.decode_batch(None, np.stack([logits]), hotwords=["A BOX"]) == ["THE BOX"]
     assert build_ctcdecoder(VOCAB).decode(logits) == "THE BOX"
