@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, settings
 import smoothgram
 from smoothgram.cli.main import main
 from smoothgram.runtime import messages
-from smoothgram.smoothing import registry
+from smoothgram.training import registry
 
 DATA = Path(__file__).parent / "data"
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -29,8 +29,8 @@ PEER_PROGRAMS = {
     "python": "venv/bin/python",  # has KenLM's module
 }
 COMMAND = [sys.executable, "-m", "smoothgram"]
-# On a small text `learned` falls back to Kneser-Ney, so test_learned.py covers it instead.
-SMOOTHERS = [name for name in registry.METHODS if name != "learned"]
+# On a small text these two fall back to Kneser-Ney, so they have test files of their own.
+SMOOTHERS = [name for name in registry.METHODS if name not in ("learned", "ensemble")]
 NORMALISED = [name for name in SMOOTHERS if name != "stupid-backoff"]
 
 NO_SUCH_FILE = "" if sys.platform == "win32" else "no such file"  # Windows has several wordings

@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import languages
 import numpy as np
 import plain
 import pytest
@@ -111,6 +112,21 @@ def saved(name, make=smoothgram.train, **form):
             yield Path(name).read_bytes()
 
     return samples
+
+
+def ensembles():
+    for options in ({"order": 4}, {"order": 3, "boundaries": False}):
+        lines = [*languages.with_parts_of_speech(2500, words=8), *LINES]
+        model = smoothgram.train(lines, smoothing="ensemble", **options)
+        assert model.info().as_dict()["smoothing"] == "ensemble"
+        model.save("sample.sgram")
+        yield Path("sample.sgram").read_bytes()
+
+
+def use_ensemble(path, chance):
+    use_model(path, chance)
+    model, lines = smoothgram.load(path), languages.with_parts_of_speech(40, words=8)
+    str(model.evaluate(lines)), str(model.explain(lines[0])), model.predict(lines[0])
 
 
 def use_text(path, chance):
@@ -210,6 +226,9 @@ FORMATS = {
         )
         for name, form in {"compact": {"compact": True}, "quantised": {"quantize": 4}}.items()
     },
+    "ensemble.sgram": Format(
+        ensembles, [damage_bytes, *[damage_under_checksums] * 5], use_ensemble
+    ),
     "bin": Format(
         lambda: [(GOLDEN / f"{kind}.bin").read_bytes() for kind in KINDS],
         [damage_bytes, *[damage_in_place] * 5],

@@ -41,6 +41,20 @@ def lines(name, count, seed=0):
     return found
 
 
+def with_parts_of_speech(count, seed=0, parts=8, words=25):
+    """Lines of words such as `3x17`. Each part of speech favours two that follow, and any word."""
+    draw, weights, found = random.Random(seed), _zipf(words), []
+    for _ in range(count):
+        part, line = 0, []
+        for _ in range(draw.randint(1, 12)):
+            part = (
+                draw.choices([3 * part + 1, part + 2, draw.randrange(parts)], [6, 3, 1])[0] % parts
+            )
+            line.append(f"{part}x{draw.choices(range(words), cum_weights=weights)[0]}")
+        found.append(" ".join(line))
+    return found
+
+
 def gibberish(letters, count):
     draw = random.Random(0)
     return [

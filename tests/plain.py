@@ -150,8 +150,14 @@ def kneser_ney(lines, order, *, prune=(0,), vocab_size=0, **options):
 
 
 def kneser_ney_discounts(counts, length):
+    return discounts_from(
+        t for row in counts.successors(length, True).values() for t in row.values()
+    )
+
+
+def discounts_from(adjusted_counts):
     """Chen and Goodman's equation 26, or fixed discounts where it fails."""
-    n = Counter(t for row in counts.successors(length, True).values() for t in row.values())
+    n = Counter(adjusted_counts)
     if n[1] and n[2] and n[3]:
         y = n[1] / (n[1] + 2 * n[2])
         discounts = [k - (k + 1) * y * n[k + 1] / n[k] for k in (1, 2, 3)]

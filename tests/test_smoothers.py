@@ -14,7 +14,7 @@ from pytest import approx
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.smoothing import registry
+from smoothgram.training import registry
 
 LINES, UNSEEN = plain.random_lines(1, 300, 60), plain.random_lines(2, 40, 70)
 LISTED = ["w0", "w1", "w3", "w8", "never"]
@@ -51,11 +51,12 @@ def test_a_registered_method_is_listed_everywhere(run, name):
     kind = registry.METHODS[name]
     manual = (Path(__file__).parents[1] / "docs" / "smoothing.md").read_text("utf-8")
     with_plain_version = {method.partition(":")[0] for method in METHODS}
+    with_own_tests = {"mle", "kneser-ney", "learned", "ensemble"}
     places = {
         "smoothgram/__init__.py": getattr(smoothgram, kind.__name__, None) is kind,
         "the help of train --smoothing": name in "".join(run("train", "--help").out.split()),
         "docs/smoothing.md": f"`{name}`" in manual,
-        "tests/plain_methods.py": name in {*with_plain_version, "mle", "kneser-ney", "learned"},
+        "tests/plain_methods.py": name in with_plain_version | with_own_tests,
     }
     assert [place for place, is_there in places.items() if not is_there] == []
 

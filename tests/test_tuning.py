@@ -10,9 +10,9 @@ import smoothgram
 from smoothgram.lm.encoder import Encoder
 from smoothgram.smoothing.base import Plan
 from smoothgram.smoothing.held_out import HeldOut
-from smoothgram.smoothing.registry import smoother_from
 from smoothgram.training.count_corpus import TextOptions, count_text
 from smoothgram.training.pruning import thresholds_for
+from smoothgram.training.registry import smoother_from
 from smoothgram.training.validation import read_valid, valid_text
 
 LINES, VALID = plain.random_lines(1, 1500, 300), plain.random_lines(2, 200, 320)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from smoothgram.decoding.decoder import Decoder as Decoder
     from smoothgram.model import Model as Model
     from smoothgram.model import load as load
+    from smoothgram.models.ensemble.method import Ensemble as Ensemble
     from smoothgram.runtime.errors import SmoothgramError as SmoothgramError
     from smoothgram.smoothing.absolute import Absolute as Absolute
     from smoothgram.smoothing.base import Smoother as Smoother
@@ -49,6 +50,7 @@ _HOMES = {
     "Learned": "smoothing.learned.method",
     "Laplace": "smoothing.lidstone",
     "Lidstone": "smoothing.lidstone",
+    "Ensemble": "models.ensemble.method",
     "MLE": "smoothing.mle",
     "SingleUnk": "smoothing.single_unk",
     "StupidBackoff": "smoothing.stupid_backoff",

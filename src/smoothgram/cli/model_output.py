@@ -18,7 +18,7 @@ class ModelOutput:
         self._how = {name: rest.pop(name) for name in ("format", "compact", "quantize")}
         limits = Limits.parse(rest.get("memory"), rest.get("temp"))
         self._threads = limits.threads(thread_count(rest["threads"]))
-        format_for(self._path, **self._how)
+        self.format = format_for(self._path, **self._how)
         options.check_output(self._path, *inputs)
         options.check_one_result(self._path, self._as_json, "the model")
 

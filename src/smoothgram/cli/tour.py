@@ -21,9 +21,10 @@ from smoothgram import kenlm
 from smoothgram.cli.main import commands
 from smoothgram.jit import cache, loader
 from smoothgram.runtime.messages import silenced
-from smoothgram.smoothing.registry import METHODS
+from smoothgram.training.registry import METHODS
 
 _SENTENCE = "w1 w2 unseen w3"
+_FORMULAS = METHODS.keys() - {"learned", "ensemble"}
 _IN_SHARDS = "--memory 300M --temp . -o model.sgram"  # enough to tune, too little to count whole
 
 
@@ -98,7 +99,7 @@ def shards() -> None:
     sharded = "-n 4 --memory 200M --temp . -o model.sgram"
     _run(f"train large.txt {sharded}", f"train large.txt {sharded} --prune 0,1 --min-count 2")
     _run(f"train text.txt {sharded} --no-boundaries")
-    for name in METHODS.keys() - {"learned"}:
+    for name in _FORMULAS:
         _run(f"train text.txt -n 4 {_IN_SHARDS} --smoothing {name}")
 
 
@@ -123,6 +124,13 @@ def learned() -> None:
         _run(f"train large.txt -n 3 --smoothing learned -o model.sgram {options}")
 
 
+def ensemble() -> None:
+    _write_text("large.txt", 4000, seed=2)
+    for options in ("--valid valid.txt", "--compact"):
+        _run(f"train large.txt -n 3 --smoothing ensemble -o model.sgram {options}")
+        _run("eval model.sgram valid.txt", "predict model.sgram w1", "explain model.sgram w1")
+
+
 def formats() -> None:
     for output in ("model.sgram", "model.arpa", "small.sgram --compact", "tiny.sgram --quantize 8"):
         _train(f"-o {output}")
@@ -134,7 +142,7 @@ def formats() -> None:
 
 
 def smoothers() -> None:
-    for name in METHODS.keys() - {"learned"}:
+    for name in _FORMULAS:
         for options in ("", "--valid valid.txt", "--prune 0,1"):
             _train(f"--smoothing {name} {options} -o model.sgram")
         _run("score model.sgram valid.txt", "predict model.sgram w1")
@@ -210,6 +218,7 @@ STOPS: list[Callable[[], None]] = [
     shards,
     kenlm_binaries,
     learned,
+    ensemble,
     formats,
     corpora,
     speech,

@@ -18,8 +18,8 @@ from smoothgram.cli.options import given, paths
     "--smoothing",
     metavar="METHOD",
     help="mle, laplace, lidstone, single-unk, good-turing, katz, witten-bell, absolute, "
-    "jelinek-mercer, kneser-ney (the default), stupid-backoff or learned. Parameters follow a "
-    "colon, as in lidstone:alpha=0.01.",
+    "jelinek-mercer, kneser-ney (the default), stupid-backoff, learned or ensemble. Parameters "
+    "follow a colon, as in lidstone:alpha=0.01.",
 )
 @options.valid
 @options.prune
@@ -31,9 +31,13 @@ from smoothgram.cli.options import given, paths
 @options.running
 def train(texts: list[str], **rest: Any) -> None:
     """Train a model on text, or on count files."""
+    from smoothgram.training.pipeline import check_format
+
     output = ModelOutput(
         rest, *texts, *rest["counts"], rest["vocab"], rest["valid"], rest["labels"]
     )
+    if rest["smoothing"]:
+        check_format(rest["smoothing"], output.format)
     smoothgram.train(paths(texts) or None, output=output.save, **given(rest))
 
 

@@ -20,6 +20,14 @@ from smoothgram.text.padding import SENTENCE_START
 BITS_A_BYTE = 8
 
 
+class ComponentShare(NamedTuple):
+    """A token's probability is the sum of `weight * probability` over a model's components."""
+
+    name: str
+    weight: float
+    probability: float
+
+
 class TokenCost(NamedTuple):
     token: str
     oov: bool
@@ -29,6 +37,7 @@ class TokenCost(NamedTuple):
     bits: float
     spelling_bits: float  # the part of `bits` that an OOV paid for its spelling
     missing: tuple[str, ...] | None  # for a zero, the n-gram that the model lacks
+    components: tuple[ComponentShare, ...] = ()  # if the model is a mixture
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +77,11 @@ class Explanation(Report):
             "is_probability"
         )
         totals = {name: getattr(self, name) for name in names.split()}
-        return {"tokens": [step._asdict() for step in self.steps], **totals}
+        tokens = [
+            step._asdict() | {"components": [share._asdict() for share in step.components]}
+            for step in self.steps
+        ]
+        return {"tokens": tokens, **totals}
 
     def parts(self) -> list[Sheet | str]:
         noun = "probability" if self.is_probability else "score"
@@ -98,7 +111,16 @@ class Explanation(Report):
                 "These scores are not probabilities, so their bits are no code length, and there "
                 "is no perplexity."
             )
-        return [Sheet(rows, header, "<<>"), Sheet(self._totals(noun)), *notes]
+        return [Sheet(rows, header, "<<>"), *self._components(), Sheet(self._totals(noun)), *notes]
+
+    def _components(self) -> list[Sheet | str]:
+        if not (names := [share.name for share in self.steps[0].components]):
+            return []
+        rows = [
+            (step.token, *(f"{p:.3g} ({weight:4.0%})" for _, weight, p in step.components))
+            for step in self.steps
+        ]
+        return ["Each component's probability, and its weight:", Sheet(rows, ("word", *names))]
 
     def _totals(self, noun: str) -> list[tuple[str, str]]:
         each = "token" if self.steps[-1].token == "</s>" else "word"
@@ -134,7 +156,7 @@ def explain(costs: OovCosts, scored: Scored) -> Explanation:
     for place, score in zip(places, scores, strict=True):
         spelled[place] = scorer.model.vocabulary.unknown if score.oov else score.token
     backoffs = scorer.model.backoff_log10s(tokens, Scores(scored.log10s, scored.lengths))
-    steps = []
+    components, steps = scorer.model.component_scores(tokens), []
     for place, score in zip(places, scores, strict=True):
         end = place + 1
         backoff, length = float(backoffs[place]), score.ngram_length
@@ -147,9 +169,21 @@ def explain(costs: OovCosts, scored: Scored) -> Explanation:
         ngram, probability = tuple(spelled[end - length : end]), 10.0**score.log10_probability
         is_spelled = score.oov and math.isfinite(score.bits)
         spelling = score.bits + score.log10_probability * BITS_PER_LOG10 if is_spelled else 0.0
+        shares = tuple(
+            ComponentShare(name, float(weights[place]), float(probabilities[place]))
+            for name, weights, probabilities in components
+        )
         steps.append(
             TokenCost(
-                score.token, score.oov, ngram, paid, probability, score.bits, spelling, missing
+                score.token,
+                score.oov,
+                ngram,
+                paid,
+                probability,
+                score.bits,
+                spelling,
+                missing,
+                shares,
             )
         )
     if scorer.recipe.tokenizer == "whitespace":

@@ -24,6 +24,7 @@ from smoothgram.text.vocabulary import Vocabulary
 
 # The module and class of each `Composite.kind`. A file can name no other code.
 KINDS = {
+    "ensemble": ("smoothgram.models.ensemble.model", "EnsembleModel"),
     "mixture": ("smoothgram.models.mixture", "Mixture"),
 }
 

@@ -230,6 +230,9 @@ class Smoother:
             return TUNING
         return Needs()
 
+    def require_table(self, work: str) -> None:
+        """A method that makes no back-off table refuses `work` here, before training starts."""
+
     def fit(
         self, counts: CountStore, valid: Array | None, thresholds: Sequence[int], threads: int
     ) -> Fitted:

@@ -97,7 +97,7 @@ def estimate_subtree(
     for (order, rows, contexts), plan in zip(subtree.orders, plans, strict=True):
         keep = above_threshold(rows.counts, order, thresholds)
         below = subtree.inherited.by_word["base"] if smoother.fixed_fallback else lower
-        estimator = _OrderEstimator(order, rows, smoother, plan, keep)
+        estimator = OrderEstimator(order, rows, smoother, plan, keep)
         lower, stored = estimator.run(below, contexts, order == len(totals), threads)
         if subtree.for_children is not None:
             subtree.for_children["probabilities"] = lower
@@ -129,7 +129,7 @@ def estimate_unigrams(
     rows = predicted(rows, 1)
     seen = np.flatnonzero(rows.counts)
     rows = OrderCounts(seen, seen.astype(np.uint32), rows.counts[seen], rows.adjusted[seen])
-    estimator = _OrderEstimator(1, rows, smoother, plan, None if keep is None else keep[seen])
+    estimator = OrderEstimator(1, rows, smoother, plan, None if keep is None else keep[seen])
     found = estimator.estimate(base, slice(0, 1), slice(0, len(seen)))
     probabilities = found.backoffs[0] * base
     probabilities[seen] = found.probabilities
@@ -137,7 +137,7 @@ def estimate_unigrams(
 
 
 @dataclass(frozen=True)
-class _OrderEstimator:
+class OrderEstimator:
     """The estimation of one order."""
 
     order: int

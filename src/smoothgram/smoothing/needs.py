@@ -13,7 +13,9 @@ class Needs:
     text: bool = False  # the tokens, to count again with some held out
     document_frequencies: bool = False  # see `OrderCounts`
     bigrams: bool = False  # all of them, in planning the unigrams
+    in_memory: bool = False  # the whole text at once, so neither shards nor count files will do
     # Its peak memory:
+    bytes_a_token: int = 0
     bytes_an_ngram: int = 52
     bytes_a_word: int = 100
     fixed_bytes: int = 0

@@ -19,7 +19,6 @@ from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError, quoted
 from smoothgram.runtime.messages import silenced
 from smoothgram.runtime.threads import thread_count
-from smoothgram.smoothing.registry import smoother_from
 from smoothgram.tasks.good_turing import GoodTuringTable, good_turing_table
 from smoothgram.text.padding import WORD_BITS
 from smoothgram.text.sources import Corpus
@@ -27,6 +26,7 @@ from smoothgram.text.word_index import UNKNOWN
 from smoothgram.training.count_corpus import TextOptions, count_text
 from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.pipeline import smooth
+from smoothgram.training.registry import smoother_from
 
 LECTURE_SENTENCE = "I spent three years before the mast"
 

@@ -93,9 +93,17 @@ class _Budget:
         read = self._reader.words + 2 * self._reader.sentences
         if read <= _ALWAYS_FITS and not self._limits.are_given:
             return math.inf
-        if max(read, held) > MAX_TOKENS_IN_MEMORY or counting_bytes >= self._room():
+        room = self._room() - self._needs.bytes_a_token * read
+        if max(read, held) > MAX_TOKENS_IN_MEMORY or counting_bytes >= room:
             return -1
-        return (self._room() - counting_bytes / 2) / self._needs.bytes_an_ngram
+        return (room - counting_bytes / 2) / self._needs.bytes_an_ngram
+
+    def too_large(self) -> SmoothgramError:
+        return SmoothgramError(
+            f"this smoother trains only in memory, and {self._total // MEGABYTE:,}M is too little "
+            f"for the {self._reader.words:,} words read so far; raise {option('memory')}, or use "
+            f"less text or {option('smoothing', 'learned')}"
+        )
 
     def _room(self) -> int:
         return self._total - self._needed() - COMPILER - self._needs.unsharded_bytes
@@ -144,6 +152,11 @@ def counted_within(
         raise SmoothgramError(
             f"{option('memory')} must be above {least // MEGABYTE}M to tune or to learn a smoother"
         )
+    if needs.in_memory and limits.cluster is not None:
+        raise SmoothgramError(
+            f"this smoother trains only in memory; drop {option('cluster')}, "
+            f"or use {option('smoothing', 'learned')}"
+        )
     with workers_on(limits.cluster, threads) as workers:
         if limits.memory:
             workers.threads = threads = limits.threads(threads)
@@ -172,6 +185,9 @@ def counted_within(
                 yield store.pop()
                 return
             del vocabulary, tokens
+        if needs.in_memory:
+            pieces.close()
+            raise budget.too_large()
         if not limits.are_given:
             notice(
                 "this will not fit in memory, so it is trained in shards; "

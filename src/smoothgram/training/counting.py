@@ -91,6 +91,11 @@ def counted(
 ) -> AbstractContextManager[CountStore]:
     """The sum of a corpus and some counts. The rest is as in `counted_within`."""
     sources = [counts] if isinstance(counts, str | os.PathLike | NgramCounts) else list(counts)
+    if sources and needs.in_memory:
+        raise SmoothgramError(
+            f"this smoother needs the text itself, not {option('counts')}; "
+            f"train on the text, or use {option('smoothing', 'learned')}"
+        )
     if sources:
         return nullcontext(_add_up(corpus, sources, order, options, needs, limits, threads))
     if corpus is None:

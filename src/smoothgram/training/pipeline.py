@@ -19,13 +19,13 @@ from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.base import CountStore, Fitted, Smoother
-from smoothgram.smoothing.registry import DEFAULT_METHOD, smoother_from
 from smoothgram.text.file_parts import files_of
 from smoothgram.text.sources import Block, Corpus
 from smoothgram.training.count_corpus import TextOptions
 from smoothgram.training.counting import CountSources, counted, grouped
 from smoothgram.training.keywords import TrainKeywords, spelled_out
 from smoothgram.training.pruning import thresholds_for
+from smoothgram.training.registry import DEFAULT_METHOD, smoother_from
 from smoothgram.training.validation import read_valid, valid_text
 
 
@@ -60,6 +60,10 @@ def train(
         raise SmoothgramError(
             f"{option('size')} and {option('prune')} both choose n-grams; pass one of them"
         )
+    if size is not None or prune is not None:
+        smoother.require_table(option("prune" if size is None else "size"))
+    if output is not None and not callable(output):
+        check_format(smoother, format_for(output, None))
     limits, text = grouped(options)
     save = _saver(output, corpus, limits.threads(threads))
     is_prose = text.labels is not None
@@ -79,12 +83,16 @@ def train(
         return save(Model(replace(stored, temp=limits.spill_folder())))
 
 
+def check_format(smoothing: str | Smoother, format: str) -> None:
+    if format != "sgram":
+        smoother_from(smoothing).require_table("KenLM's format" if format == "kenlm" else "ARPA")
+
+
 def _saver(
     output: FileName | Callable[[Model], object] | None, corpus: Corpus | None, threads: int
 ) -> Callable[[Model], Model]:
     """A function that saves the model and returns it. A bad file name is refused now."""
     if output is not None and not callable(output):
-        format_for(output, None)
         files = None if corpus is None else files_of(corpus)
         check_output(output, *(file.path for file in files or ()))
         output = partial(Model.save, path=output, threads=threads)

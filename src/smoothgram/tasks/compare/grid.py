@@ -18,7 +18,6 @@ from smoothgram.runtime.files import FileName
 from smoothgram.runtime.messages import logger, prefixed, progress, silenced
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.base import Smoother
-from smoothgram.smoothing.registry import smoothers_from
 from smoothgram.tasks.compare.ranking import Entry, Ranking, rank_entries
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.text.corpus import read_blocks
@@ -27,6 +26,7 @@ from smoothgram.training.count_corpus import TextOptions, count_text
 from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
+from smoothgram.training.registry import smoothers_from
 from smoothgram.training.validation import valid_text
 
 DEFAULT_METHODS = "laplace,good-turing,katz,witten-bell,absolute,kneser-ney"

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.counts.counter import NgramCounter
-from smoothgram.counts.radix import RawOrder
 from smoothgram.counts.statistics import counts_of_counts_in
 from smoothgram.counts.table import OrderCounts
+from smoothgram.counts.window_counter import WindowCounter
 from smoothgram.jit.intrinsics import count_ones, trailing_zeros
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.keys import WORD_MASK, make_keys, new_positions, prefixes_of, words_of
+from smoothgram.rows.keys import make_keys, new_positions, prefixes_of, words_of
 from smoothgram.rows.sums import sum_into
 from smoothgram.rows.union import union
 from smoothgram.runtime.arrays import Array, signed, unsigned
@@ -51,19 +50,6 @@ class CountedNode(NamedTuple):
     bigrams: Path | None  # if the smoother needs them: first words, second words and counts
 
 
-class _WindowCounter(NgramCounter):
-    """The contexts of a shard's rows are not rows of it, so they are numbered as they come."""
-
-    def extend(self, lower: RawOrder, order: int) -> tuple[Array, RawOrder]:
-        adjusted, rows = super().extend(lower, order)
-        contexts = np.empty(len(rows.keys), np.int64)
-        self.contexts = contexts[: _number_contexts(rows, contexts)].copy()
-        return adjusted, rows
-
-    def link_words(self, lower: RawOrder, words: slice, rows: RawOrder) -> None:
-        pass
-
-
 def count_shard(job: Job, node: Node) -> CountedNode:
     """Every order is counted, but those below the node's first belong to its ancestors."""
     cells = StoredWindows(node.windows).whole(job)
@@ -76,7 +62,7 @@ def count_shard(job: Job, node: Node) -> CountedNode:
     # the other columns it becomes `no_word + 1`, the counter's gap, which no n-gram crosses.
     no_word = len(words)
     cells[:, :-1][cells[:, :-1] == no_word] = no_word + 1
-    counter = _WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions, weights)
+    counter = WindowCounter(cells.reshape(-1), no_word + 1, 1, job.order, positions, weights)
     orders, contexts = [], np.zeros(0, np.int64)
     new_links = None  # maps suffix links to the order below as it is stored, if they differ
     for order, rows in enumerate(counter.orders(job.order, job.needs.document_frequencies), 1):
@@ -197,22 +183,4 @@ def _rank_present(present: Array, ranks: Array, words: Array, cells: Array) -> i
     for at in range(len(cells)):
         block = unsigned(cells[at] >> 6)
         cells[at] = ranks[block] + count_ones(present[block] & ~(-1 << (signed(cells[at]) & 63)))
-    return count
-
-
-@kernel
-def _number_contexts(rows: RawOrder, contexts: Array) -> int:
-    """List the distinct contexts as `ShardOrder.contexts`, and give their number.
-
-    On entry each of `rows.keys` is its suffix's, `suffix's context << 32 | last word`; on return
-    it is `context << 32 | last word`. Rows are sorted by first word and then by suffix, so those
-    of one context are adjacent.
-    """
-    count, previous = 0, -1
-    for word in range(len(rows.first_rows) - 1):
-        for row in range(rows.first_rows[word], rows.first_rows[word + 1]):
-            context = word << 32 | rows.keys[unsigned(row)] >> 32
-            count += context != previous
-            contexts[unsigned(count - 1)] = previous = context
-            rows.keys[unsigned(row)] = count - 1 << 32 | rows.keys[unsigned(row)] & WORD_MASK
     return count

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
+from smoothgram.models.ensemble.method import Ensemble
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.smoothing.absolute import Absolute
 from smoothgram.smoothing.base import Smoother
@@ -34,6 +35,7 @@ METHODS: dict[str, type[Smoother]] = {
         KneserNey,
         StupidBackoff,
         Learned,
+        Ensemble,
     )
 }
 

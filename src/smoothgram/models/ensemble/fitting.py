@@ -1,0 +1,122 @@
+"""Train an ensemble. The gate is fitted on text that its experts did not see, classes included."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from smoothgram.backoff.table import Table
+from smoothgram.counts.classes import word_classes
+from smoothgram.counts.holding_out import as_padded, tenth_of
+from smoothgram.lm.logarithm import natural_logs, powers_of_ten
+from smoothgram.models.ensemble.columns import Clustering
+from smoothgram.models.ensemble.design import Design, design_for
+from smoothgram.models.ensemble.estimating import estimate_chain
+from smoothgram.models.ensemble.experts import TOKENS_A_RUN, Evidence, Experts
+from smoothgram.models.ensemble.gate import fit_gate, gate_weights, mixed
+from smoothgram.models.ensemble.model import EnsembleModel
+from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import option
+from smoothgram.runtime.messages import notice, progress, silenced
+from smoothgram.runtime.threads import slices
+from smoothgram.smoothing.base import CountStore
+from smoothgram.smoothing.kneser_ney import KneserNey
+from smoothgram.smoothing.learned.method import Learned
+from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, WORD_BITS
+from smoothgram.text.word_index import UNKNOWN
+
+_FEWEST_TOKENS = 12_000  # below this, too few are held out to judge the result by
+_CHUNK, _RESERVED = 32, 8  # one chunk of tokens in so many is not fitted on, and judges the gate
+_LEAST_GAIN = 0.002  # nats a token
+
+
+class Trained(NamedTuple):
+    model: EnsembleModel
+    gain: float  # in nats a token over Kneser-Ney, on held-out text
+
+
+def train_ensemble(
+    counts: CountStore, valid: Array | None, seed: int, threads: int
+) -> Trained | None:
+    """None if there is no clear gain. `counts` have their text, and an order above 1."""
+    design, random = design_for(counts.order, counts.vocabulary.size), np.random.default_rng(seed)
+    if counts.size < _FEWEST_TOKENS or not (
+        fitted := _new_gate(counts, design, seed, random, threads)
+    ):
+        return None
+    (gate, gain), experts = fitted, train_experts(counts, design, seed, threads)
+    if valid is not None:
+        evidence = _evidence(experts, *_known(counts, valid))
+        if adapted := _fit(evidence, _mixture(gate, evidence), random, gate):
+            gate = adapted[0]
+        else:
+            notice(f"{option('valid')} shows no clear gain, so it is not used")
+    return Trained(EnsembleModel(experts, gate), gain)
+
+
+def _new_gate(
+    counts: CountStore, design: Design, seed: int, random: np.random.Generator, threads: int
+) -> tuple[Array, float] | None:
+    """As `_fit`, against Kneser-Ney, with experts that are trained on the rest of the text."""
+    if not (split := counts.set_aside(tenth_of(counts.size), threads)):
+        return None
+    rest, (tokens, is_known) = split[0], _known(*split)
+    kneser_ney = rest.table(KneserNey(), (), threads).scores(tokens).log10s[is_known]
+    evidence = _evidence(train_experts(rest, design, seed, threads), tokens, is_known)
+    return _fit(evidence, powers_of_ten(kneser_ney), random)
+
+
+def train_experts(counts: CountStore, design: Design, seed: int, threads: int) -> Experts:
+    assert counts.tokens is not None
+    vocabulary, sizes = counts.vocabulary, design.class_sizes
+    with silenced():  # what `learned` gains by itself is no news
+        words = Learned(seed).fit(counts, None, (), threads).lm
+    assert isinstance(words, Table)
+    classes = word_classes(counts.bigrams, vocabulary.size, sizes, seed, threads)
+    clusterings = list(map(Clustering, classes, sizes))
+    tokens, tries = as_padded(counts.tokens[:], vocabulary), {}
+    with progress("Counting classes", len(design.chains)) as advance:
+        for chain in design.chains:
+            tries[chain] = estimate_chain(chain, tokens, vocabulary, clusterings, threads)
+            advance(1)
+    return Experts(design, words, clusterings, tries)
+
+
+def _known(counts: CountStore, tokens: Array) -> tuple[Array, Array]:
+    """Padded tokens, with `<unk>` for words that `counts` lack, and a mask of those to predict."""
+    is_seen = counts.unigrams.orders[0].counts[tokens & np.uint32(WORD_BITS)] > 0
+    unknowns = tokens & np.uint32(CONTEXT_RESET) | np.uint32(UNKNOWN)
+    return np.where(is_seen, tokens, unknowns), is_seen & (tokens != SENTENCE_START)
+
+
+def _evidence(experts: Experts, tokens: Array, mask: Array) -> Evidence:
+    log10s = experts.words.scores(tokens).log10s
+    runs = [
+        experts.evidence(tokens, run, experts.windows(tokens, run), log10s[run])
+        for run in slices(len(tokens), TOKENS_A_RUN)
+    ]
+    return _selected(Evidence(*map(np.hstack, zip(*runs, strict=True))), mask)
+
+
+def _selected(evidence: Evidence, mask: Array) -> Evidence:
+    return Evidence(*(rows.compress(mask, axis=1) for rows in evidence))
+
+
+def _mixture(gate: Array, evidence: Evidence) -> Array:
+    features, probabilities = evidence
+    return mixed(gate_weights(gate, features, len(probabilities)), probabilities)
+
+
+def _fit(
+    evidence: Evidence, baseline: Array, random: np.random.Generator, start: Array | None = None
+) -> tuple[Array, float] | None:
+    """A gate, and its gain in nats a token over the `baseline` probabilities, if that is clear."""
+    chunks = np.arange(len(baseline)) // _CHUNK
+    is_reserved = (chunks % _RESERVED == 0) & (chunks < len(chunks) // _CHUNK)
+    if is_reserved.sum() < 2 * _CHUNK:
+        return None
+    gate = fit_gate(*_selected(evidence, ~is_reserved), random, start)
+    ratios = _mixture(gate, _selected(evidence, is_reserved)) / baseline[is_reserved]
+    gains = natural_logs(ratios).reshape(-1, _CHUNK).mean(axis=1)
+    gain, error = float(gains.mean()), gains.std(ddof=1) / math.sqrt(len(gains))
+    return (gate, gain) if gain > max(_LEAST_GAIN, 2 * error) else None
