@@ -251,7 +251,7 @@ def test_lmplz_takes_memory_and_temp(run, temp, monkeypatch):
     force_shards(monkeypatch, 150)
     seen = []
     for prefix in (temp, temp / "lm"):
-        with watching_stages({"Counting": lambda: seen.extend(temp.iterdir())}):
+        with watching_stages({"Counting": lambda: seen.extend(filter(Path.is_dir, temp.iterdir()))}):
             options = ["--discount_fallback", "-S", "300M", "-T", prefix]
             assert run("lmplz", "-o", 3, *options, stdin=as_text(TEXT)).raw == expected
     assert len(seen) == 2
@@ -259,15 +259,15 @@ def test_lmplz_takes_memory_and_temp(run, temp, monkeypatch):
 
 
 def test_counts_past_32_bits(temp, monkeypatch):
-    """Each hub is told that it saw everything 2^32 times as often, which no ratio should feel."""
+    """Each heavy hitter's counts are multiplied by 2^32, which no ratio should feel."""
     text, heavy_hitter_counts = (
         ["a b"] * 6 + ["a c"] * 2 + ["b a", "c a"] * 4,
         partitioning.heavy_hitter_counts,
     )
 
     def magnified(*arguments):
-        hub = heavy_hitter_counts(*arguments)
-        return hub._replace(counts=hub.counts << 32, total=hub.total << 32)
+        found = heavy_hitter_counts(*arguments)
+        return found._replace(counts=found.counts << 32, total=found.total << 32)
 
     monkeypatch.setattr(partitioning, "heavy_hitter_counts", magnified)
     model = in_shards(text, temp, 1, order=3, smoothing="mle")
@@ -318,6 +318,7 @@ def train(run, write, temp, monkeypatch):
     def train(fails):
         outcome = run(*arguments, "-o", older, fails=fails)
         assert older.read_text() == "older"
+        gc.collect()  # in place of the exit, since Windows lists a temporary file until it closes
         assert {path.name for path in temp.parent.rglob("*")} == {"text", "temp", older.name}
         return outcome
 
