@@ -251,7 +251,9 @@ def test_lmplz_takes_memory_and_temp(run, temp, monkeypatch):
     force_shards(monkeypatch, 150)
     seen = []
     for prefix in (temp, temp / "lm"):
-        with watching_stages({"Counting": lambda: seen.extend(filter(Path.is_dir, temp.iterdir()))}):
+        with watching_stages(
+            {"Counting": lambda: seen.extend(filter(Path.is_dir, temp.iterdir()))}
+        ):
             options = ["--discount_fallback", "-S", "300M", "-T", prefix]
             assert run("lmplz", "-o", 3, *options, stdin=as_text(TEXT)).raw == expected
     assert len(seen) == 2
