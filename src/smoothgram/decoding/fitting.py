@@ -48,7 +48,7 @@ class Fit:
 
     def __init__(self, labels: Labels, model: Model | None) -> None:
         self.writer = Writer.of(labels)
-        self.orthography = Orthography(labels.alphabet, bool(self.writer.separator))
+        self.orthography = Orthography(labels.alphabet, labels.has_spaces)
         # The model's state before any word: without `<s>`, and with it.
         self.first_states = np.zeros((2, state_width(model.order if model else 1)), np.uint32)
         if model is None:
@@ -235,6 +235,6 @@ def _of_words(labels: Labels, unigrams: _Unigrams, orthography: Orthography) -> 
         lexicon_of(spans, unigrams.log10s, words[unigrams.log10s[words] > IMPOSSIBLE_LOG10]),
         speller_of(table.vocabulary),
         unknown_log10,
-        unknown_log10 - own_log10 if math.isfinite(own_log10) else 0.0,
+        unknown_log10 - own_log10 if own_log10 > IMPOSSIBLE_LOG10 else 0.0,
         NO_TOKEN,
     )

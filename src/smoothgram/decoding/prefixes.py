@@ -30,7 +30,7 @@ NO_TOKEN = -1
 IMPOSSIBLE_LOG10 = -30.0  # ARPA files write zero as -99, and KenLM gives a missing <unk> -100
 
 _UNSEEN_LOG10 = math.log10(0.4)  # the penalty of stupid back-off
-_RAREST_TOKEN_LOG10 = -4.0  # what a character, a piece or `</s>` scores in place of zero
+_RAREST_TOKEN_LOG10 = -4.0  # what a character, a piece or `</s>` scores if the model lacks it
 _ODD = 0x2545F4914F6CDD1D
 
 Prefix = Any  # a record of PREFIX
@@ -120,16 +120,22 @@ def _write(language: Language, hotwords: Hotwords, prefix: Prefix, byte: int) ->
 
 
 @inline
+def _score(language: Language, state: Array, token: int) -> float:
+    """A token that an unsmoothed model calls impossible here falls back on its unigram."""
+    log10 = np.float64(step(language.layout, language.fallback, state, token, state)[0])
+    if log10 > IMPOSSIBLE_LOG10:
+        return log10
+    unigrams = language.layout.at_order(1)
+    return unigrams.log10(unigrams.unigram(token)) + _UNSEEN_LOG10
+
+
+@inline
 def _finish_word(language: Language, prefix: Prefix, word: int, log10: float) -> None:
-    """A word that an unsmoothed model calls impossible here falls back on its unigram."""
     if word == UNKNOWN:
         log10 += language.unknown_shift
         log10 = log10 if log10 > IMPOSSIBLE_LOG10 else language.unknown_log10
         log10 += prefix.spelling_log10
         prefix.unknowns += 1
-    elif not log10 > IMPOSSIBLE_LOG10:
-        unigrams = language.layout.at_order(1)
-        log10 = unigrams.log10(unigrams.unigram(word)) + _UNSEEN_LOG10
     prefix.log10 += log10
     prefix.node, prefix.ngram, prefix.spelling_log10 = ROOT, WORD_START, 0.0
 
@@ -182,7 +188,7 @@ def extend(
         if symbol == STOP:
             prefix.hot_node = ROOT
         if token >= 0:
-            log10 = np.float64(step(language.layout, language.fallback, state, token, state)[0])
+            log10 = _score(language, state, token)
             if ends_word:
                 _finish_word(language, prefix, token, log10)
             else:

@@ -27,8 +27,7 @@ class Writer:
 
     @classmethod
     def of(cls, labels: Labels) -> "Writer":
-        has_spaces = any(text.startswith(" ") for text in labels.texts)
-        return cls((*labels.texts, " ", " "), " " * has_spaces)
+        return cls((*labels.texts, " ", " "), " " * labels.has_spaces)
 
     def starts_word(self, label: int) -> bool:
         return not self.separator or self.texts[label].startswith(" ")
