@@ -1,4 +1,4 @@
-"""The CTC decoder: beside its peers, with hot words, and at scale. Times are on one thread."""
+"""The CTC decoder: beside its peers, with hot words, and at scale."""
 
 import json
 import lzma
@@ -16,6 +16,7 @@ import smoothgram
 from benchmarks.bench import HOME, PEER_PYTHON, SHARED, Missing, amount, heading, once, row
 from smoothgram.evaluation.error_rates import word_errors
 from smoothgram.runtime.messages import silenced
+from smoothgram.runtime.threads import thread_count
 
 SPEECH = SHARED / "speech"
 LABELS = SPEECH / "labels.json"
@@ -190,6 +191,15 @@ def _long_recordings(sentences, logits):
         row(minutes, amount(seconds), amount(stream_seconds), amount(peak), whole == chunked)
 
 
+def _every_core(sentences, logits):
+    decoder = smoothgram.Decoder(LABELS, smoothgram.train(sentences, 3))
+    heading(f"A batch of {10 * len(logits):,} sentences", "Threads", "Seconds by the clock")
+    for threads in sorted({1, thread_count(None)}):
+        start = time.perf_counter()
+        decoder.decode_batch(10 * logits, threads=threads)
+        row(threads, amount(time.perf_counter() - start))
+
+
 def _large_vocabulary(sentences):
     words, random = sorted({*" ".join(sentences).split()}), np.random.default_rng(0)
     pairs = random.integers(len(words), size=(1_000_000, 2)).tolist()
@@ -201,9 +211,10 @@ def _large_vocabulary(sentences):
 
 
 def decoding_at_scale():
-    """Many labels, long recordings and a large vocabulary."""
+    """Many labels, long recordings, every core and a large vocabulary."""
     (logits, references), sentences = _recordings("test"), _sentences("Austen")
     with silenced():
         _pieces(sentences, references)
         _long_recordings(sentences, logits)
+        _every_core(sentences, logits)
         _large_vocabulary(sentences)

@@ -307,7 +307,7 @@ def test_batches(farm):
     for row, logits in zip(padded, many, strict=True):
         row[: len(logits)] = logits
     assert decoder.decode_batch(Tensor(padded), Tensor(np.array([*map(len, many)]))) == expected
-    assert decoder.decode_batch(iter(many), threads=3) == expected
+    assert decoder.decode_batch(iter(many * 50), threads=3) == expected * 50
     assert decoder.decode_batch(dict(zip("abcde", many, strict=True))) == expected
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(decoder.decode, many * 20)) == expected * 20

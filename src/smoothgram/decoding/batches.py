@@ -13,6 +13,8 @@ from smoothgram.text.labels import Labels
 Batch = Any
 References = Iterable[str] | Mapping[Any, str]
 
+_GROUP_CELLS = 1 << 16
+
 
 def recordings_in(
     many: Batch, lengths: Iterable[int] | None, labels: Labels
@@ -34,6 +36,18 @@ def recordings_in(
         yield subject, matrix
     if sizes is not None and count != len(sizes):
         raise SmoothgramError(f"there are {count:,} recordings and {len(sizes):,} lengths")
+
+
+def in_groups(recordings: Iterable[tuple[str, Array]]) -> Iterator[list[tuple[str, Array]]]:
+    """Runs that are each worth handing to a thread."""
+    group, cells = [], 0
+    for recording in recordings:
+        group.append(recording)
+        cells += recording[1].size
+        if cells >= _GROUP_CELLS:
+            yield group
+            group, cells = [], 0
+    yield group
 
 
 def _named(many: Batch) -> Iterable[tuple[Any, Any]]:

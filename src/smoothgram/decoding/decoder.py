@@ -5,16 +5,18 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from smoothgram.decoding import tuning
-from smoothgram.decoding.batches import Batch, References, recordings_in, references_for
+from smoothgram.decoding.batches import Batch, References, in_groups, recordings_in, references_for
 from smoothgram.decoding.beam import Pruning
 from smoothgram.decoding.fitting import Fit
 from smoothgram.decoding.frames import Frames, Logits, Selection, as_matrix, frame_blocks
 from smoothgram.decoding.hotwords import Hotwords, hotwords_of
+from smoothgram.decoding.lexicon import ROOT
 from smoothgram.decoding.prefixes import Weights
 from smoothgram.decoding.search import Plan, Search, Stream, checked_nbest, empty_prefix
 from smoothgram.decoding.transcripts import Transcript
@@ -135,7 +137,7 @@ class Decoder:
     def _most_gains(self, hotwords: Hotwords) -> Array:
         """Guesses that grow with the threshold, so that a wide search loses nothing by them."""
         fitted = self._fit
-        hot_share = np.minimum(float(hotwords.phrases.best.max()) * fitted.label_bytes, 2)
+        hot_share = np.minimum(max(float(hotwords.phrases.best[ROOT]), 0) * fitted.label_bytes, 2)
         nats = abs(self.hotword_weight) * hot_share + max(self.beta, 0) + max(self.unknown_bonus, 0)
         nats += np.where(fitted.ends_word, self.threshold / 4, max(self.threshold - 12, 0))
         nats[len(self.labels) :] = np.inf  # a recording's end
@@ -178,11 +180,11 @@ class Decoder:
         """`decode` for each recording, on every core. `lengths` count the frames before padding."""
         decoder, nbest = self._for_call(hotwords, hotword_weight), checked_nbest(nbest)
 
-        def decode(recording: tuple[str, Array]) -> Transcript:
-            return decoder._search(decoder._frames(*recording), nbest)
+        def decode(group: list[tuple[str, Array]]) -> list[Transcript]:
+            return [decoder._search(decoder._frames(*recording), nbest) for recording in group]
 
-        recordings = recordings_in(many, lengths, self.labels)
-        return list(ordered_map(decode, recordings, thread_count(threads)))
+        groups = in_groups(recordings_in(many, lengths, self.labels))
+        return [*chain.from_iterable(ordered_map(decode, groups, thread_count(threads)))]
 
     def stream(
         self, hotwords: Iterable[str] | None = None, hotword_weight: float | None = None

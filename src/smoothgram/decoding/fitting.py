@@ -96,9 +96,13 @@ class _Unigrams:
         self.shares = powers_of_ten(self.log10s)
         self.shares[:SPECIAL_WORDS] = 0
         self.shares /= self.shares.sum() or 1
-        ids = np.argpartition(-self.shares, min(_COMMON_WORDS, len(tokens) - 1))[:_COMMON_WORDS]
+        least = np.sort(self.shares)[-_COMMON_WORDS:][0]
+        ids = np.concatenate(
+            [np.flatnonzero(self.shares > least), np.flatnonzero(self.shares == least)]
+        )
         self._common = {
-            spelling(spans, word).decode(errors="replace"): self.shares[word] for word in ids
+            spelling(spans, word).decode(errors="replace"): self.shares[word]
+            for word in ids[:_COMMON_WORDS]
         }
         self.lines = self.vocabulary.spellings.tobytes().decode(errors="surrogateescape")
         self.end = [FIRST_TOKEN + END] * self.vocabulary.listed[END]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.decoding.lexicon import LONGEST, NOWHERE, ROOT, Lexicon, lexicon_of
+from smoothgram.decoding.lexicon import NOWHERE, ROOT, Lexicon, lexicon_of
 from smoothgram.decoding.orthography import Orthography
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed, unsigned
@@ -42,14 +42,14 @@ def hotwords_of(phrases: tuple[str, ...], orthography: Orthography) -> Hotwords:
     spelled, lost = [], []
     for phrase in phrases:
         text = orthography.of_phrase(phrase)
-        if not orthography.characters.issuperset(text) or len(text.encode()) > LONGEST - 2:
+        if not orthography.characters.issuperset(text):
             lost.append(phrase)
         elif text:
             spelled.append(text)
     if lost:
         notice(
-            f"ignoring {len(lost):,} of the hot words, such as {quoted(lost[0])}: the labels "
-            f"cannot write them, or they pass {LONGEST - 2} bytes"
+            f"ignoring {len(lost):,} of the hot words, such as {quoted(lost[0])}, since the labels "
+            "cannot write them"
         )
     return _automaton(spelled)
 
