@@ -119,7 +119,7 @@ class Search:
         """Remove from the trail the whole words that every live prefix starts with."""
         cut, writer = self._compact_trail() - 1, self._plan.writer
         beam, progress = self._beam, self._beam.progress[0]
-        while cut > 0 and not writer.starts_word(beam.trail["label"][cut]):
+        while cut > 0 and not writer.ends_word[beam.trail["label"][cut]]:
             cut -= 1
         if cut <= 0:
             return []

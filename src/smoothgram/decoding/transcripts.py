@@ -23,29 +23,34 @@ class Writer:
     """Turns a path, which is an array of `trail.EMISSION`, into text."""
 
     texts: tuple[str, ...]  # by label, with the two that end a recording
+    ends_word: tuple[bool, ...]  # by label: whether the word before it is over
     separator: str  # between words
 
     @classmethod
     def of(cls, labels: Labels) -> "Writer":
-        return cls((*labels.texts, " ", " "), " " * labels.has_spaces)
-
-    def starts_word(self, label: int) -> bool:
-        return not self.separator or self.texts[label].startswith(" ")
+        texts = (*labels.texts, " ", " ")
+        has_spaces = labels.has_spaces
+        ends_word = tuple(text.startswith(" ") or not has_spaces for text in texts)
+        return cls(texts, ends_word, " " * has_spaces)
 
     def text(self, path: Array) -> str:
         texts = self.texts
         return " ".join("".join([texts[label] for label in path["label"].tolist()]).split())
 
     def words(self, path: Array) -> list[Word]:
-        """The path's last label only limits the end of the word before it."""
-        words: list[Word] = []
-        is_open, ends = False, np.minimum(path["end"][:-1], path["start"][1:]).tolist()
-        for (_, _, label, start, _, peak), end in zip(path.tolist(), ends, strict=False):
-            is_open = is_open and not self.starts_word(label)
-            if text := self.texts[label].lstrip(" "):
-                so_far = words.pop() if is_open else Word("", start, end, 1.0)
-                words.append(Word(so_far.text + text, so_far.start, end, so_far.confidence * peak))
-                is_open = True
+        """The words that the path finishes, which are all of them if it ends the recording."""
+        words, texts, ends_word = [], self.texts, self.ends_word
+        text, first, last, confidence = "", 0, 0, 1.0
+        ends = [*np.minimum(path["end"][:-1], path["start"][1:]).tolist(), 0]
+        columns = (path[name].tolist() for name in ("label", "start", "peak"))
+        for label, start, peak, end in zip(*columns, ends, strict=True):
+            if text and ends_word[label]:
+                words.append(Word(text.lstrip(" "), first, last, confidence))
+                text = ""
+            if texts[label] != " ":
+                if not text:
+                    first, confidence = start, 1.0
+                text, last, confidence = text + texts[label], end, confidence * peak
         return words
 
 
