@@ -32,5 +32,6 @@ def run_key(files: list[FileStamp] | None, reader: TextReader, *settings: object
     # A checkout changes under one version number.
     code = [*map(FileStamp.of, sorted(Path(version.__file__).parent.rglob("*.py")))]
     # Files are not flushed to the disk, so none can be trusted after the machine has crashed.
-    program = version.__version__, np.__version__, code, psutil.boot_time()
+    boot = psutil.boot_time() // 30  # coarsely, since Windows works it out from two clocks
+    program = version.__version__, np.__version__, code, boot
     return xxhash.xxh3_128_hexdigest(ascii([files, text, settings, program]).encode())
