@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.single_unk import SingleUnk as SingleUnk
     from smoothgram.smoothing.stupid_backoff import StupidBackoff as StupidBackoff
     from smoothgram.smoothing.witten_bell import WittenBell as WittenBell
+    from smoothgram.tasks.cluster import cluster as cluster
     from smoothgram.tasks.compare.grid import compare as compare
     from smoothgram.tasks.decode import decode as decode
     from smoothgram.tasks.demo import demo as demo
@@ -55,6 +56,7 @@ _HOMES = {
     "SingleUnk": "smoothing.single_unk",
     "StupidBackoff": "smoothing.stupid_backoff",
     "WittenBell": "smoothing.witten_bell",
+    "cluster": "tasks.cluster",
     "compare": "tasks.compare.grid",
     "decode": "tasks.decode",
     "demo": "tasks.demo",

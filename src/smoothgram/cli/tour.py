@@ -146,7 +146,7 @@ def smoothers() -> None:
         for options in ("", "--valid valid.txt", "--prune 0,1"):
             _train(f"--smoothing {name} {options} -o model.sgram")
         _run("score model.sgram valid.txt", "predict model.sgram w1")
-    _run("demo", "good-turing text.txt -n 2")
+    _run("demo", "good-turing text.txt -n 2", "cluster text.txt -o classes.txt")
 
 
 def speech() -> None:

@@ -69,4 +69,25 @@ def count(texts: list[str], output: str, as_json: bool, **rest: Any) -> None:
         print(to_json({"order": counted.order, "ngrams": counted.ngrams, **counted.metadata}, 2))
 
 
-COMMANDS = [train, count]
+@click.command()
+@options.texts()
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="CLASSES",
+    help="The file to write: a word, a tab and its class on each line.",
+)
+@click.option("--classes", type=int, metavar="N", help="How many classes.  [default: 300]")
+@click.option("--seed", type=int, metavar="N", help="Seed of the random start.  [default: 0]")
+@options.reading
+@options.labels
+@options.vocabulary
+@options.running
+def cluster(texts: list[str], output: str, **rest: Any) -> None:
+    """Group words that have similar neighbours into classes."""
+    options.check_output(output, *texts, rest["vocab"], rest["labels"])
+    smoothgram.cluster(paths(texts), **given(rest)).save(output)
+
+
+COMMANDS = [train, count, cluster]

@@ -29,8 +29,10 @@ class BigramGraph(NamedTuple):
     predecessors: Neighbours  # in order of rank
 
 
-def bigram_graph(bigrams: Bigrams, words: int, most_bigrams: int | None = None) -> BigramGraph:
-    """With `most_bigrams`, of as many of the commonest words as have no more between them."""
+def bigram_graph(
+    bigrams: Bigrams, words: int, limits: tuple[int, int] | None = None
+) -> BigramGraph:
+    """`limits` are the most words and bigrams that it may have. The rarest words are left out."""
     occurrences = np.zeros(words, np.int64)  # on either side of a bigram
     for firsts, seconds, counts in bigrams():
         for side in (firsts, seconds):
@@ -39,11 +41,11 @@ def bigram_graph(bigrams: Bigrams, words: int, most_bigrams: int | None = None) 
     others = SPECIAL_WORDS + np.argsort(-occurrences[SPECIAL_WORDS:], kind="stable")
     by_rank = np.concatenate([np.arange(SPECIAL_WORDS), others])
     ranks = ranks_of(by_rank, words)
-    if most_bigrams is not None:
-        by_rarer_word = np.zeros(words, np.int64)
+    if limits is not None:
+        (most_words, most_bigrams), by_rarer_word = limits, np.zeros(words, np.int64)
         for firsts, seconds, counts in bigrams():
             np.add.at(by_rarer_word, np.maximum(ranks[firsts], ranks[seconds])[counts > 0], 1)
-        by_rank = by_rank[: by_rarer_word.cumsum().searchsorted(most_bigrams, "right")]
+        by_rank = by_rank[: by_rarer_word[:most_words].cumsum().searchsorted(most_bigrams, "right")]
         ranks = ranks_of(by_rank, words)
 
     def ranked() -> Iterator[tuple[Array, Array, Array]]:

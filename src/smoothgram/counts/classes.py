@@ -68,7 +68,8 @@ def classes_by_rank(
         classes = random.integers(SPECIAL_WORDS, size, len(graph.words)).astype(np.uint16)
         classes[:SPECIAL_WORDS] = np.arange(SPECIAL_WORDS)
         table = np.zeros((2 * size + 2, size), np.int32)
-        state = _State(classes, table, *np.zeros((2, len(table)), np.int32), np.empty(size, "f4"))
+        tallies, rows = np.zeros((2, len(table)), np.int32)
+        state = _State(classes, table, tallies, rows, np.empty(size, np.float32))
         _fill_table(graph.successors, state)
         for least in ROUNDS:
             words = SPECIAL_WORDS + np.flatnonzero(occurrences[SPECIAL_WORDS:] >= least)
@@ -163,21 +164,21 @@ def _likeliest_class(rows: Array, repeats: int, state: _State) -> int:
 
 
 @inline
-def _add_rough_gains(counts: Array, added: float, sign: float, gains: Array) -> None:
+def _add_rough_gains(counts: Array, added: np.float32, sign: np.float32, gains: Array) -> None:
     for target in range(len(gains)):
         gains[target] += sign * _rough_gain(np.float32(counts[target]), added)
 
 
 @inline
-def _rough_gain(count: float, added: float) -> float:
-    """f(count + added) - f(count) in bits, less a multiple of `added`. All are float32.
+def _rough_gain(count: np.float32, added: np.float32) -> np.float32:
+    """f(count + added) - f(count) in bits, less a multiple of `added`.
 
     That is `added` times the log of a mean of the two counts. The mean lies `added` / e above a
     count of 0, and nearly halfway for a large one; two lines approximate it.
     """
     small = np.float32(1.25) * count + np.float32(0.368) * added
     large = count + np.float32(0.49) * added
-    bits = reinterpret(choose(small < large, small, large), np.int32)
+    bits = reinterpret(choose(bool(small < large), small, large), np.int32)
     linear = np.float32(np.int32(bits - (127 << 23))) * np.float32(2**-23)
     fraction = np.float32(np.int32(bits & (1 << 23) - 1)) * np.float32(2**-23)
     return added * (linear + np.float32(0.3466) * fraction * (np.float32(1) - fraction))
