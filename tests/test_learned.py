@@ -2,19 +2,23 @@
 
 import lzma
 import string
+from collections import Counter
+from functools import partial
 
 import languages
 import numpy as np
 import plain
 import pytest
+from at_scale import force_shards
 from plain_editing import arpa_text, as_plain, assert_sound, is_learned, passages
 from test_published_counts import CUT
 
 import smoothgram
 from smoothgram.counts import deriving
+from smoothgram.counts.bigram_graph import owners_of
 from smoothgram.counts.holding_out import as_padded
 from smoothgram.rows.sums import sum_into
-from smoothgram.smoothing.learned import folds, loss, network
+from smoothgram.smoothing.learned import class_bigrams, folds, loss, network
 from smoothgram.smoothing.learned.features import FEATURES
 from smoothgram.smoothing.network import WIDTH, initial_parameters, transposed_weights
 from smoothgram.training.count_corpus import TextOptions, count_text
@@ -54,8 +58,52 @@ def test_it_sums_to_one(models):
         assert sum(models[0].predict(context).values()) == pytest.approx(1, abs=1e-5)
 
 
-def test_it_keeps_kneser_neys_ngrams_and_its_unk(models):
-    learned, usual = (as_plain(model).probabilities for model in models)
+@pytest.fixture(scope="module")
+def untraded(brown):
+    return smoothgram.train(brown[0], 3, "learned:unseen_bigrams=false")
+
+
+def test_unseen_bigrams_replace_sole_successors_and_gain(models, untraded, brown):
+    after, before = as_plain(models[0]).probabilities, as_plain(untraded).probabilities
+    added, dropped = after.keys() - before.keys(), before.keys() - after.keys()
+    successors = Counter(ngram[:-1] for ngram in before)
+    assert 1000 < len(added) <= len(dropped)
+    assert {len(ngram) for ngram in added} == {2}
+    assert {(len(ngram), successors[ngram[:-1]]) for ngram in dropped} == {(3, 1)}
+    assert all(after[ngram] == before[ngram] for ngram in after.keys() - added)
+    traded, plainer = (model.evaluate(brown[1]) for model in (models[0], untraded))
+    assert traded.perplexity_known < 0.99 * plainer.perplexity_known
+
+
+def test_class_bigrams_match_a_plain_version():
+    counts = count_text(COUNTED, 2, TextOptions(), 1)
+    graph = class_bigrams.frequent_bigrams(counts.bigrams, counts.vocabulary.size)
+    size, models = len(graph.words), class_bigrams.ClassBigrams(graph, [7], 0, 1)
+    classes = models._models[0].classes.tolist()
+    seen = [*zip(owners_of(graph.successors.starts), graph.successors.ranks, strict=True)]
+    words, targets = Counter(w for _, w in seen), Counter(classes[w] for _, w in seen)
+
+    def ratio(events, event, total, lower):
+        """Absolute discounting, over the unigram probability `total / len(seen)`."""
+        kept = max(events[event] - class_bigrams.DISCOUNT, 0) * len(seen) / total
+        return (kept + class_bigrams.DISCOUNT * len(events) * lower) / events.total()
+
+    for v in {v for v, _ in seen}:
+        after_class = [w for first, w in seen if classes[first] == classes[v]]
+        after_word = Counter(classes[w] for first, w in seen if first == v)
+        pairs = class_bigrams.Pairs(int(v), np.array([0, size]), np.arange(size, dtype=np.int32))
+        found = models.ratios(pairs)
+        for w, d in ((w, classes[w]) for w in words):
+            base = ratio(Counter(classes[w] for w in after_class), d, targets[d], 1)
+            others = (
+                ratio(after_word, d, targets[d], base),
+                ratio(Counter(after_class), w, words[w], base),
+            )
+            assert found[w] == pytest.approx([base, *others], rel=1e-5)
+
+
+def test_without_unseen_bigrams_it_keeps_kneser_neys_ngrams_and_its_unk(models, untraded):
+    learned, usual = (as_plain(model).probabilities for model in (untraded, models[1]))
     assert learned.keys() == usual.keys()
     assert learned[("<unk>",)] == pytest.approx(usual[("<unk>",)], rel=1e-5)
     assert learned[("the",)] != pytest.approx(usual[("the",)], rel=1e-3)
@@ -133,10 +181,22 @@ def test_options_keep_it_sound_and_no_worse(options):
         smoothgram.train(TEXT, smoothing=method, **options) for method in ("learned", "kneser-ney")
     )
     assert is_learned(learned)
-    assert learned.ngrams == usual.ngrams
+    assert sum(learned.ngrams) <= sum(usual.ngrams)
     assert learned.check().faults == []
     assert_sound(learned, learned.stored.table.vocabulary.padding)
     assert learned.evaluate(HELD_OUT).perplexity_known < usual.evaluate(HELD_OUT).perplexity_known
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"prune": "1", "min_count": 2, "vocab_size": 9000}], ids=str
+)
+def test_shards_trade_the_same_ngrams(brown, folder, monkeypatch, options):
+    train = partial(smoothgram.train, brown[0][:1500], 4, **options)
+    expected = train("learned")
+    assert expected.ngrams[1] > train("kneser-ney").ngrams[1]
+    assert_sound(expected, expected.stored.table.vocabulary.padding)
+    force_shards(monkeypatch, 3000)
+    assert arpa_text(train("learned", memory="1G", temp=folder)) == arpa_text(expected)
 
 
 def test_it_trains_to_a_size():
@@ -149,7 +209,7 @@ def test_it_trains_to_a_size():
 def test_valid_adapts_it_to_a_domain():
     valid, text = plain.random_lines(500, 1500, words=9), plain.random_lines(501, 300, words=9)
     general, adapted = (smoothgram.train(TEXT, 3, "learned", valid=own) for own in (None, valid))
-    assert adapted.ngrams == general.ngrams
+    assert adapted.vocabulary == general.vocabulary
     assert adapted.evaluate(text).perplexity < 0.97 * general.evaluate(text).perplexity
     assert_sound(adapted)
 
@@ -187,9 +247,9 @@ def test_thinning_stays_in_bounds_when_the_top_order_is_empty(monkeypatch):
 @pytest.fixture
 def untrained():
     """Networks, examples and scratch. So few words that no context's successors are sampled."""
-    counts = smoothgram.count(COUNTED, 3)
+    counts = count_text(COUNTED, 3, TextOptions(), 1)
     tokens = counts.vocabulary.ids(" ".join(f"<s> {line} </s>" for line in SCORED).split())
-    examples = folds.examples_in(counts, as_padded(tokens, counts.vocabulary), None, 1)
+    examples = folds.examples_in(counts, as_padded(tokens, counts.vocabulary), None, 0, 1)
     parameters = initial_parameters(3, FEATURES, np.random.default_rng(0))
     centres = np.zeros((3, examples.features.shape[1]), np.float32)
     networks = network.Networks(parameters, centres, centres + np.float32(0.03))

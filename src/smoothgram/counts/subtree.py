@@ -19,11 +19,12 @@ T = TypeVar("T")
 
 
 class Inherited(NamedTuple):
-    """Named columns that a subtree gets from outside. Each is indexed by the subtree's word ids."""
+    """Named columns that a subtree gets from outside. Two sets are by the subtree's word ids."""
 
     # Of the n-gram, one order below the subtree's first, that ends in the word.
     lower: dict[str, Array]
     by_word: dict[str, Array]  # of the word itself, whatever its context
+    shared: dict[str, Array]  # whole arrays, which every subtree gets as they are
 
 
 class SubtreeOrder(NamedTuple):

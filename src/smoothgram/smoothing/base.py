@@ -259,13 +259,17 @@ class Smoother:
         self, unigrams: Counts, bigrams: Bigrams, totals: Totals
     ) -> tuple[Plan, Inherited]:
         """Override this and `subtree_plans` for a rule that needs more than an order's totals."""
-        return self.plan(totals), Inherited({}, {})
+        return self.plan(totals), Inherited({}, {}, {})
 
     def subtree_plans(
         self, subtree: Subtree, totals: Sequence[Totals], threads: int
     ) -> Iterator[Plan]:
         """One for each of its orders, drawn as that order's turn comes."""
         return (self.plan(totals[order - 1]) for order, _, _ in subtree.orders)
+
+    def to_shrink(self) -> "Smoother":
+        """What to fit for a model that will be cut to a size: its rows must be the counts' own."""
+        return self
 
     def counts_to_shrink(self, rows: OrderCounts) -> OrderCounts:
         """What to fit on above order 1, for a model that will then be cut to a size."""

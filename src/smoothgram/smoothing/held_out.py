@@ -42,7 +42,7 @@ class HeldOut:
     ) -> None:
         """`tokens` are as `text/padding.py` makes them, and `thresholds` prune by count."""
         reduce, places = partial(_reduce_subtree, thresholds), np.arange(len(tokens))
-        self._parts = list(counts.visit(reduce, Inherited({}, {}), tokens, places))
+        self._parts = list(counts.visit(reduce, Inherited({}, {}, {}), tokens, places))
         unigrams, vocabulary = counts.unigrams, counts.vocabulary
         self._vocabulary, self._unigrams = vocabulary, unigrams.orders[0]
         self._kept_words, self._totals = kept_words(unigrams, thresholds), counts.totals(threads)

@@ -110,9 +110,7 @@ class PagedCounts(InMemoryCounts):
             spools = {
                 name: Spool(column.dtype, self._pager.folder) for name, column in lower.items()
             }
-            for result, columns in self._map_order(
-                work, order, Inherited(by_row, inherited.by_word)
-            ):
+            for result, columns in self._map_order(work, order, inherited._replace(lower=by_row)):
                 for name, column in columns.items():
                     spools[name].append(column)
                 yield order, result
@@ -136,7 +134,7 @@ class PagedCounts(InMemoryCounts):
             lower = {name: column[rows] for name, column in inherited.lower.items()}
             for_children = dict(lower)  # arbitrary, unless the work replaces them
             orders = [SubtreeOrder(order, counts, contexts.stop - contexts.start)]
-            subtree = Subtree(orders, Inherited(lower, inherited.by_word), iter(()), for_children)
+            subtree = Subtree(orders, inherited._replace(lower=lower), iter(()), for_children)
             return work(subtree, contexts, rows), for_children
 
         return ordered_map(run, self._rows.context_runs(order, threads), threads)

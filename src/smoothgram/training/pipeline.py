@@ -142,7 +142,7 @@ def _smooth_to_size(
     raw = counts.raw_counts().counts
     if sum(counts.ngrams) > size:
         counts = counts.changed(smoother.counts_to_shrink)
-    fitted = _fit(counts, smoother, threads, valid, ())
+    fitted = _fit(counts, smoother.to_shrink(), threads, valid, ())
     whole = StoredModel(fitted.lm, counts.recipe, fitted.metadata)
     return shrink(whole, raw, size, fitted.singleton_trust, limits, threads)
 

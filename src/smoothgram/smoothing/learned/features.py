@@ -1,8 +1,9 @@
 """The network's input for each n-gram, and the Kneser-Ney terms that it rescales.
 
-Features come in groups of eight bytes. An n-gram has ten: two for itself, and those of its suffix,
-its context, its suffix's context, and its first and last two words. All but the words' depend
-only on n-grams with the same next-to-last word, so a subtree can work them out alone.
+Features come in groups of eight bytes. An n-gram has eleven: two for itself, and those of its
+suffix, its context, its suffix's context, its first and last two words, and its last bigram's
+classes. A subtree inherits those of the words and the classes. The others depend only on n-grams
+with the same next-to-last word, so it can work them out alone.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,16 +17,19 @@ from smoothgram.counts.subtree import Bigrams, Inherited, Subtree
 from smoothgram.counts.table import Counts, OrderCounts
 from smoothgram.jit.intrinsics import prefetch
 from smoothgram.jit.kernel import kernel
-from smoothgram.rows.keys import WORD_MASK, context_runs
+from smoothgram.rows.keys import WORD_MASK, context_runs, make_keys, prefixes_of, words_of
+from smoothgram.rows.search import search
+from smoothgram.rows.sums import gather
 from smoothgram.runtime.arrays import Array, signed
 from smoothgram.runtime.threads import run_all
 from smoothgram.smoothing.base import ContextRows, Split
 from smoothgram.smoothing.driver import combine
 from smoothgram.smoothing.kneser_ney import KneserNey
+from smoothgram.smoothing.learned.class_features import class_features
 from smoothgram.smoothing.learned.feature_bytes import FLAG, at_least_one, log, store_features
 from smoothgram.smoothing.learned.word_features import word_features
 
-GROUPS = 10
+GROUPS = 11
 FEATURES = 8 * GROUPS
 _AHEAD = 16
 
@@ -42,6 +46,7 @@ class FeatureGroups(NamedTuple):
     lower_ngrams: Array
     lower_contexts: Array
     words: Array  # two for each
+    classes: Array  # of each row's last bigram
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class LowerOrder(NamedTuple):
     keys: Array
     ngrams: Array
     contexts: Array
+    classes: Array
     probabilities: Array  # under Kneser-Ney
 
 
@@ -78,13 +84,17 @@ def _discounts_of(totals: Totals) -> Array:
 
 
 def unigram_features(
-    unigrams: Counts, bigrams: Bigrams, totals: Totals
+    unigrams: Counts, bigrams: Bigrams, totals: Totals, seed: int
 ) -> tuple[OrderFeatures, Inherited]:
     words, nothing = word_features(unigrams, bigrams), np.zeros(2, np.int64)
-    lower = LowerOrder(nothing, nothing, nothing, np.array([1 / unigrams.vocabulary.predictable]))
+    size, floor = unigrams.vocabulary.size, np.array([1 / unigrams.vocabulary.predictable])
+    keys, groups = class_features(bigrams, size, seed)
+    lower = LowerOrder(nothing, nothing, nothing, nothing, floor)
     rows, no_context = predicted(unigrams.orders[0], 1), np.zeros((1, 2), np.uint32)
-    features, lower = _next_order(lower, 1, rows, _discounts_of(totals), no_context, words, 1)
-    return features, Inherited(_as_columns(lower), {"features": words.reshape(-1, 2)})
+    discounts, no_classes = _discounts_of(totals), np.zeros(size, np.int64)
+    features, lower = _next_order(lower, 1, rows, discounts, no_context, words, no_classes, 1)
+    by_word = {"features": words.reshape(-1, 2), "ids": np.arange(size, dtype=np.uint32)}
+    return features, Inherited(_as_columns(lower), by_word, {"bigrams": keys, "classes": groups})
 
 
 def subtree_features(
@@ -96,14 +106,28 @@ def subtree_features(
         keys=np.zeros(len(columns["kneser_ney"]), np.int64),  # all have the same context
         ngrams=columns["ngram_features"].reshape(-1),
         contexts=columns["context_features"][:1].copy(),
+        classes=columns["class_features"],
         probabilities=columns["kneser_ney"],
     )
     for (order, rows, _), ends in zip(subtree.orders, subtree.context_words, strict=True):
         discounts = _discounts_of(totals[order - 1])
-        features, lower = _next_order(lower, order, rows, discounts, ends, words, threads)
+        if order == 2:
+            classes = _bigram_classes(subtree.inherited, rows.keys, ends[:, 0])
+        else:
+            classes = gather(lower.classes, rows.suffixes)
+        features, lower = _next_order(lower, order, rows, discounts, ends, words, classes, threads)
         if subtree.for_children is not None:
             subtree.for_children.update(_as_columns(lower))
         yield features
+
+
+def _bigram_classes(inherited: Inherited, keys: Array, context_words: Array) -> Array:
+    """The class features of each bigram: zeros if one of its words has no class."""
+    ids, groups = inherited.by_word["ids"], np.zeros(len(keys), np.int64)
+    wanted = make_keys(ids[context_words][prefixes_of(keys)], ids[words_of(keys)])
+    rows = search(inherited.shared["bigrams"], wanted)
+    groups[rows >= 0] = inherited.shared["classes"][rows[rows >= 0]]
+    return groups
 
 
 def _as_columns(lower: LowerOrder) -> dict[str, Array]:
@@ -111,6 +135,7 @@ def _as_columns(lower: LowerOrder) -> dict[str, Array]:
     return {
         "kneser_ney": lower.probabilities,
         "ngram_features": lower.ngrams.reshape(-1, 2),
+        "class_features": lower.classes,
         "context_features": np.broadcast_to(lower.contexts[0], len(lower.probabilities)),
     }
 
@@ -122,6 +147,7 @@ def _next_order(
     discounts: Array,
     context_words: Array,
     words: Array,
+    classes: Array,
     threads: int,
 ) -> tuple[OrderFeatures, LowerOrder]:
     ngrams, contexts = (
@@ -138,10 +164,11 @@ def _next_order(
         lower_ngrams=lower.ngrams,
         lower_contexts=lower.contexts,
         words=words,
+        classes=classes,
     )
     features = OrderFeatures(order, rows, discounts, groups)
     return features, LowerOrder(
-        rows.keys, ngrams, contexts, _fill(features, lower.probabilities, threads)
+        rows.keys, ngrams, contexts, classes, _fill(features, lower.probabilities, threads)
     )
 
 
@@ -233,3 +260,4 @@ def _gather(groups: FeatureGroups, rows: Array, features: Array) -> None:
         features[at, 5] = groups.words[2 * signed(groups.context_words[2 * context])]
         features[at, 6], features[at, 7] = groups.words[2 * word], groups.words[2 * word + 1]
         features[at, 8], features[at, 9] = groups.words[2 * nearest], groups.words[2 * nearest + 1]
+        features[at, 10] = groups.classes[row]

@@ -38,7 +38,7 @@ def learn(counts: CountStore, valid: Array | None, seed: int, threads: int) -> F
     if counts.has_cutoff:
         notice("learned smoothing needs the rare n-grams that were cut off, so this is Kneser-Ney")
         return None
-    adapting = None if valid is None else examples_in(counts, valid, None, threads)
+    adapting = None if valid is None else examples_in(counts, valid, None, seed, threads)
     return _fit_networks(_folds(counts, seed, threads), adapting, seed, threads)
 
 
@@ -89,7 +89,7 @@ def _folds(counts: CountStore, seed: int, threads: int) -> list[Examples]:
 
     def examples_of(fold: int) -> Examples | None:
         parts = counts.fold(runs[fold], [seed, fold], threads_a_fold)
-        return parts and examples_in(*parts, threads_a_fold)
+        return parts and examples_in(*parts, seed, threads_a_fold)
 
     folds = []
     with progress("Holding out", len(runs)) as advance:
@@ -100,7 +100,9 @@ def _folds(counts: CountStore, seed: int, threads: int) -> list[Examples]:
     return folds
 
 
-def examples_in(counts: CountStore, tokens: Array, places: Array | None, threads: int) -> Examples:
+def examples_in(
+    counts: CountStore, tokens: Array, places: Array | None, seed: int, threads: int
+) -> Examples:
     """For the padded tokens at `places`, or for all that can be predicted."""
     words, totals = tokens & np.uint32(WORD_BITS), counts.totals(threads)
     if places is None:
@@ -108,7 +110,7 @@ def examples_in(counts: CountStore, tokens: Array, places: Array | None, threads
     places = sorted_places(tokens, places, counts.order)
 
     def batches() -> Iterator[OrderExamples]:
-        features, inherited = unigram_features(counts.unigrams, counts.bigrams, totals[0])
+        features, inherited = unigram_features(counts.unigrams, counts.bigrams, totals[0], seed)
         empty_context, rows = np.zeros(len(places), np.int64), words[places].astype(np.int64)
         yield from batches_of(features, TokenRows(np.arange(len(places)), empty_context, rows))
         del features  # it is as large as the vocabulary

@@ -18,6 +18,7 @@ class Learned(Smoother):
     name = "learned"
 
     seed: int = 0
+    unseen_bigrams: bool = True  # or else the model has exactly Kneser-Ney's n-grams
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -33,21 +34,27 @@ class Learned(Smoother):
             tuning=False,  # `fit` uses any held-out text itself
             document_frequencies=True,
             bigrams=True,
-            bytes_an_ngram=140,
+            bytes_an_ngram=148,
             bytes_a_word=300,
             unsharded_bytes=900 * MEGABYTE,
         )
+
+    def to_shrink(self) -> Smoother:
+        return replace(self, unseen_bigrams=False)
 
     def fit(
         self, counts: CountStore, valid: Array | None, thresholds: Sequence[int], threads: int
     ) -> Fitted:
         from smoothgram.smoothing.learned.folds import learn
         from smoothgram.smoothing.learned.plans import NetworkSmoother
+        from smoothgram.smoothing.learned.trading import traded
 
         metadata = self.report(counts.totals(threads))
         if (result := learn(counts, valid, self.seed, threads)) is None:
             table = counts.table(KneserNey(), thresholds, threads)
             return Fitted(table, metadata | {"smoothing": KneserNey.name})
-        table = counts.table(NetworkSmoother(result.networks), thresholds, threads)
+        table = counts.table(NetworkSmoother(result.networks, self.seed), thresholds, threads)
+        if self.unseen_bigrams:
+            table = traded(table, counts, thresholds, self.seed, threads)
         gain = round(-math.expm1(-result.gain), 4)
         return Fitted(table, metadata | {"held_out_gain": gain}, singleton_trust=1)

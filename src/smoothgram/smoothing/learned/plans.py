@@ -26,6 +26,7 @@ class NetworkSmoother(Smoother):
     name = "learned"
 
     networks: Networks
+    seed: int
 
     def __post_init__(self) -> None:
         """The networks are no parameter of the user's, so there is nothing to check."""
@@ -33,7 +34,7 @@ class NetworkSmoother(Smoother):
     def unigram_plan(
         self, unigrams: Counts, bigrams: Bigrams, totals: Totals
     ) -> tuple[Plan, Inherited]:
-        features, inherited = unigram_features(unigrams, bigrams, totals)
+        features, inherited = unigram_features(unigrams, bigrams, totals, self.seed)
         return Plan(partial(_split, self.networks, features)), inherited
 
     def subtree_plans(

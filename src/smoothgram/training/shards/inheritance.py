@@ -18,11 +18,20 @@ class ColumnFile(NamedTuple):
     path: Path
     dtype: np.dtype[Any]  # of a whole row
 
+    def mapped(self) -> Array:
+        is_empty = not self.path.stat().st_size
+        return (
+            np.zeros(0, self.dtype)
+            if is_empty
+            else np.asarray(np.memmap(self.path, self.dtype, "r"))
+        )
+
     def take(self, places: Array) -> Array:
         """A place past the end gives an arbitrary value."""
-        is_empty = not self.path.stat().st_size
-        values = np.zeros(1, self.dtype) if is_empty else np.memmap(self.path, self.dtype, "r")
-        return np.asarray(values).take(places, axis=0, mode="clip")
+        values = self.mapped()
+        return (values if len(values) else np.zeros(1, self.dtype)).take(
+            places, axis=0, mode="clip"
+        )
 
 
 class InheritedFiles(NamedTuple):
@@ -31,10 +40,11 @@ class InheritedFiles(NamedTuple):
     successors: Path | None  # uint32, ascending: the words that `lower` covers; None for all
     lower: dict[str, ColumnFile]
     by_word: dict[str, ColumnFile]
+    shared: dict[str, ColumnFile]
 
     @classmethod
     def of_root(cls, job: Job, inherited: Inherited) -> "InheritedFiles":
-        return cls(None, _spill(job, inherited.lower), _spill(job, inherited.by_word))
+        return cls(None, *(_spill(job, columns) for columns in inherited))
 
     def subtree(self, job: Job, node: Node, shard: Shard) -> Subtree:
         """A word that never follows the parent gets arbitrary `lower` values, which no row uses."""
@@ -44,6 +54,7 @@ class InheritedFiles(NamedTuple):
         inherited = Inherited(
             {name: file.take(places) for name, file in self.lower.items()},
             {name: file.take(shard.words) for name, file in self.by_word.items()},
+            {name: file.mapped() for name, file in self.shared.items()},
         )
         orders = [
             SubtreeOrder(order, rows, len(contexts))
@@ -57,7 +68,7 @@ class InheritedFiles(NamedTuple):
         if subtree.for_children is None:
             return None
         successors = workspace.write(job.folder, shard.words[shard.orders[0].rows.keys])
-        return InheritedFiles(successors, _spill(job, subtree.for_children), self.by_word)
+        return self._replace(successors=successors, lower=_spill(job, subtree.for_children))
 
 
 def _spill(job: Job, columns: dict[str, Array]) -> dict[str, ColumnFile]:

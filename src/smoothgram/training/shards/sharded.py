@@ -183,7 +183,7 @@ class ShardedCounts(CountStore):
             lambda: write_root(job, np.zeros(job.words, np.float32), None, counts, 0, self._router)
         )
         work = partial(write_raw_counts, self._router, first.splitters)
-        files = InheritedFiles.of_root(job, Inherited({}, {}))
+        files = InheritedFiles.of_root(job, Inherited({}, {}, {}))
         rows = self._merged_rows(first, work, files, uses_up=False)
         longer = [
             Computed(len(order.words), partial(_as_counts, order.log10s))
