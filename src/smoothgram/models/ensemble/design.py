@@ -7,15 +7,24 @@ from smoothgram.models.ensemble.chain import Chain
 from smoothgram.models.ensemble.columns import WORD, Column
 from smoothgram.text.word_index import SPECIAL_WORDS
 
-# How many classes, the chain that predicts the class, and the chain that predicts the word in it.
+
+class Classes(NamedTuple):
+    """How to cluster. Clusterings that differ more gain more when they are mixed."""
+
+    size: int
+    rare: int  # words that occur no more often are grouped by their ending
+    ending: int  # in characters
+
+
+# The classes, the chain that predicts the class, and the chain that predicts the word in it.
 # w1 is the last word, c1 its class, and c0 the class of the word to predict. Two chains skip the
 # nearest words, which the others cover. A greedy search on validation text chose these.
 _COMPONENTS = (
-    (80, "c1 w1 c2 w2 c3", "c0 c1 w1 c2 w2"),
-    (150, "c1 c2 c3 c4", "c0 c1 c2 c3"),
-    (300, "c1 c2 c3 c4", "c0 c2 w2"),
-    (400, "c1 w1 c2 w2 c3", "c0 c1 w1 c2 w2"),
-    (1000, "c1 c2 c3", "c0 w3"),
+    (Classes(80, 6, 2), "c1 w1 c2 w2 c3", "c0 c1 w1 c2 w2"),
+    (Classes(150, 0, 2), "c1 c2 c3 c4", "c0 c1 c2 c3"),
+    (Classes(300, 2, 3), "c1 c2 c3 c4", "c0 c2 w2"),
+    (Classes(400, 15, 3), "c1 w1 c2 w2 c3", "c0 c1 w1 c2 w2"),
+    (Classes(1000, 4, 2), "c1 c2 c3", "c0 w3"),
 )
 
 
@@ -31,7 +40,7 @@ class Component(NamedTuple):
 class Design(NamedTuple):
     """Its components come beside the word n-gram model, which is the first expert."""
 
-    class_sizes: tuple[int, ...]  # of each clustering, ascending
+    class_sizes: tuple[int, ...]  # of each clustering
     components: tuple[Component, ...]
 
     @property
@@ -73,19 +82,25 @@ def _within(value: Any, least: int, most: int) -> int:
     return value
 
 
+def classes_for(words: int) -> list[Classes]:
+    """A small vocabulary gets fewer classes: from a sixth to a half as many as it has words."""
+    most = (SPECIAL_WORDS + max(1, (words - SPECIAL_WORDS) * n // 12) for n in range(2, 7))
+    return [
+        classes._replace(size=min(classes.size, limit))
+        for (classes, _, _), limit in zip(_COMPONENTS, most, strict=True)
+    ]
+
+
 def design_for(order: int, words: int) -> Design:
     """For a word model of this order, which is at least 2. No component sees further back."""
-    sizes, components = [], []
-    for at, (size, *spelled) in enumerate(_COMPONENTS):
-        sizes.append(min(size, SPECIAL_WORDS + max(1, (words - SPECIAL_WORDS) * (at + 2) // 12)))
-        classes, within = (
-            Chain(target, _columns(names, at, order))
-            for target, names in zip((at, WORD), spelled, strict=True)
-        )
-        deepest, deepest_within = len(classes.context), len(within.context)
+    sizes, components = [classes.size for classes in classes_for(words)], []
+    for at, (_, of_class, of_word) in enumerate(_COMPONENTS):
+        contexts = _columns(of_class, at, order), _columns(of_word, at, order)
+        deepest, deepest_within = map(len, contexts)
         depths = {(deepest, deepest_within), (min(2, deepest), deepest_within)}
         depths |= {(deepest, min(n, deepest_within)) for n in (1, 2)}
-        components.append(Component(f"{sizes[-1]} classes", (classes, within), (*sorted(depths),)))
+        chains = Chain(at, contexts[0]), Chain(WORD, contexts[1])
+        components.append(Component(f"{sizes[at]} classes", chains, tuple(sorted(depths))))
     return Design(tuple(sizes), tuple(components))
 
 

@@ -1,16 +1,16 @@
 """Train an ensemble. The gate is fitted on text that its experts did not see, classes included."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.backoff.table import Table
-from smoothgram.counts.classes import word_classes
 from smoothgram.counts.holding_out import as_padded, tenth_of
 from smoothgram.lm.logarithm import natural_logs, powers_of_ten
-from smoothgram.models.ensemble.columns import Clustering
-from smoothgram.models.ensemble.design import Design, design_for
+from smoothgram.models.ensemble.clustering import clusterings_of
+from smoothgram.models.ensemble.design import classes_for, design_for
 from smoothgram.models.ensemble.estimating import estimate_chain
 from smoothgram.models.ensemble.experts import TOKENS_A_RUN, Evidence, Experts
 from smoothgram.models.ensemble.gate import fit_gate, gate_weights, mixed
@@ -19,9 +19,10 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import option
 from smoothgram.runtime.messages import notice, progress, silenced
 from smoothgram.runtime.threads import slices
-from smoothgram.smoothing.base import CountStore
+from smoothgram.smoothing.base import CountStore, Smoother
 from smoothgram.smoothing.kneser_ney import KneserNey
-from smoothgram.smoothing.learned.method import Learned
+from smoothgram.smoothing.learned.folds import learn
+from smoothgram.smoothing.learned.plans import NetworkSmoother
 from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
@@ -39,12 +40,15 @@ def train_ensemble(
     counts: CountStore, valid: Array | None, seed: int, threads: int
 ) -> Trained | None:
     """None if there is no clear gain. `counts` have their text, and an order above 1."""
-    design, random = design_for(counts.order, counts.vocabulary.size), np.random.default_rng(seed)
-    if counts.size < _FEWEST_TOKENS or not (
-        fitted := _new_gate(counts, design, seed, random, threads)
-    ):
+    if counts.size < _FEWEST_TOKENS:
         return None
-    (gate, gain), experts = fitted, train_experts(counts, design, seed, threads)
+    with silenced():  # what `learned` gains by itself is no news
+        learned = learn(counts, None, seed, threads)
+    smoother = NetworkSmoother(learned.networks) if learned else KneserNey()
+    train, random = partial(_train_experts, smoother, seed, threads), np.random.default_rng(seed)
+    if not (fitted := _new_gate(counts, train, random, threads)):
+        return None
+    (gate, gain), experts = fitted, train(counts)
     if valid is not None:
         evidence = _evidence(experts, *_known(counts, valid))
         if adapted := _fit(evidence, _mixture(gate, evidence), random, gate):
@@ -55,27 +59,28 @@ def train_ensemble(
 
 
 def _new_gate(
-    counts: CountStore, design: Design, seed: int, random: np.random.Generator, threads: int
+    counts: CountStore,
+    train: Callable[[CountStore], Experts],
+    random: np.random.Generator,
+    threads: int,
 ) -> tuple[Array, float] | None:
     """As `_fit`, against Kneser-Ney, with experts that are trained on the rest of the text."""
     if not (split := counts.set_aside(tenth_of(counts.size), threads)):
         return None
     rest, (tokens, is_known) = split[0], _known(*split)
     kneser_ney = rest.table(KneserNey(), (), threads).scores(tokens).log10s[is_known]
-    evidence = _evidence(train_experts(rest, design, seed, threads), tokens, is_known)
-    return _fit(evidence, powers_of_ten(kneser_ney), random)
+    return _fit(_evidence(train(rest), tokens, is_known), powers_of_ten(kneser_ney), random)
 
 
-def train_experts(counts: CountStore, design: Design, seed: int, threads: int) -> Experts:
+def _train_experts(smoother: Smoother, seed: int, threads: int, counts: CountStore) -> Experts:
+    """`smoother` is the word model's."""
     assert counts.tokens is not None
-    vocabulary, sizes = counts.vocabulary, design.class_sizes
-    with silenced():  # what `learned` gains by itself is no news
-        words = Learned(seed).fit(counts, None, (), threads).lm
-    assert isinstance(words, Table)
-    classes = word_classes(counts.bigrams, vocabulary.size, sizes, seed, threads)
-    clusterings = list(map(Clustering, classes, sizes))
+    vocabulary, words = counts.vocabulary, counts.table(smoother, (), threads)
+    design = design_for(counts.order, vocabulary.size)
     tokens, tries = as_padded(counts.tokens[:], vocabulary), {}
-    with progress("Counting classes", len(design.chains)) as advance:
+    with progress("Class models", 1 + len(design.chains)) as advance:
+        clusterings = clusterings_of(counts, classes_for(vocabulary.size), seed, threads)
+        advance(1)
         for chain in design.chains:
             tries[chain] = estimate_chain(chain, tokens, vocabulary, clusterings, threads)
             advance(1)
