@@ -44,7 +44,7 @@ def train_ensemble(
         return None
     with silenced():  # what `learned` gains by itself is no news
         learned = learn(counts, None, seed, threads)
-    smoother = NetworkSmoother(learned.networks) if learned else KneserNey()
+    smoother = NetworkSmoother(learned.networks, seed) if learned else KneserNey()
     train, random = partial(_train_experts, smoother, seed, threads), np.random.default_rng(seed)
     if not (fitted := _new_gate(counts, train, random, threads)):
         return None
