@@ -11,7 +11,7 @@ from pytest import approx
 
 import smoothgram
 from smoothgram.formats.stored import StoredModel
-from smoothgram.lm.protocol import LanguageModel, Reach, Scores
+from smoothgram.lm.protocol import LanguageModel, Scores
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.recipe import Recipe
 from smoothgram.text.vocabulary import arrange, word_spans
@@ -91,20 +91,10 @@ def test_commands(run, toy, write, monkeypatch, command):
     assert ("-1.681241" if command == ["score"] else "3.63") in output
 
 
-class Tiring(Stutter):
-    """Its nth token costs n, so a score tells how far back the model saw."""
-
-    reach = Reach.DOCUMENT
-
-    def scores(self, tokens):
-        return Scores(-np.arange(len(tokens), dtype=np.float32), np.ones(len(tokens), np.uint8))
-
-
-def test_a_model_can_reach_over_a_documents_sentences(write, monkeypatch):
-    assert model_of(Tiring()).score_batch(["red\nfox", "red"]).tolist() == [-12, -3]
-    monkeypatch.setattr("smoothgram.text.sources.BLOCK_BYTES", 8)
-    stream = model_of(Tiring(), boundaries=False).evaluate(write("a.txt", "red fox\n" * 5))
-    assert stream.log10_probability == -sum(range(10))
+def test_mixtures_and_caches(toy):
+    mixed = smoothgram.mix([toy, toy], dynamic=True)
+    assert mixed.score("red red") == approx(toy.score("red red"))
+    assert sum(mixed.with_cache().predict("red owl fox").values()) == approx(1)
 
 
 def test_work_that_needs_a_table_says_so(toy, folder):

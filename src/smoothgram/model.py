@@ -22,6 +22,7 @@ from smoothgram.formats.stored import StoredModel
 from smoothgram.jit.cpython import decline
 from smoothgram.jit.methods import builtin_method
 from smoothgram.lm.one_sentence import SentenceCall
+from smoothgram.lm.protocol import Reach
 from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.models.composite import Composite
 from smoothgram.runtime.arrays import Array
@@ -55,6 +56,7 @@ class Model:
         self.stored = stored
         self.scorer = Scorer(stored.lm, stored.recipe)
         self._mapped_from = Path(path).resolve() if path and stored.fingerprint else None
+        self.without_cache: Model | None = None  # the model that `with_cache` was given
         self._changes_text = stored.recipe.changes_text
         self._tokens_calls: dict[str | None, SentenceCall | None] = {}  # by `oov`
 
@@ -75,6 +77,24 @@ class Model:
     def vocabulary(self) -> Words:
         """Every word, `<unk>` and the markers included if the model has them."""
         return Words(self.stored.lm.vocabulary)
+
+    @property
+    def has_cache(self) -> bool:
+        return self.stored.lm.reach is Reach.DOCUMENT
+
+    def with_cache(self) -> "Model":
+        """The same model, adapting to each document or plain text file as it reads.
+
+        It favours the words and phrases that it has just seen, and learns unknown words.
+        """
+        from smoothgram.models.cache.model import Cached
+
+        if self.has_cache:
+            return self
+        require_probabilities(self.scorer, "cannot have a cache")
+        cached = Model(replace(self.stored, lm=Cached(self.stored.lm), fingerprint=None))
+        cached.without_cache = self
+        return cached
 
     def info(self) -> Summary:
         return Summary(self.stored)
@@ -173,6 +193,8 @@ class Model:
             raise SmoothgramError(
                 f"a context is a list of tokens, not the string {quoted(context)}"
             )
+        if self.has_cache:
+            return self._sampler.log10_of_last(self._splitter.ngram(word, context))
         words = [*context, word][-self.order :]
         if self._changes_text or " " in "".join(words):  # one may be a phrase
             words = self._splitter.ngram(word, words[:-1])[-self.order :]
@@ -304,11 +326,15 @@ class Model:
         return next(self.scorer.each_document(work, [document_block(sentence)]))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.without_cache:
+            return Model.with_cache, (self.without_cache,)
         if self._mapped_from and _fingerprint(self._mapped_from) == self.stored.fingerprint:
             return _map_again, (self._mapped_from, self.stored.fingerprint, self.recipe)
         return Model, (self.stored,)
 
     def __repr__(self) -> str:
+        if self.without_cache:
+            return repr(self.without_cache).removesuffix(">") + ", with a cache>"
         if not isinstance(self.stored.lm, Table | Composite):
             return f"<smoothgram.Model: {type(self.stored.lm).__name__}, order {self.order}>"
         smoothing = self.stored.metadata.get("smoothing", "back-off")
@@ -324,6 +350,7 @@ def load(
     tokenizer: Tokenizer | None = None,
     lowercase: bool | None = None,
     boundaries: bool | None = None,
+    cache: bool = False,
     unk: str | None = None,
     encoding: str = "utf-8",
     verify: bool = False,
@@ -335,6 +362,7 @@ def load(
 
     `tokenizer`, `lowercase` and `boundaries` are the recipe, for a model that carries none.
     `unk` and `encoding` describe an ARPA file. `verify` checks every checksum.
+    `cache` gives the model `with_cache`.
     An ARPA file that does not fit in `memory` is sorted into files in the folder `temp`.
     """
     limits = Limits.parse(memory, temp)
@@ -350,7 +378,8 @@ def load(
         stored = lowercased(
             stored, display_name(path), limits, limits.threads(thread_count(threads))
         )
-    return Model(stored, path)
+    model = Model(stored, path)
+    return model.with_cache() if cache else model
 
 
 def _fingerprint(path: Path) -> str | None:

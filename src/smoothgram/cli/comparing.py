@@ -28,6 +28,7 @@ from smoothgram.cli.options import given, paths, show
 @options.prune
 @click.option("--html", metavar="FILE", help="Also write a web page with charts.")
 @options.oov
+@options.cache
 @options.reading
 @options.vocabulary
 @options.as_json
@@ -74,6 +75,7 @@ def compare(
 @click.option(
     "-o", "--output", metavar="FILE", help="Write the best hypothesis of each list, one a line."
 )
+@options.cache
 @options.loading
 @options.encoding
 @options.as_json

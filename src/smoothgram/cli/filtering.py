@@ -40,6 +40,12 @@ _FILE_SUFFIXES = {".csv", ".jsonl", ".parquet", ".tsv", ".txt"}
     help="Rank by the difference in cross-entropy from this model (Moore-Lewis).",
 )
 @options.oov
+@click.option(
+    "--cache",
+    is_flag=True,
+    default=None,
+    help="Adapt to each document while reading it. Repetitive documents then score better.",
+)
 @options.cluster
 @options.loading
 @options.encoding

@@ -69,7 +69,7 @@ def paths(names: Sequence[str]) -> list[Path]:
 
 
 def load_model(path: str, options: Options) -> "Model":
-    names = ("tokenizer", "lowercase", "boundaries", "unk", "memory", "temp", "threads")
+    names = ("tokenizer", "lowercase", "boundaries", "unk", "cache", "memory", "temp", "threads")
     return smoothgram.load(path, **given(options, *names))
 
 
@@ -97,6 +97,13 @@ oov = click.option(
     type=click.Choice(["spelled", "unk"]),
     help="How to score an unknown word: as <unk> plus the cost of its spelling, or as <unk> alone, "
     "as KenLM does.  [default: spelled]",
+)
+cache = click.option(
+    "--cache",
+    is_flag=True,
+    default=None,
+    help="Adapt to each document or plain text file while reading it: favour recent words and "
+    "phrases, and learn unknown words.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 encoding = click.option(

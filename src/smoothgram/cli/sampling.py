@@ -24,6 +24,7 @@ from smoothgram.cli.options import given, load_model, show
 @click.option(
     "--mid-sentence", is_flag=True, help="Take CONTEXT as tokens, with no <s> before them."
 )
+@options.cache
 @options.loading
 @options.as_json
 @options.running
@@ -72,6 +73,7 @@ def predict(
     help="Higher is more random; 0 takes the likeliest word.  [default: 1]",
 )
 @click.option("-k", "--top-k", type=int, metavar="K", help="Draw among the K likeliest words.")
+@options.cache
 @options.loading
 @options.running
 def generate(model: str, prompt: str, sentences: int, seed: int | None, **rest: Any) -> None:

@@ -12,6 +12,7 @@ from smoothgram.cli.options import given, load_model, paths, show
 @click.command("eval")
 @options.model
 @options.texts()
+@options.cache
 @options.loading
 @options.field
 @options.encoding
@@ -30,6 +31,7 @@ def evaluate(model: str, texts: list[str], as_json: bool, **rest: Any) -> None:
 @options.model
 @options.texts()
 @click.option("--tokens", is_flag=True, help="Print JSON Lines, with the score of each token.")
+@options.cache
 @options.loading
 @options.field
 @options.encoding
@@ -56,6 +58,7 @@ def score(model: str, texts: list[str], tokens: bool, as_json: bool, **rest: Any
 @click.command()
 @options.model
 @click.argument("sentence", nargs=-1, required=True)
+@options.cache
 @options.loading
 @options.oov
 @options.as_json

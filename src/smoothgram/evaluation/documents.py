@@ -1,5 +1,6 @@
 """The cost of each document, with its OOVs charged at that document's own rate."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class DocumentScores(NamedTuple):
 
 def scored_apart(scorer: Scorer, block: Block) -> Scored:
     """The block scored so that no document is another's context."""
+    block = replace(block, is_plain_file=False)
     return next(scorer.each_document(lambda scored: scored, [block], keep_blank=False))
 
 

@@ -24,6 +24,7 @@ from smoothgram.evaluation.line_sums import (
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.lm.encoder import Encoded
 from smoothgram.lm.logarithm import BITS_PER_LOG10
+from smoothgram.lm.protocol import Reach
 from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
@@ -40,6 +41,8 @@ from smoothgram.text.splitting import split
 from smoothgram.text.vocabulary import spelling
 from smoothgram.text.word_index import MISSING
 from smoothgram.version import __version__
+
+WITH_CACHE = "|cache:yes"  # in a signature
 
 _OOV_SAMPLE = 200
 _LARGEST_EXPONENT = 308  # of a float, in base 10
@@ -223,6 +226,7 @@ def signature(scorer: Scorer) -> str:
         "boundaries": "yes" if recipe.boundaries else "no",
         "vocab": f"{vocabulary.predictable}-{xxhash.xxh3_64_hexdigest(after_unknown.data)[:8]}",
         "unk": unknown,
+        **({"cache": "yes"} if scorer.model.reach is Reach.DOCUMENT else {}),
         "version": __version__,
     }
     return "|".join(f"{name}:{value}" for name, value in settings.items())

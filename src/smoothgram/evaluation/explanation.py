@@ -147,6 +147,8 @@ class Explanation(Report):
 
 def explain(costs: OovCosts, scored: Scored) -> Explanation:
     """`scored` is one document."""
+    if scored.reading and costs.is_spelled:  # a cache's new words have probabilities of their own
+        scored = scored._replace(log10s=scored.reading.open_log10s)
     scorer, tokens = costs.scorer, scored.text.tokens
     scores = [score for line in token_scores(scored, costs) for score in line]
     if not scores:

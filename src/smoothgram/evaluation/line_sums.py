@@ -15,7 +15,7 @@ from smoothgram.text.padding import (
     WORD_BITS,
     WORDS,
 )
-from smoothgram.text.word_index import UNKNOWN
+from smoothgram.text.word_index import SPECIAL_WORDS, UNKNOWN
 
 # The rows of `line_sums`. Each can be added up over lines.
 (
@@ -25,7 +25,7 @@ from smoothgram.text.word_index import UNKNOWN
     OOVS,
     ZEROS,
     SPELLED_LOG10,  # of all tokens as `oovs.py` charges them, but for the observed rate
-    RATED_OOVS,  # those that are charged at the observed rate: all, or none
+    RATED_OOVS,  # those that are charged at the observed rate: all but a cache's, or none
     LINE_WORDS,
     TEXT_BYTES,
     OOV_BYTES,
@@ -35,10 +35,24 @@ SUMS = OOV_BYTES + 1
 
 def line_sums(scored: Scored, costs: OovCosts, hits: Array | None = None) -> Array:
     """Float64, a column for each line and a row for each sum. Adds to `hits` by n-gram length."""
+    tokens, spellings = scored.text.tokens, costs.spelling_log10s(scored.text)
+    sums = _sums_of(scored, costs, spellings, hits)
+    if (reading := scored.reading) and costs.is_spelled:
+        spellings = spellings[~reading.is_new_word[tokens & np.uint32(WORD_BITS) == UNKNOWN]]
+        as_known = np.where(reading.is_new_word, np.uint32(SPECIAL_WORDS), tokens)
+        grown = scored._replace(
+            text=scored.text._replace(tokens=as_known), log10s=reading.open_log10s
+        )
+        spelled = [SPELLED_LOG10, RATED_OOVS]
+        sums[spelled] = _sums_of(grown, costs, spellings, None)[spelled]
+    return sums
+
+
+def _sums_of(scored: Scored, costs: OovCosts, spellings: Array, hits: Array | None) -> Array:
     text = scored.text
     hits = np.zeros(MAX_ORDER + 1, np.int64) if hits is None else hits
     sums = np.empty((SUMS, len(text.lines)))
-    spellings, known_masses = costs.spelling_log10s(text), costs.known_mass_log10s(scored)
+    known_masses = costs.known_mass_log10s(scored)
     masses = np.zeros(0) if known_masses is None else known_masses
     _sum_lines(
         text.tokens, scored.log10s, scored.lengths, spellings, masses, text.lines, sums, hits

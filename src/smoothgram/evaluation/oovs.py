@@ -6,6 +6,8 @@ thousandfold between methods. So the guess is replaced by the rate r of OOVs in 
 
     p(w | h) = (1 - r) p(w | h) / (1 - u(h))    for a known word
     p(w | h) = r p_spelling(w)                  for an OOV
+
+An OOV that a cache remembers counts here as a known word, of a vocabulary that has grown.
 """
 
 import math
@@ -19,9 +21,7 @@ from smoothgram.lm.scorer import Scored, Scorer
 from smoothgram.models.speller import Speller
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
-from smoothgram.text.splitting import Spans
 from smoothgram.text.subwords import CC_NET
-from smoothgram.text.word_index import MISSING
 
 SPELLED, UNK = POLICIES = ("spelled", "unk")
 
@@ -66,10 +66,9 @@ class OovCosts:
 
     def spelling_log10s(self, text: Encoded) -> Array:
         """For each OOV of the text, in order."""
-        places = np.flatnonzero(text.ids == MISSING)
-        if not (self.is_spelled and len(places)):
-            return np.zeros(len(places))
-        words = Spans(text.spans.text, text.spans.starts[places], text.spans.ends[places])
+        words = text.oovs
+        if not (self.is_spelled and len(words.starts)):
+            return np.zeros(len(words.starts))
         return self.speller().log10s(words)
 
     def known_mass_log10s(self, scored: Scored) -> Array | None:
@@ -77,8 +76,13 @@ class OovCosts:
 
         None if the model's own probability of `<unk>` stands.
         """
-        model = self.scorer.model
-        log10s = model.guessed_unknown_log10s(scored.in_context) if self.is_spelled else None
+        model, reading = self.scorer.model, scored.reading
+        if not self.is_spelled:
+            return None
+        if reading:
+            log10s = reading.guessed_unknown_log10s
+        else:
+            log10s = model.guessed_unknown_log10s(scored.in_context)
         if log10s is None:
             return None
         log10s = log10s[len(scored.in_context) - len(scored.log10s) :]

@@ -79,7 +79,15 @@ def token_scores(scored: Scored, costs: OovCosts) -> Iterator[Iterator[TokenScor
     scores = text.tokens, log10s.astype(np.float32, order="C"), lengths.astype(np.uint8, order="C")
     run = as_builtin(_run_of_token_scores, records, text.spans, scores)
 
+    open_bits = _open_bits(scored, costs)
+
     def of_line(word: int, start: int, end: int) -> Iterator[TokenScore]:
+        if open_bits is None:
+            return in_runs(word, start, end)
+        pairs = zip(in_runs(word, start, end), open_bits[start:end], strict=True)
+        return (score._replace(bits=float(bits)) for score, bits in pairs)
+
+    def in_runs(word: int, start: int, end: int) -> Iterator[TokenScore]:
         if end - start <= _RUN:
             return iter(run(word, start, end))
         starts = range(start, end, _RUN)
@@ -93,6 +101,19 @@ def token_scores(scored: Scored, costs: OovCosts) -> Iterator[Iterator[TokenScor
     has_tokens = starts < ends
     starts[has_tokens] += text.tokens[starts[has_tokens]] == SENTENCE_START
     return map(of_line, words.tolist(), starts.tolist(), ends.tolist())
+
+
+def _open_bits(scored: Scored, costs: OovCosts) -> Array | None:
+    """Each token's surprisal, if the model learns new words: those are not spelled again."""
+    if not (scored.reading and costs.is_spelled):
+        return None
+    log10s, is_oov = (
+        scored.reading.open_log10s.astype(float),
+        scored.text.tokens & WORD_BITS == UNKNOWN,
+    )
+    spellings = costs.spelling_log10s(scored.text) + costs.padding_log10
+    log10s[is_oov] += np.where(scored.reading.is_new_word[is_oov], 0, spellings)
+    return 0.0 - log10s * BITS_PER_LOG10
 
 
 @inline

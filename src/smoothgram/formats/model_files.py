@@ -15,6 +15,7 @@ from smoothgram.formats import native, tensor_file
 from smoothgram.formats.foreign import refuse_foreign_binary
 from smoothgram.formats.stored import ArpaOptions, StoredModel
 from smoothgram.formats.tensor_file import FileContent
+from smoothgram.lm.protocol import Reach
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.files import (
     FileName,
@@ -77,6 +78,10 @@ def write_model(
     quantize: int | None = None,
 ) -> None:
     format = format_for(path, format, compact, quantize)
+    if model.lm.reach is Reach.DOCUMENT:
+        raise SmoothgramError(
+            "a cache is never saved; save the model without it, and ask for it when scoring"
+        )
     if format != "sgram":
         model.table_for("KenLM's binary" if format == "kenlm" else "an ARPA file")
     with open_output(path) as stream:

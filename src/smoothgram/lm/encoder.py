@@ -37,6 +37,12 @@ class Encoded(NamedTuple):
         first_lines = self.block.document_starts
         return line_starts if first_lines is None else line_starts[first_lines]
 
+    @property
+    def oovs(self) -> Spans:
+        """The spelling of each unknown token, in order."""
+        places = np.flatnonzero(self.ids == word_index.MISSING)
+        return Spans(self.spans.text, self.spans.starts[places], self.spans.ends[places])
+
 
 @dataclass(frozen=True)
 class Encoder:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from smoothgram.runtime.arrays import Array
+from smoothgram.text.splitting import Spans
 from smoothgram.text.vocabulary import Vocabulary
 
 
@@ -15,7 +16,7 @@ class Reach(Enum):
 
     NGRAM = "n-gram"  # `order` - 1 tokens, and never past a CONTEXT_RESET
     SENTENCE = "sentence"  # to the last CONTEXT_RESET
-    DOCUMENT = "document"  # over every sentence of the document: `scores` gets one at a time
+    DOCUMENT = "document"  # over a whole document or plain text file, which its `reader` reads
 
 
 class Scores(NamedTuple):
@@ -27,6 +28,28 @@ class Scores(NamedTuple):
     @classmethod
     def empty(cls, tokens: int) -> "Scores":
         return cls(np.empty(tokens, np.float32), np.empty(tokens, np.uint8))
+
+
+class Reading(NamedTuple):
+    """For each token that a `Reader` read. An OOV that it remembers is a *new word*."""
+
+    scores: Scores  # over the model's vocabulary, so comparable with any other model's
+    open_log10s: Array  # float32: over the vocabulary and the new words together
+    is_new_word: Array  # bool. The other OOVs are `<unk>` in `open_log10s`, and yet to be spelled
+    guessed_unknown_log10s: Array | None  # as the model's method, but to go with `open_log10s`
+
+
+class Reader(Protocol):
+    """Scores a text in order, and learns from it. It is for one thread."""
+
+    def read(self, tokens: Array, oovs: Spans | None = None, starts: Sequence[int] = ()) -> Reading:
+        """Go on from the last call. `oovs` spell the unknown tokens, in order.
+
+        It forgets all that it has read at each of `starts`, which are indices of tokens.
+        """
+
+    def next_log10s(self, new_words: Spans | None = None) -> Array:
+        """Float32, by word id. With `new_words` it is open, and they follow the last id."""
 
 
 class ComponentScores(NamedTuple):
@@ -81,6 +104,10 @@ class LanguageModel(Protocol):
     @property
     def reach(self) -> Reach:
         return Reach.NGRAM
+
+    def reader(self) -> Reader | None:
+        """A new one, if the model's reach is the document."""
+        return None
 
     @property
     def gives_probabilities(self) -> bool:

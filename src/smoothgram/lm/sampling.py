@@ -10,8 +10,11 @@ import numpy as np
 from smoothgram.jit.cpython import new_bytes
 from smoothgram.jit.intrinsics import address_of
 from smoothgram.jit.kernel import inline
+from smoothgram.lm.continuation import Continuation
+from smoothgram.lm.encoder import Encoded
 from smoothgram.lm.logarithm import BITS_PER_LOG10, powers_of_ten
 from smoothgram.lm.one_sentence import SentenceArrays, SentenceCall
+from smoothgram.lm.protocol import Reach
 from smoothgram.lm.ranking import best_first
 from smoothgram.lm.scorer import Scorer
 from smoothgram.runtime.arrays import Array
@@ -19,11 +22,12 @@ from smoothgram.runtime.display import Report, Sheet, figure
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.numbers import optional_whole_number, real_number, whole_number
 from smoothgram.text.corpus import item_blocks
-from smoothgram.text.padding import WORD_BITS, SentencePadding
+from smoothgram.text.padding import WORD_BITS, SentencePadding, as_document
 from smoothgram.text.sources import Sentence
 from smoothgram.text.splitting import Spans
 from smoothgram.text.token_splitter import TokenSplitter
 from smoothgram.text.tokenizers import WORD_GAP
+from smoothgram.text.vocabulary import spelling, word_spans
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
 
 
@@ -89,13 +93,20 @@ class Sampler:
 
     def predict(self, context: Sentence, k: int | None) -> Prediction:
         history = self._history(context)
-        best = self._model.likeliest(history, k) if k is not None and k >= 1 else None
-        if best is None:
-            log10s = self._model.next_log10s([history])[0]
-            ids = self._likeliest(log10s, k)
-            best = ids, log10s[ids]
         noun = "probability" if self._model.gives_probabilities else "score"
-        return Prediction(self._model.vocabulary.words, *best, noun)
+        if k is not None and k >= 1 and (best := self._model.likeliest(history, k)):
+            return Prediction(self._model.vocabulary.words, *best, noun)
+        text = Continuation(self._model, history, self._oovs(context))
+        log10s = text.next_log10s()
+        ids = self._likeliest(log10s, k)
+        return Prediction(text.spellings, ids, log10s[ids], noun)
+
+    def log10_of_last(self, words: list[str]) -> float:
+        """Of the last token after all the others, under a model with a cache."""
+        ids, reader = self._model.vocabulary.ids(words), self._model.reader()
+        assert reader
+        log10s = reader.read(as_document(ids), word_spans(self._unknown_among(words))).scores.log10s
+        return -math.inf if ids[-1] == BEGIN else float(log10s[-1])
 
     def generate(
         self, prompt: str, seed: Any, max_words: int, temperature: float, top_k: int | None
@@ -114,23 +125,24 @@ class Sampler:
             raise SmoothgramError(
                 f"{option('temperature')} and {option('max_words')} cannot be negative"
             )
-        random, history = np.random.default_rng(seed), self._history(prompt).tolist()
-        start = len(history) - len(self._last_gap(prompt))
+        random = np.random.default_rng(seed)
+        text = Continuation(self._model, self._history(prompt), self._oovs(prompt))
+        start = len(text.history) - len(self._last_gap(prompt))
         for _ in range(max_words):
-            log10s = self._model.next_log10s([np.array(history, np.uint32)])[0]
+            log10s = text.next_log10s()
             log10s[[UNKNOWN, BEGIN]] = -np.inf
             if not self._scorer.recipe.boundaries:
                 log10s[END] = -np.inf
             word = self._draw(log10s, temperature, top_k, random)
             if word == END:
                 break
-            history.append(word)
-        spellings = self._model.vocabulary.words
-        return self._scorer.recipe.continued(prompt, [spellings[word] for word in history[start:]])
+            text.append(word)
+        spellings, drawn = text.spellings, text.history[start:]
+        return self._scorer.recipe.continued(prompt, [spellings[word] for word in drawn])
 
     def _draw(self, log10s: Array, temperature: float, top_k: int | None, random: Any) -> int:
         """END if no word is possible."""
-        ids = self._possible if top_k is None else self._likeliest(log10s, top_k)
+        ids = self._candidates(log10s) if top_k is None else self._likeliest(log10s, top_k)
         candidates = log10s[ids].astype(float)
         best = candidates.max(initial=-np.inf)
         if not best > -np.inf:
@@ -144,7 +156,29 @@ class Sampler:
     def _likeliest(self, log10s: Array, k: int | None) -> Array:
         if k is not None and k < 1:
             raise SmoothgramError(f"{option('top_k')} must be at least 1")
-        return best_first(log10s, self._possible, k)
+        return best_first(log10s, self._candidates(log10s), k)
+
+    def _candidates(self, log10s: Array) -> Array:
+        """The ids that can come next, with those of a cache's new words."""
+        size = self._model.vocabulary.size
+        if len(log10s) == size:
+            return self._possible
+        return np.append(self._possible, np.arange(size, len(log10s)))
+
+    def _oovs(self, context: Sentence) -> list[str]:
+        """The spelling of each unknown token, for a model that learns them."""
+        if self._model.reach is not Reach.DOCUMENT:
+            return []
+        if not isinstance(context, str):
+            return self._unknown_among(self._splitter.context(context))
+        oovs = self._encoded(context).oovs
+        return [spelling(oovs, at).decode() for at in range(len(oovs.starts))]
+
+    def _unknown_among(self, words: list[str]) -> list[str]:
+        return [words[at] for at in np.flatnonzero(self._model.vocabulary.ids(words) == UNKNOWN)]
+
+    def _encoded(self, context: str) -> Encoded:
+        return self._scorer.encoder.encode(next(item_blocks([context])), self._padding)
 
     def _history(self, context: Sentence) -> Array:
         """Its uint32 word ids."""
@@ -153,8 +187,7 @@ class Sampler:
         if (found := self._tokens_call.ask(context)) is not False:
             tokens = np.frombuffer(found, np.uint32)
         else:
-            encoded = self._scorer.encoder.encode(next(item_blocks([context])), self._padding)
-            tokens = encoded.tokens & np.uint32(WORD_BITS)
+            tokens = self._encoded(context).tokens & np.uint32(WORD_BITS)
         gap = self._last_gap(context)
         return np.append(tokens, np.array(gap, np.uint32)) if gap else tokens
 

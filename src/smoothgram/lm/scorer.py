@@ -10,7 +10,7 @@ import numpy as np
 
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.encoder import Encoded, Encoder
-from smoothgram.lm.protocol import LanguageModel, Reach
+from smoothgram.lm.protocol import LanguageModel, Reach, Reader, Reading
 from smoothgram.runtime.arrays import Array, unsigned
 from smoothgram.runtime.threads import ordered_map
 from smoothgram.text.padding import (
@@ -30,6 +30,7 @@ class Scored(NamedTuple):
     log10s: Array  # float32, for each token; a SENTENCE_START's means nothing
     lengths: Array  # uint8: of the n-gram that matched
     in_context: Array  # the tokens, after any from earlier blocks that are their context
+    reading: Reading | None = None  # from a model that learns as it reads
 
     def line_log10s(self) -> Array:
         totals = np.empty(len(self.text.lines))
@@ -72,12 +73,16 @@ class Scorer:
         """Score each block, and yield what `work` makes of it, in order.
 
         No document is another's context. With `keep_blank`, one with no words is `<s> </s>`.
+        But a model that learns as it reads does so over all the lines of a plain text file.
         """
         boundaries = self.recipe.boundaries
         of_text = SentencePadding.of_each_line if keep_blank else SentencePadding.of_documents
         padding = of_text(boundaries)
         encode = self.encoder.encode
         self.model.prepare(threads)
+        if reader := self.model.reader():
+            texts = ordered_map(lambda block: encode(block, padding), blocks, threads)
+            return ordered_map(work, _read_in_order(reader, texts), threads)
         return ordered_map(
             lambda block: work(self._scored(encode(block, padding))), blocks, threads
         )
@@ -89,22 +94,28 @@ class Scorer:
         if self.recipe.boundaries:
             return self.each_document(work, blocks, threads, keep_blank=False)
         encoder = self.encoder
-        if self.model.reach is not Reach.NGRAM:
+        if self.model.reach is Reach.SENTENCE:
             encoder = replace(encoder, order=sys.maxsize)
         self.model.prepare(threads)
         linked = encoder.corpus(blocks, threads)
+        if reader := self.model.reader():
+            return ordered_map(work, _read_in_order(reader, (text for text, _ in linked)), threads)
         return ordered_map(lambda pair: work(self._scored(*pair)), linked, threads)
 
     def _scored(self, text: Encoded, context: Array | None = None) -> Scored:
         """`context` is the tokens that came before the block in its stream."""
-        if context is None and self.model.reach is Reach.DOCUMENT:
-            parts = map(self.model.scores, np.split(text.tokens, text.document_starts[1:]))
-            log10s, lengths = map(np.concatenate, zip(*parts, strict=True))
-            return Scored(text, log10s, lengths, text.tokens)
         tokens = text.tokens if context is None else np.concatenate([context, text.tokens])
         new = slice(len(tokens) - len(text.tokens), None)
         log10s, lengths = self.model.scores(tokens)
         return Scored(text, log10s[new], lengths[new], tokens)
+
+
+def _read_in_order(reader: Reader, texts: Iterable[Encoded]) -> Iterator[Scored]:
+    for text in texts:
+        block = text.block
+        starts = [0] * block.starts_source if block.is_plain_file else text.document_starts.tolist()
+        reading = reader.read(text.tokens, text.oovs, starts)
+        yield Scored(text, *reading.scores, text.tokens, reading)
 
 
 @inline

@@ -12,7 +12,7 @@ from smoothgram.editing.mixing import best_weights, joint_words, mix_dynamically
 from smoothgram.evaluation.entropy import require_probabilities
 from smoothgram.formats.stored import StoredModel
 from smoothgram.lm.logarithm import powers_of_ten
-from smoothgram.lm.protocol import LanguageModel, Reach
+from smoothgram.lm.protocol import LanguageModel
 from smoothgram.model import Model
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice
@@ -77,7 +77,7 @@ def mix(
 
 
 def _require_mixable(name: str, model: Model, dynamic: bool) -> None:
-    if model.stored.lm.reach is Reach.DOCUMENT:
+    if model.has_cache:
         raise SmoothgramError(f"{name} has a cache; mix the models first, and add it to the result")
     if dynamic:
         require_probabilities(model.scorer, "cannot be mixed")

@@ -11,7 +11,9 @@ ModelLike = Model | FileName
 Models = ModelLike | Iterable[ModelLike] | Mapping[str, ModelLike]
 
 
-def named_models(models: Models, **load_options: Any) -> Iterator[tuple[str, Model]]:
+def named_models(
+    models: Models, cache: bool = False, **load_options: Any
+) -> Iterator[tuple[str, Model]]:
     """Files are loaded one at a time. No two names are equal."""
     if isinstance(models, Model | str | os.PathLike):
         models = [models]
@@ -21,11 +23,12 @@ def named_models(models: Models, **load_options: Any) -> Iterator[tuple[str, Mod
         while name in taken:
             name = f"{name} ({len(taken) + 1})"
         taken.add(name)
-        yield name, model if isinstance(model, Model) else load(model, **load_options)
+        loaded = model if isinstance(model, Model) else load(model, **load_options)
+        yield name, loaded.with_cache() if cache else loaded
 
 
 def _name(model: ModelLike) -> str:
     if isinstance(model, Model):
         method = str(model.stored.metadata.get("smoothing", "model")).partition(":")[0]
-        return f"{method} {model.order}-gram"
+        return f"{method} {model.order}-gram" + " with a cache" * model.has_cache
     return os.fspath(model)

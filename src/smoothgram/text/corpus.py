@@ -185,7 +185,8 @@ class _CorpusReader:
     def _file_blocks(self, path: Path) -> Iterator[Block]:
         records = records_in(path, self.field, self.encoding)
         if isinstance(records, PlainText):  # its blocks are checked by the threads that use them
-            blocks = records.source.blocks(self.cuts_lines)
+            lines = records.source.blocks(self.cuts_lines)
+            blocks = (replace(block, is_plain_file=True) for block in lines)
             return running_text(blocks) if self.as_prose else blocks
         return map(self._valid_block, ordered_map(records.parse, records.chunks(), self.threads))
 

@@ -54,6 +54,15 @@ def as_sentences(block: Block, recipe: Recipe) -> Block:
     return block.a_line_a_document() if recipe.tokenizer == CC_NET else block
 
 
+def as_document(context: Array) -> Array:
+    """The tokens of a context of word ids, in which every sentence but the last has ended."""
+    unended = np.flatnonzero((context[1:] == BEGIN) & (context[:-1] != END)) + 1
+    tokens = np.insert(context.astype(np.uint32), unended, END)
+    tokens[tokens == BEGIN] = SENTENCE_START
+    tokens[:1] |= np.uint32(CONTEXT_RESET)
+    return tokens
+
+
 def pad_sentences(spans: Spans, ids: Array, sentence_padding: SentencePadding) -> Padded:
     lines = np.empty((count_lines(spans.text), LINE_COLUMNS), np.int64)
     tokens = np.empty(len(ids) + len(lines), np.uint32)

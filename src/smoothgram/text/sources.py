@@ -41,6 +41,7 @@ class Block:
     # For a reader that lets long lines be cut: the block is only a piece of one line.
     joins_previous: bool = False
     joins_next: bool = False
+    is_plain_file: bool = False  # so a cache reads on from each line to the next
     is_running_text: bool = False  # a plain file read as prose, whose sentences may span lines
 
     @property

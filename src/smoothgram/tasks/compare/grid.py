@@ -54,6 +54,7 @@ def compare(
     prune: str | Sequence[int] | None = None,
     learning_curves: bool = False,
     oov: str | None = None,
+    cache: bool = False,
     field: str | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
@@ -73,7 +74,10 @@ def compare(
     by_name = {str(method): method for method in smoothers_from(smoothing or DEFAULT_METHODS)}
     methods, orders = list(by_name.values()), _orders((2, 3) if order is None else order)
     evaluator = Evaluator(
-        [checked(block)[0] for block in read_blocks(test, encoding, field=field)], oov, threads
+        [checked(block)[0] for block in read_blocks(test, encoding, field=field)],
+        oov,
+        cache,
+        threads,
     )
     loading = {name: options[name] for name in _LOAD_OPTIONS if name in options}
     entries = [
@@ -147,11 +151,13 @@ def _samples_of(block: Block) -> Sequence[Sentence]:
 class Evaluator:
     """Holds the test text, which is read once."""
 
-    def __init__(self, test: list[Block], oov: str | None, threads: int) -> None:
-        self._test, self._oov, self.threads = test, oov, threads
+    def __init__(self, test: list[Block], oov: str | None, cache: bool, threads: int) -> None:
+        self._test, self._oov, self._cache, self.threads = test, oov, cache, threads
         self._samples = _samples_of(test[0]) if test else []
 
     def entry(self, name: str, family: str, model: Model) -> Entry:
+        if self._cache and model.stored.lm.gives_probabilities:
+            model = model.with_cache()
         return Entry(
             name,
             family,

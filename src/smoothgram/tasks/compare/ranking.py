@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from smoothgram.evaluation import line_sums, significance
-from smoothgram.evaluation.entropy import Evaluation, perplexity_of
+from smoothgram.evaluation.entropy import WITH_CACHE, Evaluation, perplexity_of
 from smoothgram.evaluation.tokens import TokenScore
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet, figure
@@ -106,7 +106,7 @@ def _range(low: float, high: float) -> str:
 
 def rank_entries(entries: list[Entry], curves: dict[str, dict[int, float]]) -> Ranking:
     rated = [entry for entry in entries if entry.is_probability]
-    alike = len({entry.evaluation.signature for entry in rated}) <= 1
+    alike = len({entry.evaluation.signature.replace(WITH_CACHE, "") for entry in rated}) <= 1
     measure = "perplexity_spelled" if alike else "bits_per_byte"
     rated.sort(key=lambda entry: (entry.measure(measure), entry.measure("perplexity_known")))
     # A model that drops case or sentence ends predicts less, so it is ranked separately.

@@ -253,12 +253,16 @@ def _limits(low: float | None, high: float | None) -> tuple[float, float] | None
 
 def _identity(model: Model) -> str:
     """A digest of all that decides a score."""
+    if model.without_cache:
+        return xxhash.xxh3_128_hexdigest(f"{_identity(model.without_cache)} cache".encode())
     content = model.stored.fingerprint or model.stored.lm.fingerprint  # a file's is at hand
     return xxhash.xxh3_128_hexdigest(f"{__version__} {model.recipe!r} {content}".encode())
 
 
 def _mapped(model: Model, staging: Path) -> Model:
     """The model in a file that the workers can map, so that no task has to carry it."""
+    if model.without_cache:
+        return _mapped(model.without_cache, staging).with_cache()
     if model.stored.fingerprint or model.stored.format == "kenlm-probing":
         return model
     if not isinstance(model.stored.lm, Table | Composite):  # no file format, so it travels pickled

@@ -18,6 +18,7 @@ from smoothgram.evaluation.documents import DocumentScores, document_scores, sco
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.lm.scorer import Scored
 from smoothgram.model import Model
+from smoothgram.models.composite import Composite
 from smoothgram.rows.search import history_lengths
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.messages import silenced
@@ -109,7 +110,7 @@ def _size(model: Model) -> int:
     """About how many tokens a substitute needs to resemble the model."""
     words, lm = model.stored.metadata.get("words"), model.stored.lm
     if not isinstance(words, int):
-        words = max(lm.ngrams) if isinstance(lm, Table) else _MOST_TOKENS
+        words = max(lm.ngrams) if isinstance(lm, Table | Composite) else _MOST_TOKENS
     return min(words, _MOST_TOKENS)
 
 
@@ -151,4 +152,5 @@ def _train(model: Model, texts: list[str], threads: int) -> Model:
             texts, TextReader(model.recipe, options, "utf-8", "skip"), threads
         )
         counts = count_ngrams(text.tokens, text.vocabulary, model.order, threads)
-        return smooth(InMemoryCounts(counts, model.recipe, None), KneserNey(), threads)
+        trained = smooth(InMemoryCounts(counts, model.recipe, None), KneserNey(), threads)
+    return trained.with_cache() if model.has_cache else trained
