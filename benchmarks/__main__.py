@@ -13,7 +13,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import bench, containers, cores, decoding, ensemble, quality, scale, speed, survey
+from benchmarks import (
+    bench,
+    cache,
+    containers,
+    cores,
+    decoding,
+    ensemble,
+    quality,
+    scale,
+    speed,
+    survey,
+)
 
 SUITES = {
     suite.__name__: suite
@@ -22,7 +33,7 @@ SUITES = {
         *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
         *(scale.bounded, scale.growth, scale.cluster, scale.filtering, containers.containers),
         *(decoding.decoders, decoding.hotwords, decoding.decoding_at_scale),
-        *(ensemble.ensemble, ensemble.ensemble_speed),
+        *(ensemble.ensemble, ensemble.ensemble_speed, cache.cache, cache.cache_gate),
     )
 }
 

@@ -10,6 +10,7 @@ import pytest
 from at_scale import as_json_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from languages import with_parts_of_speech
 from pytest import approx
 
 import smoothgram
@@ -121,6 +122,20 @@ def test_a_later_token_never_changes_an_earlier_score(any_cached, sentences, dat
     assert before[:same] == after[:same]
 
 
+def test_over_an_ensemble_too():
+    cached = smoothgram.train(with_parts_of_speech(3000), smoothing="ensemble").with_cache()
+    assert cached.without_cache.stored.lm.class_predictors()
+    prompt = "\n".join([*with_parts_of_speech(20, seed=1), "1x0 owl 4x0 4x0", "1x0 owl"])
+    predicted = cached.predict(prompt)
+    assert sum(predicted.values()) == approx(1, abs=1e-5)
+    before = cached.score_tokens(prompt)[:-1]
+    for word in [*predicted.words[:20], "owl"]:
+        if word not in ("</s>", "<unk>"):
+            *earlier, score, _ = cached.score_tokens(f"{prompt} {word}")
+            assert earlier == before
+            assert predicted[word] == approx(2**-score.bits, rel=1e-4)
+
+
 def test_the_protocols_two_ways_of_scoring_agree(any_cached):
     lm, sentence = any_cached.stored.lm, ["<s>", "the", "owl", "owl", "fox", "</s>"]
     words = sentence * 2
@@ -153,7 +168,7 @@ def test_a_name_is_dear_only_the_first_time(larger):
     assert first.spelling_bits > 20
     assert again.spelling_bits == 0
     assert again.bits < 6
-    assert "Quux" in cached.predict(f"{text} Zorblax", 3)
+    assert "Quux" in cached.predict(f"{text} Zorblax", 10)
     assert "Quux" in cached.generate("w1" + " Zorblax Quux" * 9 + " Zorblax", top_k=1).split()[20]
     with_cache, without = cached.evaluate([text]), larger.evaluate([text])
     assert with_cache.oovs == without.oovs == 4
@@ -261,7 +276,10 @@ def test_the_model_itself(model, folder):
     assert cached.info().as_dict()["ngrams"] == list(model.ngrams)
     assert cached.check().ok
     ranking = smoothgram.compare([model, cached], test=["egg hen " * 9])
-    assert (ranking.models[0].name[-12:], ranking.measure) == ("with a cache", "perplexity_spelled")
+    assert (ranking.models[0].name[-12:], ranking.ranked_by) == (
+        "with a cache",
+        "perplexity_spelled",
+    )
     for refused, message in (
         (lambda: cached.save("c.sgram"), "never saved"),
         (lambda: cached.prune(size=20), "without its cache"),

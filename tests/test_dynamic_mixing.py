@@ -57,6 +57,12 @@ def test_it_sums_to_one_over_the_union_of_the_vocabularies(first, second):
     assert mixed.check().ok
 
 
+def test_explain_shows_what_each_model_gave(mixture):
+    for step in mixture.explain("a fox laid an owl").steps:
+        assert [share.weight for share in step.components] == [0.75, 0.25]
+        assert sum(weight * p for _, weight, p in step.components) == approx(step.probability)
+
+
 def test_weights_are_tuned_as_for_a_table_and_are_the_best():
     models, valid = [train(FOXES, 3), train(HENS, 2)], ["the red fox sat", "a hen ran home"]
     tuned = smoothgram.mix(models, valid=valid, dynamic=True)

@@ -8,7 +8,7 @@ from smoothgram.lm.protocol import LanguageModel
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.padding import as_document
 from smoothgram.text.tokenizers import MARKERS
-from smoothgram.text.vocabulary import DEFAULT_UNKNOWN, word_spans
+from smoothgram.text.vocabulary import word_spans
 from smoothgram.text.word_index import UNKNOWN
 
 
@@ -18,7 +18,7 @@ class Continuation:
     def __init__(self, model: LanguageModel, prompt: Array, oovs: Sequence[str]) -> None:
         """`prompt` is uint32 word ids. `oovs` spell its unknown words, if the model has a cache."""
         self._model, self._reader, self.history = model, model.reader(), prompt.tolist()
-        not_words = {*MARKERS, DEFAULT_UNKNOWN, model.vocabulary.unknown}
+        not_words = {*MARKERS, *[model.vocabulary.unknown] * model.vocabulary.is_open}
         self.new_words = [word for word in dict.fromkeys(oovs) if word not in not_words]
         if self._reader:
             self._reader.read(as_document(prompt), word_spans(oovs))

@@ -12,12 +12,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from smoothgram.lm.logarithm import powers_of_ten, store_log10
-from smoothgram.lm.protocol import ClassPredictor, LanguageModel, Reach, Scores
+from smoothgram.lm.protocol import ClassPredictor, ComponentScores, LanguageModel, Reach, Scores
 from smoothgram.models.composite import Composite, Parts, require
 from smoothgram.runtime.arrays import Array
 from smoothgram.text.padding import CONTEXT_RESET, WORD_BITS
 from smoothgram.text.vocabulary import Vocabulary
-from smoothgram.text.word_index import UNKNOWN
+from smoothgram.text.word_index import BEGIN, UNKNOWN
 
 
 class Component(NamedTuple):
@@ -87,6 +87,16 @@ class Mixture(Composite):
             log10s = model.next_log10s([ids[context] for context in contexts]).take(ids, axis=1)
             total += powers_of_ten(log10s.reshape(-1)).reshape(total.shape) * factors
         return store_log10(total.reshape(-1)).reshape(total.shape)
+
+    def component_scores(self, tokens: Array) -> Sequence[ComponentScores]:
+        found = []
+        for number, component in enumerate(self._components, 1):
+            weight = float(component.factors[BEGIN])  # every model has that id, so its share is 1
+            shares = component.factors[tokens & np.uint32(WORD_BITS)] / weight
+            own = powers_of_ten(component.model.scores(component.own_tokens(tokens)).log10s)
+            weights = np.full(len(tokens), weight)
+            found.append(ComponentScores(f"model {number}", weights, own * shares))
+        return found
 
     def guessed_unknown_log10s(self, tokens: Array) -> Array | None:
         """The model with the most words caps the others' `<unk>`, so it says if that is a guess."""
