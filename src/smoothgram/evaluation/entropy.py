@@ -209,7 +209,7 @@ def require_probabilities(scorer: Scorer, consequence: str) -> None:
 
 
 def signature(scorer: Scorer) -> str:
-    """Two perplexities on one text are comparable when their signatures are equal but for a cache."""
+    """Two perplexities on one text are comparable if their signatures differ only by a cache."""
     vocabulary, recipe = scorer.model.vocabulary, scorer.recipe
     after_unknown = vocabulary.spellings[len(vocabulary.unknown.encode()) :]
     tokenizer = recipe.tokenizer

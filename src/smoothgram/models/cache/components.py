@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.jit.intrinsics import reinterpret, stack_array
+from smoothgram.jit.intrinsics import prefetch, reinterpret, stack_array
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.models.cache.affinities import ANY_WORD, COLUMNS
 from smoothgram.models.cache.recent import (
@@ -39,6 +39,7 @@ COMPONENTS = _NGRAMS + len(_LENGTHS)
 FEATURES = 32
 
 _FOUND = ORDER * VALUES
+_AHEAD = 2  # tokens, to hide cache misses
 _UNSEEN = 0.1
 _CLASS_PRIOR = 0.3  # the count that a class shares among its words, by their unigram probability
 _NOW, _READ = range(2)  # in `Memory.clock`
@@ -113,8 +114,10 @@ def observe(
     for at in range(len(tokens.words)):
         if tokens.starts_document[at]:
             forget(memory)
-        for length in range(ORDER):
-            recent.expect(extended(memory.keys[length], tokens.words[at]))
+        if learns and at + _AHEAD < len(tokens.words) and at + _AHEAD >= ORDER:
+            _expect(recent, tokens.words[at + _AHEAD + 1 - ORDER :])
+            for column in range(0, COLUMNS, 16):
+                prefetch(affinities, signed(tokens.rows[at + 1]) * COLUMNS + column)
         _describe(memory, affinities[0], tokens, at, evidence.features[at])
         for length in range(ORDER):
             cell = recent.find(extended(memory.keys[length], tokens.words[at]))
@@ -125,6 +128,16 @@ def observe(
             _note_outcome(memory, tokens, at, evidence.probabilities[at])
             _count_word(recent, memory, affinities, tokens, at)
             _count_ngrams(recent, memory, tokens.words[at], found, cells)
+
+
+@inline
+def _expect(recent: RecentNgrams, words: Array) -> None:
+    """Start loading the rows of the n-grams that end at the ORDERth word."""
+    for first in range(ORDER):
+        key = 0
+        for at in range(first, ORDER):
+            key = extended(key, words[at])
+        recent.expect(key)
 
 
 @kernel
@@ -260,7 +273,7 @@ def _count_ngrams(
         key, values = extended(memory.keys[length - 1], word), found[(length - 1) * VALUES :]
         if key == memory.keys[length]:  # it follows itself, so `note_successor` has changed it
             recent.read(recent.find(key), memory.clock[_NOW], values)
-        memory.keys[length], cell = key, recent.count(key, memory.clock[_NOW], values)
+        memory.keys[length], cell = key, recent.add_one(key, memory.clock[_NOW], values)
         if length < ORDER:
             cells[length] = cell
             for at in range(VALUES):

@@ -22,7 +22,7 @@ from smoothgram.models.cache.components import (
     Evidence,
     Tokens,
 )
-from smoothgram.runtime.arrays import Array, frozen, single
+from smoothgram.runtime.arrays import Array, frozen, single, unsigned
 
 COEFFICIENTS_FILE = Path(__file__).with_name("gate.txt")
 STEP = 0.01
@@ -99,9 +99,10 @@ def mix_into(
                     own = probabilities[component] * single(uses_uncounted)
                 changes[component] = step * weights[component] * (own / outcome - masses[component])
             for feature in range(FEATURES):
-                row, value = gate.coefficients[feature * COMPONENTS :], features[feature]
+                value = features[feature]
                 for component in range(COMPONENTS):
-                    row[component] += value * changes[component]
+                    place = feature * COMPONENTS + component
+                    gate.coefficients[unsigned(place)] += value * changes[component]
 
 
 @inline
@@ -111,9 +112,9 @@ def _weigh(coefficients: Array, features: Array, masses: Array, weights: Array) 
     for component in range(COMPONENTS):
         logits[component] = 0
     for feature in range(FEATURES):
-        row, value = coefficients[feature * COMPONENTS :], features[feature]
+        value = features[feature]
         for component in range(COMPONENTS):
-            logits[component] += value * row[component]
+            logits[component] += value * coefficients[unsigned(feature * COMPONENTS + component)]
     for component in range(COMPONENTS):
         logit = np.float64(logits[component] - logits[MODEL])
         weights[component] = exponential(max(min(logit, _LARGEST_LOGIT), -_LARGEST_LOGIT))

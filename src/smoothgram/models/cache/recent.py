@@ -99,7 +99,7 @@ class RecentNgrams(NamedTuple):
                 values[at] = choose(value > _NEGLIGIBLE, value, 0.0)
 
     @inline
-    def count(self, key: int, now: int, values: Array) -> int:
+    def add_one(self, key: int, now: int, values: Array) -> int:
         """Count one more of an n-gram, whose `values` were just read. Returns its cell."""
         cell = self.find(key)
         self.cells[unsigned(cell + _KEY)], self.cells[unsigned(cell + _TIME)] = key, now
