@@ -24,6 +24,7 @@ from benchmarks import (
     scale,
     speed,
     survey,
+    tables,
 )
 
 SUITES = {
@@ -34,6 +35,7 @@ SUITES = {
         *(scale.bounded, scale.growth, scale.cluster, scale.filtering, containers.containers),
         *(decoding.decoders, decoding.hotwords, decoding.decoding_at_scale),
         *(ensemble.ensemble, ensemble.ensemble_speed, cache.cache, cache.cache_gate),
+        *(tables.tables, tables.languages),
     )
 }
 

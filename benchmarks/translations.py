@@ -3,10 +3,12 @@
     python -m benchmarks.translations FOLDER
 
 It downloads the packages without installing them, and writes languages/train.txt and test.txt. A
-sentence is kept once, since untranslated ones repeat. Every tenth page is held out.
+sentence is kept once, since untranslated ones repeat. Every tenth page is held out. The
+languages follow one another, and languages/lines.json has the range of each one's lines.
 """
 
 import html
+import json
 import re
 import subprocess
 import sys
@@ -22,8 +24,9 @@ TAG = re.compile(r"<[^>]*>")
 
 def main(folder: Path) -> None:
     parts: dict[str, list[str]] = {"train": [], "test": []}
-    seen = set()
+    seen, ranges = set(), {}
     for language in LANGUAGES.split():
+        starts = {part: len(lines) for part, lines in parts.items()}
         with tempfile.TemporaryDirectory() as work:
             package = f"libreoffice-help-{language}"
             subprocess.run(["apt-get", "download", "-qq", package], cwd=work, check=True)
@@ -35,7 +38,9 @@ def main(folder: Path) -> None:
                         if line and line not in seen:
                             seen.add(line)
                             parts["train" if number % HELD_OUT else "test"].append(line + "\n")
+        ranges[language] = {part: (starts[part], len(lines)) for part, lines in parts.items()}
     (folder / "languages").mkdir(parents=True, exist_ok=True)
+    (folder / "languages" / "lines.json").write_text(json.dumps(ranges))
     for part, lines in parts.items():
         (folder / "languages" / f"{part}.txt").write_text("".join(lines), "utf-8")
 

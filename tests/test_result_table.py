@@ -10,6 +10,7 @@ from smoothgram.runtime.result_table import ResultTable
 
 COLUMNS = {
     "word": [None, "<b>é</b>", "$x$\x1b"],
+    "name": ["a", None, "c"],
     "bits": [0.5, 1.25, np.inf],
     "count": [1, 2, 3],
     "oov": [True, False, True],
@@ -32,7 +33,7 @@ def test_each_library_takes_it_whole():
 
 def test_it_needs_no_library():
     table = pickle.loads(pickle.dumps(ResultTable(COLUMNS)))
-    assert table["word"][table["bits"] == 1.25].tolist() == ["<b>é</b>"]
+    assert table["name"][table["oov"]].tolist() == ["a", "c"]
     assert (table.num_rows, table.as_dict()) == (3, COLUMNS)
     assert list(table.rows())[1] == {name: values[1] for name, values in COLUMNS.items()}
     with pytest.raises(ValueError, match="one length"):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from smoothgram.smoothing.single_unk import SingleUnk as SingleUnk
     from smoothgram.smoothing.stupid_backoff import StupidBackoff as StupidBackoff
     from smoothgram.smoothing.witten_bell import WittenBell as WittenBell
+    from smoothgram.tasks.classify import classify as classify
     from smoothgram.tasks.cluster import cluster as cluster
     from smoothgram.tasks.compare.grid import compare as compare
     from smoothgram.tasks.decode import decode as decode
@@ -57,6 +58,7 @@ _HOMES = {
     "StupidBackoff": "smoothing.stupid_backoff",
     "WittenBell": "smoothing.witten_bell",
     "cluster": "tasks.cluster",
+    "classify": "tasks.classify",
     "compare": "tasks.compare.grid",
     "decode": "tasks.decode",
     "demo": "tasks.demo",

@@ -42,6 +42,7 @@ from smoothgram.text.word_index import BEGIN
 if TYPE_CHECKING:
     from smoothgram.editing.checking import Findings
     from smoothgram.lm.sampling import Prediction, Sampler
+    from smoothgram.runtime.result_table import ResultTable
 
 Result = TypeVar("Result")
 
@@ -227,6 +228,49 @@ class Model:
             corpus, encoding, "Scoring", field, threads, as_prose=bool(self.recipe.alphabet)
         )
         return evaluate(self.scorer, blocks, threads, oov)
+
+    def score_documents(
+        self,
+        corpus: Corpus,
+        *,
+        field: str | None = None,
+        encoding: str = "utf-8",
+        oov: str | None = None,
+        threads: int | None = None,
+    ) -> "ResultTable":
+        """Each document's `perplexity`, `bits`, `tokens`, `oovs` and `oov_rate`, as in `filter`."""
+        from smoothgram.evaluation.documents import documents_table
+
+        require_probabilities(self.scorer, "has no perplexity")
+        threads = thread_count(threads)
+        blocks = read_blocks(corpus, encoding, "Scoring", field, threads)
+        return documents_table(OovCosts.of(self.scorer, oov), blocks, threads)
+
+    def surprisal(
+        self,
+        table: Corpus,
+        *,
+        field: str | None = None,
+        context: str | Sequence[str] | None = None,
+        sentence_breaks: bool = True,
+        entropy: bool = True,
+        encoding: str = "utf-8",
+        oov: str | None = None,
+        threads: int | None = None,
+    ) -> "ResultTable":
+        """A row for each word, as split at spaces: the given columns, `bits`, `entropy` and more.
+
+        Rows that agree in the `context` column or columns are read as one running text.
+        Without `sentence_breaks`, only a line end ends a sentence.
+        """
+        from smoothgram.evaluation.surprisal.measures import Measurer
+        from smoothgram.evaluation.surprisal.table import surprisal_table
+        from smoothgram.text.whole_rows import read_whole_rows
+
+        static = (self.without_cache or self).scorer
+        measurer = Measurer(OovCosts.of(self.scorer, oov), static, entropy)
+        given = read_whole_rows(table, field, encoding)
+        return surprisal_table(measurer, given, context, sentence_breaks, thread_count(threads))
 
     def explain(self, sentence: Sentence, *, oov: str | None = None) -> Explanation:
         """Where each bit of a sentence's cost comes from."""

@@ -17,6 +17,7 @@ from smoothgram.backoff.listing import Listing, NgramRows
 from smoothgram.backoff.scoring import TableScorer
 from smoothgram.lm.protocol import LanguageModel, Scores
 from smoothgram.runtime.arrays import Array, frozen
+from smoothgram.runtime.errors import SmoothgramError, option
 from smoothgram.runtime.forks import ProcessLock
 from smoothgram.runtime.threads import thread_count
 from smoothgram.text.vocabulary import Vocabulary
@@ -24,6 +25,7 @@ from smoothgram.text.word_index import SPECIAL_WORDS
 
 if TYPE_CHECKING:
     from smoothgram.backoff.distributions import Distributions
+    from smoothgram.backoff.entropies import Entropies
     from smoothgram.backoff.likeliest import Likeliest
 
 TableContent = NgramRows | Trie | SelfListingLayout
@@ -97,6 +99,19 @@ class Table(LanguageModel):
         from smoothgram.backoff.likeliest import Likeliest
 
         return Likeliest(self.trie(), self.fallback, self.vocabulary)
+
+    def entropies(self, tokens: Array, places: Array) -> Array:
+        return self._entropies.before(tokens, places)
+
+    @cached_property
+    def _entropies(self) -> "Entropies":
+        from smoothgram.backoff.entropies import Entropies
+
+        try:
+            trie = self.trie()
+        except SmoothgramError as error:  # a table of hashes cannot list a context's successors
+            raise SmoothgramError(f"{error}, or pass {option('entropy', False)}") from None
+        return Entropies(trie, self.fallback, self.vocabulary)
 
     def guessed_unknown_log10s(self, tokens: Array) -> Array | None:
         mass = self._guessed_unknown_mass

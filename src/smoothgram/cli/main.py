@@ -20,6 +20,7 @@ from smoothgram.cli import (
     sampling,
     scoring,
     streams,
+    tables,
     training,
     tutorial,
 )
@@ -33,6 +34,7 @@ _COMMANDS_BY_JOB: dict[str, Sequence[click.Command]] = {
     "Start here": tutorial.COMMANDS,
     "Train": training.COMMANDS,
     "Evaluate and compare": [*scoring.COMMANDS, *comparing.COMMANDS],
+    "Score words and classify documents": tables.COMMANDS,
     "Filter and generate text": [*filtering.COMMANDS, *sampling.COMMANDS],
     "Recognise speech": decoding.COMMANDS,
     "Inspect and change models": editing.COMMANDS,

@@ -210,6 +210,7 @@ def corpora() -> None:
         _run(
             f"train {name} -o rows.sgram",
             f"score model.sgram {name}",
+            f"surprisal model.sgram {name}",
             f"filter model.sgram {name} -o all-{name[-3:]}",
             f"filter model.sgram {name} --keep :0.5 --against other.sgram -o best-{name[-3:]}",
         )

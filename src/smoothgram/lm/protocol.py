@@ -121,6 +121,13 @@ class LanguageModel(Protocol):
         """
         return None
 
+    def entropies(self, tokens: Array, places: Array) -> Array | None:
+        """In bits, of the distribution that predicts each token at the ascending int64 `places`.
+
+        None if the model has no quicker way to them than `next_log10s`.
+        """
+        return None
+
     def prepare(self, threads: int) -> None:
         """Do now, on every thread, whatever the first score would have to."""
         return None

@@ -8,6 +8,7 @@ import numpy as np
 
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.display import Report, Sheet
+from smoothgram.runtime.files import FileName
 
 Column = Array | list[Any]
 
@@ -22,6 +23,8 @@ class ResultTable(Report, dict[str, Any]):
     `pandas.DataFrame(table)`, `polars.DataFrame(table)` and `pyarrow.table(table)` convert it.
     Numbers and strings are NumPy arrays, and a column of anything else is a list.
     """
+
+    has_mark = False  # whether `save` starts CSV with a byte-order mark, as Excel needs for UTF-8
 
     def __init__(self, columns: Mapping[str, Sequence[Any] | Array]) -> None:
         super().__init__({name: as_column(values) for name, values in columns.items()})
@@ -42,6 +45,16 @@ class ResultTable(Report, dict[str, Any]):
         parts = (column[rows] for column in self.values())
         return [part.tolist() if isinstance(part, np.ndarray) else part for part in parts]
 
+    def save(self, path: FileName, verbatim: bool = False) -> None:
+        """Write CSV, TSV or Parquet, by the suffix.
+
+        In the first two, text such as `=1+1` gets an apostrophe before it unless `verbatim`, so
+        that a spreadsheet does not run it.
+        """
+        from smoothgram.runtime.table_files import write_table
+
+        write_table(self, path, verbatim)
+
     def as_dict(self) -> dict[str, Any]:
         return dict(zip(self, self.lists(), strict=True))
 
@@ -54,11 +67,17 @@ class ResultTable(Report, dict[str, Any]):
 
 
 def as_column(values: Sequence[Any] | Array) -> Column:
-    """An array if the values are of one plain type. Polars would not look inside any other."""
+    """An array if the values are of one plain type. Polars would not look inside any other.
+
+    It tells an array of strings by the first value, so strings that start with None are a list.
+    """
     if isinstance(values, np.ndarray):
-        return values
+        if values.dtype != object or (len(values) and type(values[0]) is str):
+            return values
+        if not len(values):
+            return values.astype(str)
     kinds = {*map(type, values)}
-    if kinds - {type(None)} == {str}:
+    if kinds - {type(None)} == {str} and values[0] is not None:
         return np.array(values, object)
     if len(kinds) == 1 and (dtype := _NUMBER_TYPES.get(kinds.pop())):
         with suppress(OverflowError):

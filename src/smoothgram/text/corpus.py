@@ -17,7 +17,7 @@ from smoothgram.text import sources
 from smoothgram.text.file_parts import FilePart, range_blocks
 from smoothgram.text.paragraphs import running_text
 from smoothgram.text.records import tables
-from smoothgram.text.records.base import Parsed
+from smoothgram.text.records.base import Parsed, Records
 from smoothgram.text.records.folders import files_under
 from smoothgram.text.records.opening import RECORD_SUFFIXES, records_in
 from smoothgram.text.records.plain import PlainText
@@ -59,6 +59,15 @@ def item_blocks(items: Iterable[Any]) -> Iterator[Block]:
     return _CorpusReader().blocks(items)
 
 
+def whole_records(path: Path, field: str | None, encoding: str) -> Iterator[tuple[Records, Parsed]]:
+    """Each chunk of a file or a folder, with all its fields, and the format that parsed it."""
+    reader = _CorpusReader(encoding, field)
+    for file in _files_at(path):
+        records = records_in(file, field, encoding)
+        for parsed in map(records.parse, records.chunks(whole=True)):
+            yield records, replace(parsed, block=reader.valid_block(parsed))
+
+
 def document_block(document: Any) -> Block:
     """The block of one string, token list or row."""
     if isinstance(document, os.PathLike) or (
@@ -93,6 +102,13 @@ def _items(corpus: Any, field: str | None) -> Iterable[Any]:
     first = list(islice(items, _SAMPLE_ITEMS))
     _refuse_file_names(first)
     return chain(first, items)
+
+
+def _files_at(path: Path) -> list[Path]:
+    files = files_under(path) if str(path) != "-" and path.is_dir() else [path]
+    if not files:
+        raise SmoothgramError(f"there are no files in the folder {path}")
+    return files
 
 
 def _refuse_file_names(first: Any) -> None:
@@ -140,8 +156,7 @@ def _other_item(item: Any, field: str | None) -> Iterable[Any]:
         return [""]
     if hasattr(item, "as_py"):  # a PyArrow scalar
         return _plain_items([item.as_py()], field)
-    if hasattr(item, "_asdict"):  # a named tuple
-        item = item._asdict()
+    item = tables.as_row(item)
     if isinstance(item, Mapping):
         return _plain_items([tables.text_of(item, field)], field)
     if tables.is_table(item):
@@ -167,10 +182,7 @@ class _CorpusReader:
                 yield part if number == 1 else replace(part, first_line=number)
                 number += part.documents
                 continue
-            files = files_under(part) if str(part) != "-" and part.is_dir() else [part]
-            if not files:
-                raise SmoothgramError(f"there are no files in the folder {part}")
-            yield from chain.from_iterable(map(self._file_blocks, files))
+            yield from chain.from_iterable(map(self._file_blocks, _files_at(part)))
             number = 1
 
     def part_blocks(self, part: FilePart) -> Iterator[Block]:
@@ -188,9 +200,9 @@ class _CorpusReader:
             lines = records.source.blocks(self.cuts_lines)
             blocks = (replace(block, is_plain_file=True) for block in lines)
             return running_text(blocks) if self.as_prose else blocks
-        return map(self._valid_block, ordered_map(records.parse, records.chunks(), self.threads))
+        return map(self.valid_block, ordered_map(records.parse, records.chunks(), self.threads))
 
-    def _valid_block(self, parsed: Parsed) -> Block:
+    def valid_block(self, parsed: Parsed) -> Block:
         if parsed.broken and not self.skip_broken:
             raise SmoothgramError(
                 f"{parsed.broken[0].report}; check the record and {option('field')}, or in "

@@ -11,7 +11,7 @@ import numpy as np
 from smoothgram.jit.intrinsics import mask_between, trailing_zeros
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import Array, signed
-from smoothgram.text.alphabet import DIGIT, LETTER, LOWER, UPPER, Alphabet, kind_at
+from smoothgram.text.alphabet import DIGIT, LETTER, LOWER, UPPER, Alphabet, alphabet_for, kind_at
 from smoothgram.text.sources import Block
 from smoothgram.text.splitting import Spans, line_spans
 from smoothgram.text.tokenizers import code_point_at
@@ -47,6 +47,16 @@ def a_line_a_sentence(block: Block, alphabet: Alphabet) -> Block:
     first_bytes = lines.starts if firsts is None else lines.starts[firsts]
     starts = line_spans(lines.text).starts.searchsorted(first_bytes)
     return replace(block, data=data, document_starts=starts)
+
+
+def spaces_after_sentences(data: bytes) -> Array:
+    """The offsets of the spaces at which sentences end inside these lines of valid UTF-8."""
+    text = np.frombuffer(data, np.uint8)
+    broken = text.copy()
+    _split(alphabet_for("").characters(data).kinds, broken)
+    ends = np.flatnonzero((broken == 10) & (text != 10))
+    ends += text[ends] > 32  # the LF took the place of a Chinese mark
+    return ends[text[ends] <= 32]
 
 
 @inline

@@ -1,7 +1,5 @@
 """Write a file's records again, in its format, with their scores added."""
 
-import csv
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ import numpy as np
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.files import open_output
 from smoothgram.runtime.output import Output
+from smoothgram.runtime.table_files import delimited_lines
 from smoothgram.tasks.filtering import json_records, plain_records
 from smoothgram.text.records import delimited, json_lines, parquet, plain
 from smoothgram.text.records.base import BrokenRecord as BrokenRecord
@@ -97,16 +96,7 @@ class DelimitedDocuments(_Documents[delimited.Delimited]):
         rows = ([*compress(old, is_kept), *new] for old, new in zip(rows, added, strict=True))
         if not self.records.is_quoted:
             return "".join(layout.delimiter.join(row) + "\n" for row in rows).encode()
-        lines = _Lines()
-        csv.writer(lines, delimiter=layout.delimiter).writerows(rows)
-        return lines.getvalue().encode()
-
-
-class _Lines(io.StringIO):
-    """Ends rows with LF. Asked to do that, Python 3.11's writer would leave a CR unquoted."""
-
-    def write(self, row: str) -> int:
-        return super().write(row.removesuffix("\r\n") + "\n")
+        return delimited_lines(rows, layout.delimiter)
 
 
 class ParquetDocuments(_Documents[parquet.Parquet]):

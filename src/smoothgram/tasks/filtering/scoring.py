@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from smoothgram.evaluation.documents import document_scores, scored_apart
+from smoothgram.evaluation.documents import scores_of_block
 from smoothgram.evaluation.entropy import some_oovs
 from smoothgram.evaluation.oovs import OovCosts
 from smoothgram.model import Model
@@ -54,10 +54,10 @@ class Judge:
         """A row for each of `fields`, and a column for each document."""
         if not block.data:
             return np.zeros((len(self.fields), 0))
-        found = document_scores(scored_apart(self.model.scorer, block), self._costs)
-        with np.errstate(over="ignore", invalid="ignore"):
+        found = scores_of_block(self._costs, block)
+        with np.errstate(invalid="ignore"):
             differences = [found.entropy - self.pool.entropy(block)] if self.pool else []
-            return np.array([np.exp2(found.entropy), found.oov_rate, *differences])
+            return np.array([found.perplexity, found.oov_rate, *differences])
 
 
 def ranked(scores: Array) -> Array:

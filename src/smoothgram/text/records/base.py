@@ -18,6 +18,8 @@ DEFAULT_FIELD = "text"
 DELIMITERS = ",;\t|"  # of cells, the likeliest first
 _HEAD_BYTES = 1 << 16
 
+Columns = dict[str, list[Any]]  # Python's values, by name
+
 
 class InputFile:
     """A file whose first bytes have been seen. A pipe stays open, and can be read only once."""
@@ -92,6 +94,10 @@ class Records(ABC):
     @abstractmethod
     def parse(self, chunk: Any) -> Parsed: ...
 
+    @abstractmethod
+    def columns(self, parsed: Parsed) -> Columns:
+        """Every field of a chunk of whole records."""
+
 
 def matching_fields(names: Sequence[Any], field: str | None) -> list[int]:
     """Where `field` is among `names`: as spelled, or else in any letter case and spacing."""
@@ -114,6 +120,17 @@ def unclear_field(names: Sequence[Any], field: str | None, table: str) -> Smooth
         f"{table} has {how_many} column named {quoted(str(field or DEFAULT_FIELD))}; "
         f"{option('field')} can be one of {listed(names)}"
     )
+
+
+def distinct_names(names: Iterable[Any]) -> list[str]:
+    """A column with no name is `column_3`, and a second `note` is `note_3`, if it is the third."""
+    distinct: dict[str, None] = {}
+    for number, given in enumerate(map(str, names), 1):
+        name = given if given.strip() else f"column_{number}"
+        while name in distinct:
+            name += f"_{number}"
+        distinct[name] = None
+    return [*distinct]
 
 
 def listed(names: Iterable[Any]) -> str:

@@ -19,9 +19,11 @@ from smoothgram.text import sources
 from smoothgram.text.records.base import (
     DELIMITERS,
     BrokenRecord,
+    Columns,
     InputFile,
     Parsed,
     Records,
+    distinct_names,
     matching_fields,
     unclear_field,
 )
@@ -143,6 +145,16 @@ class Delimited(Records):
             record_numbers=np.array(numbers, np.int64),
         )
         return Parsed(block, records, broken)
+
+    def columns(self, parsed: Parsed) -> Columns:
+        """Every cell is a string. A column with neither a name nor a value is left out."""
+        header = self.layout.header if self.has_header else [""] * self._width
+        cells = ([row[at] for row in parsed.records] for at in range(self._width))
+        return {
+            name: column
+            for name, given, column in zip(distinct_names(header), header, cells, strict=False)
+            if given.strip() or any(column)
+        }
 
     def _fault_of(self, cells: list[str], quoting_fault: str) -> str:
         """Why a row is broken, or "". It may lack cells after the text, or have empty extras."""

@@ -14,6 +14,7 @@ from smoothgram.text.joining import document_starts
 from smoothgram.text.records.base import (
     DEFAULT_FIELD,
     BrokenRecord,
+    Columns,
     InputFile,
     Parsed,
     Records,
@@ -21,6 +22,7 @@ from smoothgram.text.records.base import (
     text_field,
 )
 from smoothgram.text.records.json_scan import field_texts
+from smoothgram.text.records.tables import columns_of_rows
 from smoothgram.text.sources import Block, encoding_fault, undecodable_lines, without_marks
 
 _SAMPLED_RECORDS = 20
@@ -61,6 +63,12 @@ class JsonLines(Records):
         block = _block(chunk, b"".join([*pieces, data[done:]]), np.cumsum(sizes[valid]))
         records = b"\n".join([*(lines[at] for at in valid.tolist()), b""])
         return Parsed(replace(block, record_numbers=chunk.first_line + valid), records, broken)
+
+    def columns(self, parsed: Parsed) -> Columns:
+        try:
+            return columns_of_rows([*map(json.loads, parsed.records.split(b"\n")[:-1])])
+        except (ValueError, RecursionError) as error:  # in a field that `parse` only skips
+            raise SmoothgramError(f"{self.source.name}: not valid JSON ({error})") from None
 
     def _text_of(self, line: bytes) -> bytes:
         """Python's parser takes NaN and lone surrogates, which web data has."""

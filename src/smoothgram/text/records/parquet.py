@@ -14,7 +14,8 @@ from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.extras import require
 from smoothgram.text import sources
 from smoothgram.text.joining import document_starts, join_lines
-from smoothgram.text.records.base import InputFile, Parsed, Records, listed, text_field
+from smoothgram.text.records.base import Columns, InputFile, Parsed, Records, listed, text_field
+from smoothgram.text.records.tables import columns_of
 from smoothgram.text.sources import Block, check_size, undecodable_lines, without_marks
 from smoothgram.text.splitting import Spans
 
@@ -137,6 +138,9 @@ class Parquet(Records):
             unit="row",
         )
         return Parsed(block, chunk.rows, [])
+
+    def columns(self, parsed: Parsed) -> Columns:
+        return columns_of(parsed.records)
 
 
 def _is_uncompressed_file(source: InputFile) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from smoothgram.text.records.base import BrokenRecord, Parsed, Records
+from smoothgram.text.records.base import DEFAULT_FIELD, BrokenRecord, Columns, Parsed, Records
 from smoothgram.text.sources import Block, checked, encoding_fault, undecodable_lines
 
 
@@ -18,3 +18,6 @@ class PlainText(Records):
             chunk = replace(chunk, data=b"\n".join(valid))
         block = replace(checked(chunk)[0], is_checked=True)
         return Parsed(block, block.data, broken)
+
+    def columns(self, parsed: Parsed) -> Columns:
+        return {DEFAULT_FIELD: [line.removesuffix("\r") for line in parsed.block.texts()]}

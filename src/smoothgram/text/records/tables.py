@@ -1,11 +1,11 @@
 """Tables, columns and rows in memory. They are known by their methods, so no library is needed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.text.records.base import DEFAULT_FIELD, listed, text_field
+from smoothgram.text.records.base import DEFAULT_FIELD, Columns, distinct_names, listed, text_field
 
 _ROWS = 1024
 _TABLE = "the table"
@@ -39,9 +39,42 @@ def column_of(table: Any, field: str | None) -> Iterable[Any]:
     if hasattr(type(table), "to_batches"):  # a PyArrow table, or a data set on disk
         batches = table.to_batches()
         return chain.from_iterable(column_of(batch, field) for batch in batches)
+    return values_of(table[text_field(_names_of(table), field, _TABLE)])
+
+
+def in_memory(table: Any) -> Any:
+    """A table that can be read more than once, and whose named index, if any, is a column."""
+    kind = type(table)
+    if hasattr(kind, "collect_schema"):
+        return table.lazy().collect()
+    if hasattr(kind, "with_format") and not isinstance(table, Mapping):
+        return columns_of_rows([*table.with_format(None)])
+    if hasattr(kind, "reset_index") and {*table.index.names} - {None, *table.columns}:
+        return table.reset_index()
+    return table.to_table() if hasattr(kind, "to_table") else table
+
+
+def columns_of(table: Any) -> Columns:
+    """Of a table `in_memory`."""
+    names = [*table] if isinstance(table, Mapping) else _names_of(table)
+    columns = ([*column_of(table, name)] for name in names)
+    return dict(zip(distinct_names(names), columns, strict=True))
+
+
+def columns_of_rows(rows: Sequence[Mapping[Any, Any]]) -> Columns:
+    names = dict.fromkeys(chain.from_iterable(rows))
+    columns = ([row.get(name) for row in rows] for name in names)
+    return dict(zip(distinct_names(names), columns, strict=True))
+
+
+def as_row(item: Any) -> Any:
+    """A named tuple as a `dict`, and anything else as it is."""
+    return item._asdict() if hasattr(item, "_asdict") else item
+
+
+def _names_of(table: Any) -> list[Any]:
     names = table.column_names if hasattr(type(table), "column_names") else None
-    names = names or (table.columns if hasattr(type(table), "columns") else table.dtype.names)
-    return values_of(table[text_field(list(names), field, _TABLE)])
+    return [*(names or (table.columns if hasattr(type(table), "columns") else table.dtype.names))]
 
 
 def text_of(row: Mapping[Any, Any], field: str | None) -> Any:
@@ -57,9 +90,9 @@ def values_of(column: Any) -> Iterable[Any]:
 
 
 def is_null(value: Any) -> bool:
-    """None, NaN, or pandas' NA."""
+    """None, NaN, or pandas' NA or NaT."""
     is_nan = isinstance(value, float) and value != value
-    return value is None or is_nan or type(value).__name__ == "NAType"
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _is_column(value: Any) -> bool:

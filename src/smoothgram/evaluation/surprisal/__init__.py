@@ -1,0 +1,1 @@
+"""A table of sentences in, and a row for each of their words out."""
