@@ -4,7 +4,9 @@ import json
 import logging
 import pickle
 import random
+from contextlib import nullcontext
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import plain
@@ -15,7 +17,8 @@ from pytest import approx
 
 import smoothgram
 from smoothgram import SmoothgramError
-from smoothgram.models.ensemble import estimating, experts, gate
+from smoothgram.models.ensemble import estimating, experts, fitting, gate
+from smoothgram.models.ensemble.clustering import _leaders
 from smoothgram.models.ensemble.columns import WORD
 from smoothgram.models.ensemble.model import EnsembleModel
 from smoothgram.smoothing.network import initial_parameters, transposed_weights
@@ -37,9 +40,15 @@ KINDS = {
 }
 
 
+def without_learned():
+    """The word model is then Kneser-Ney, which trains far sooner."""
+    return patch.object(fitting, "learn", return_value=None)
+
+
 @cache
 def trained(kind="5-gram"):
-    model = smoothgram.train(LINES, smoothing="ensemble", **KINDS[kind])
+    with nullcontext() if kind == "5-gram" else without_learned():
+        model = smoothgram.train(LINES, smoothing="ensemble", **KINDS[kind])
     assert isinstance(model.stored.lm, EnsembleModel)
     return model
 
@@ -120,7 +129,8 @@ def test_each_expert_equals_its_dictionary_version(kind):
     streams = [
         stream_of(model, line) for line in (LINES if model.recipe.boundaries else [" ".join(LINES)])
     ]
-    word_model = smoothgram.train(LINES, smoothing=WORD_MODEL, **KINDS[kind])
+    smoothing = WORD_MODEL if kind == "5-gram" else "kneser-ney"
+    word_model = smoothgram.train(LINES, smoothing=smoothing, **KINDS[kind])
     chains = {
         chain: plain_ensemble.Chain(
             streams,
@@ -149,6 +159,16 @@ def test_each_expert_equals_its_dictionary_version(kind):
                 for depths in part.depths
             ]
             assert evidence.probabilities[:, at] == approx(expected, rel=2e-5, abs=0)
+
+
+def test_rare_words_that_end_alike_share_a_class():
+    rare = ["1x0 jumped", "4x0 walked 5x0", "talked 2x3"]
+    with without_learned():
+        lm = smoothgram.train([*rare, *LINES], 2, "ensemble").stored.lm
+    ids = lm.vocabulary.ids(["jumped", "walked", "talked"])
+    assert len(set(lm.experts.clusterings[0].classes[ids])) == 1
+    words = ["<unk>", "<s>", "</s>", "walked", "red", "Alfred", "talked", "fox"]
+    assert _leaders(words, np.array([0, 3, 5, 6, 7]), 2).tolist() == [0, 1, 2, 3, 4, 5, 3, 7]
 
 
 def test_class_predictors_sum_to_one_and_agree_with_themselves():
@@ -198,7 +218,8 @@ def test_valid_text_adapts_the_gate():
     )
 
 
-def test_the_bytes_depend_on_the_seed_and_not_on_threads(folder):
+def test_the_bytes_depend_on_the_seed_and_not_on_threads(folder, monkeypatch):
+    monkeypatch.setattr(fitting, "learn", lambda *_: None)  # test_learned.py covers that part
     lines = with_parts_of_speech(20_000)  # enough for the counter to share the work
     for name, smoothing, threads in ("a", "", 1), ("b", "", 3), ("c", ":seed=1", 3):
         smoothgram.train(lines, 3, f"ensemble{smoothing}", threads=threads, output=f"{name}.sgram")
@@ -293,7 +314,7 @@ def test_editing_is_refused(run, folder, saved, command):
 
 
 def test_a_memory_limit_that_is_too_low_is_refused(run, write):
-    write("large.txt", "\n".join(LINES * 30))
+    write("large.txt", "\n".join(LINES * 90))
     train = "train large.txt --smoothing ensemble -o model.sgram --memory 1300M"
     run(*train.split(), fails="1,300M is too little")
 

@@ -31,7 +31,7 @@ class Ensemble(Smoother):
         return KneserNey().plan(totals)
 
     def needs(self, has_valid: bool) -> Needs:
-        return replace(Learned().needs(has_valid=False), in_memory=True, bytes_a_token=400)
+        return replace(Learned().needs(has_valid=False), in_memory=True, bytes_a_token=200)
 
     def require_table(self, work: str) -> None:
         raise SmoothgramError(
