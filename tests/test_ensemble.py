@@ -27,7 +27,6 @@ from smoothgram.text.word_index import BEGIN, UNKNOWN
 
 LINES = with_parts_of_speech(3000)
 NEW_LINES = [*with_parts_of_speech(300, seed=1), "1x0 owl 4x0 4x0 7x24", "owl"]
-WORD_MODEL = "learned:unseen_bigrams=false"
 KINDS = {
     "5-gram": {"order": 5},
     "bigram": {"order": 2},
@@ -129,7 +128,7 @@ def test_each_expert_equals_its_dictionary_version(kind):
     streams = [
         stream_of(model, line) for line in (LINES if model.recipe.boundaries else [" ".join(LINES)])
     ]
-    smoothing = WORD_MODEL if kind == "5-gram" else "kneser-ney"
+    smoothing = "learned" if kind == "5-gram" else "kneser-ney"
     word_model = smoothgram.train(LINES, smoothing=smoothing, **KINDS[kind])
     chains = {
         chain: plain_ensemble.Chain(
@@ -257,7 +256,7 @@ def test_a_guessed_unknown_is_the_ensembles_own():
 
 def test_explain_shows_what_each_component_gave(run, saved):
     tokens = run("explain", saved, "1x0 4x0 owl", "--json").json["tokens"]
-    word_scores = smoothgram.train(LINES, smoothing=WORD_MODEL).score_tokens("1x0 4x0 owl")
+    word_scores = smoothgram.train(LINES, smoothing="learned").score_tokens("1x0 4x0 owl")
     for token, score in zip(tokens, word_scores, strict=True):
         names, weights, probabilities = zip(*map(dict.values, token["components"]), strict=True)
         assert sum(weights) == approx(1)

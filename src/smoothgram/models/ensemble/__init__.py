@@ -1,1 +1,1 @@
-"""A mixture of word, class and skip models, whose weights a small network sets from the context."""
+"""A mixture of word and class models, whose weights a small network sets from the context."""

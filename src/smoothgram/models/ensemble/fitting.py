@@ -19,10 +19,11 @@ from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import option
 from smoothgram.runtime.messages import notice, progress, silenced
 from smoothgram.runtime.threads import slices
-from smoothgram.smoothing.base import CountStore, Smoother
+from smoothgram.smoothing.base import CountStore
 from smoothgram.smoothing.kneser_ney import KneserNey
+from smoothgram.smoothing.learned.fitting import Fit
 from smoothgram.smoothing.learned.folds import learn
-from smoothgram.smoothing.learned.plans import NetworkSmoother
+from smoothgram.smoothing.learned.method import Learned
 from smoothgram.text.padding import CONTEXT_RESET, SENTENCE_START, WORD_BITS
 from smoothgram.text.word_index import UNKNOWN
 
@@ -44,8 +45,7 @@ def train_ensemble(
         return None
     with silenced():  # what `learned` gains by itself is no news
         learned = learn(counts, None, seed, threads)
-    smoother = NetworkSmoother(learned.networks, seed) if learned else KneserNey()
-    train, random = partial(_train_experts, smoother, seed, threads), np.random.default_rng(seed)
+    train, random = partial(_train_experts, learned, seed, threads), np.random.default_rng(seed)
     if not (fitted := _new_gate(counts, train, random, threads)):
         return None
     (gate, gain), experts = fitted, train(counts)
@@ -72,10 +72,9 @@ def _new_gate(
     return _fit(_evidence(train(rest), tokens, is_known), powers_of_ten(kneser_ney), random)
 
 
-def _train_experts(smoother: Smoother, seed: int, threads: int, counts: CountStore) -> Experts:
-    """`smoother` is the word model's."""
+def _train_experts(learned: Fit | None, seed: int, threads: int, counts: CountStore) -> Experts:
     assert counts.tokens is not None
-    vocabulary, words = counts.vocabulary, counts.table(smoother, (), threads)
+    vocabulary, words = counts.vocabulary, Learned(seed).table(learned, counts, (), threads)
     design = design_for(counts.order, vocabulary.size)
     tokens, tries = as_padded(counts.tokens[:], vocabulary), {}
     with progress("Class models", 1 + len(design.chains)) as advance:

@@ -3,12 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
+from smoothgram.backoff.table import Table
 from smoothgram.counts.statistics import Totals
 from smoothgram.runtime.arrays import Array
 from smoothgram.smoothing.base import CountStore, Fitted, Plan, Smoother, check_range
 from smoothgram.smoothing.kneser_ney import KneserNey
 from smoothgram.smoothing.needs import MEGABYTE, TUNING, Needs
+
+if TYPE_CHECKING:
+    from smoothgram.smoothing.learned.fitting import Fit
 
 
 @dataclass(frozen=True)
@@ -46,15 +51,25 @@ class Learned(Smoother):
         self, counts: CountStore, valid: Array | None, thresholds: Sequence[int], threads: int
     ) -> Fitted:
         from smoothgram.smoothing.learned.folds import learn
+
+        metadata = self.report(counts.totals(threads))
+        result = learn(counts, valid, self.seed, threads)
+        table = self.table(result, counts, thresholds, threads)
+        if result is None:
+            return Fitted(table, metadata | {"smoothing": KneserNey.name})
+        gain = round(-math.expm1(-result.gain), 4)
+        return Fitted(table, metadata | {"held_out_gain": gain}, singleton_trust=1)
+
+    def table(
+        self, fit: "Fit | None", counts: CountStore, thresholds: Sequence[int], threads: int
+    ) -> Table:
+        """Smooth any counts with what `learn` gave."""
         from smoothgram.smoothing.learned.plans import NetworkSmoother
         from smoothgram.smoothing.learned.trading import traded
 
-        metadata = self.report(counts.totals(threads))
-        if (result := learn(counts, valid, self.seed, threads)) is None:
-            table = counts.table(KneserNey(), thresholds, threads)
-            return Fitted(table, metadata | {"smoothing": KneserNey.name})
-        table = counts.table(NetworkSmoother(result.networks, self.seed), thresholds, threads)
+        if fit is None:
+            return counts.table(KneserNey(), thresholds, threads)
+        table = counts.table(NetworkSmoother(fit.networks, self.seed), thresholds, threads)
         if self.unseen_bigrams:
             table = traded(table, counts, thresholds, self.seed, threads)
-        gain = round(-math.expm1(-result.gain), 4)
-        return Fitted(table, metadata | {"held_out_gain": gain}, singleton_trust=1)
+        return table
