@@ -16,6 +16,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import languages
 import numpy as np
@@ -117,7 +118,8 @@ def saved(name, make=smoothgram.train, **form):
 def ensembles():
     for options in ({"order": 4}, {"order": 3, "boundaries": False}):
         lines = [*languages.with_parts_of_speech(2500, words=8), *LINES]
-        model = smoothgram.train(lines, smoothing="ensemble", **options)
+        with mock.patch("smoothgram.models.ensemble.fitting.learn", return_value=None):
+            model = smoothgram.train(lines, smoothing="ensemble", **options)
         assert model.info().as_dict()["smoothing"] == "ensemble"
         model.save("sample.sgram")
         yield Path("sample.sgram").read_bytes()

@@ -105,5 +105,7 @@ def design_for(order: int, words: int) -> Design:
 
 
 def _columns(names: str, clustering: int, order: int) -> tuple[Column, ...]:
-    columns = (Column(int(n), clustering if kind == "c" else WORD) for kind, n in names.split())
+    columns = (
+        Column(int(name[1]), clustering if name[0] == "c" else WORD) for name in names.split()
+    )
     return tuple(column for column in columns if column.distance < order)

@@ -67,8 +67,8 @@ class EnsembleModel(Composite):
         return log10s
 
     def component_scores(self, tokens: Array) -> Sequence[ComponentScores]:
-        runs = list(self._weighed(tokens, self._words.scores(tokens).log10s))
-        weights, probabilities = (np.hstack([run[at] for run in runs]) for at in (1, 2))
+        runs = (arrays for _, *arrays in self._weighed(tokens, self._words.scores(tokens).log10s))
+        weights, probabilities = map(np.hstack, zip(*runs, strict=True))
         sizes = [1, *(len(part.depths) for part in self.experts.design.components)]
         found, first = [], 0
         for name, size in zip(self.component_names, sizes, strict=True):
