@@ -50,8 +50,8 @@ def cache_gate() -> None:
 def fit_gate(models: list[tuple[smoothgram.Model, Path]]) -> None:
     """By the gate's own gradient descent, on tokens in random order and with a falling step."""
     random = np.random.default_rng(0)
-    coefficients = np.zeros((FEATURES, COMPONENTS), np.float32)
-    coefficients[0, 1:] = -4
+    coefficients = np.zeros((FEATURES, gate.WIDTH), np.float32)
+    coefficients[0, 1:COMPONENTS] = -4
     texts = [text for model, path in models for text in _examples(model, path, random)]
     never, mixed = np.zeros(_BATCH_TOKENS, bool), np.empty((_BATCH_TOKENS, gate.RESULTS))
     for step in np.repeat(_STEPS, _BATCHES):
@@ -60,7 +60,7 @@ def fit_gate(models: list[tuple[smoothgram.Model, Path]]) -> None:
             learner = gate.Gate(gate.initial_coefficients(), coefficients.reshape(-1), pools_oovs)
             batch = Evidence(*(part[at] for part in evidence))
             gate.mix_into(learner, words[at], never, batch, step, mixed)
-    np.savetxt(gate.COEFFICIENTS_FILE, coefficients, "%6.2f")
+    np.savetxt(gate.COEFFICIENTS_FILE, coefficients[:, :COMPONENTS], "%6.2f")
 
 
 def _examples(

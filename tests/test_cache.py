@@ -150,13 +150,13 @@ def test_the_protocols_two_ways_of_scoring_agree(any_cached):
 @settings(max_examples=20)
 @given(texts)
 def test_against_dictionaries(model, monkeypatch, sentences):
-    coefficients = np.zeros((FEATURES, COMPONENTS), np.float32)
-    coefficients[0] = np.linspace(0, -2, COMPONENTS)  # the first feature is always 1
+    coefficients = np.zeros((FEATURES, gate.WIDTH), np.float32)
+    coefficients[0, :COMPONENTS] = np.linspace(0, -2, COMPONENTS)  # the first feature is always 1
     monkeypatch.setattr(gate, "initial_coefficients", lambda: coefficients.reshape(-1))
     monkeypatch.setattr(gate, "STEP", 0.0)
     text = joined(sentences).replace("<unk>", "Zorb")
     classes = {word: at % 2 for at, word in enumerate(model.stored.lm.vocabulary.words)}
-    weights = np.exp(coefficients[0]).tolist()
+    weights = np.exp(coefficients[0, :COMPONENTS]).tolist()
     expected = plain_cache.open_probabilities(model, text.split("\n"), weights, classes)
     steps = with_classes(model).with_cache().explain(text).steps
     assert [step.probability for step in steps] == approx(list(expected), rel=1e-4)

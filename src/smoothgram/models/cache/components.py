@@ -97,6 +97,10 @@ class Memory(NamedTuple):
             np.zeros(_WAS_NEW + 1),
         )
 
+    @property
+    def now(self) -> int:
+        return int(self.clock[_NOW])
+
 
 @kernel
 def observe(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smoothgram.jit.intrinsics import stack_array
+from smoothgram.jit.intrinsics import add_product, stack_array
 from smoothgram.jit.kernel import inline, kernel
 from smoothgram.lm.logarithm import exponential
 from smoothgram.models.cache.components import (
@@ -22,10 +22,11 @@ from smoothgram.models.cache.components import (
     Evidence,
     Tokens,
 )
-from smoothgram.runtime.arrays import Array, frozen, single, unsigned
+from smoothgram.runtime.arrays import Array, frozen, single
 
 COEFFICIENTS_FILE = Path(__file__).with_name("gate.txt")
 STEP = 0.01
+WIDTH = 32  # of a row of coefficients, which is padded to suit `add_product`
 
 # The columns of `mix`'s result. With new words and `<unk>`, the known words have probability 1.
 (
@@ -36,6 +37,7 @@ STEP = 0.01
 ) = range(4)
 RESULTS = MODEL_WEIGHT + 1
 
+_TILE = 4 * WIDTH
 _LARGEST_LOGIT = 12.0  # against the model's 0, so that no component is ever ruled out
 
 
@@ -51,7 +53,8 @@ class Gate(NamedTuple):
 
 @cache
 def initial_coefficients() -> Array:
-    return frozen(np.array(COEFFICIENTS_FILE.read_text("ascii").split(), np.float32))
+    rows = np.loadtxt(COEFFICIENTS_FILE, np.float32)
+    return frozen(np.pad(rows, ((0, 0), (0, WIDTH - COMPONENTS))).reshape(-1))
 
 
 def mix(gate: Gate, tokens: Tokens, evidence: Evidence, step: float) -> Array:
@@ -65,10 +68,12 @@ def mix(gate: Gate, tokens: Tokens, evidence: Evidence, step: float) -> Array:
 def mix_into(
     gate: Gate, words: Array, starts_document: Array, evidence: Evidence, step: float, mixed: Array
 ) -> None:
-    weights, changes = stack_array(COMPONENTS, np.float64), stack_array(COMPONENTS, np.float32)
+    weights, changes = stack_array(COMPONENTS, np.float64), stack_array(WIDTH, np.float32)
+    for component in range(WIDTH):
+        changes[component] = 0
     for at in range(len(words)):
         if starts_document[at]:
-            for place in range(FEATURES * COMPONENTS):
+            for place in range(FEATURES * WIDTH):
                 gate.coefficients[place] = gate.initial[place]
         features, masses = evidence.features[at], evidence.masses[at]
         probabilities, new_masses = evidence.probabilities[at], evidence.new_masses[at]
@@ -98,23 +103,19 @@ def mix_into(
                 if component < COUNTED:
                     own = probabilities[component] * single(uses_uncounted)
                 changes[component] = step * weights[component] * (own / outcome - masses[component])
-            for feature in range(FEATURES):
-                value = features[feature]
-                for component in range(COMPONENTS):
-                    place = feature * COMPONENTS + component
-                    gate.coefficients[unsigned(place)] += value * changes[component]
+            for feature in range(0, FEATURES, 4):
+                add_product(
+                    gate.coefficients[feature * WIDTH :], features[feature:], 1, 1, changes, 1
+                )
 
 
 @inline
 def _weigh(coefficients: Array, features: Array, masses: Array, weights: Array) -> None:
     """Fill `weights`, so that the weighted masses sum to 1."""
-    logits, total = stack_array(COMPONENTS, np.float32), 0.0
-    for component in range(COMPONENTS):
-        logits[component] = 0
-    for feature in range(FEATURES):
-        value = features[feature]
-        for component in range(COMPONENTS):
-            logits[component] += value * coefficients[unsigned(feature * COMPONENTS + component)]
+    logits, total = stack_array(_TILE, np.float32), 0.0
+    for at in range(_TILE):
+        logits[at] = 0
+    add_product(logits, features, 0, 1, coefficients, FEATURES)  # its four rows are alike
     for component in range(COMPONENTS):
         logit = np.float64(logits[component] - logits[MODEL])
         weights[component] = exponential(max(min(logit, _LARGEST_LOGIT), -_LARGEST_LOGIT))

@@ -69,7 +69,7 @@ class CacheReader:
             Affinities(background.common),
             Gate.fresh(background.pools_oovs),
         )
-        self._recent, self._most_rows_used = RecentNgrams.empty(1), 0
+        self._recent = RecentNgrams.empty(1)
         self._memory = Memory.empty(background.class_count)
         forget(self._memory)
         self._was_read = np.zeros(self._model.vocabulary.size, bool)
@@ -132,9 +132,7 @@ class CacheReader:
 
     def observe(self, tokens: Tokens, learns: bool = True) -> Evidence:
         room = ORDER * len(tokens.words) * learns
-        if 3 * (self._most_rows_used + room) > 2 * self._recent.rows:
-            self._recent, self._most_rows_used = self._recent.swept(self._memory.clock[0], room)
-        self._most_rows_used += room
+        self._recent = self._recent.with_room(room, self._memory.now)
         evidence = Evidence.empty(len(tokens.words))
         observe(self._recent, self._memory, self._affinities.matrix, tokens, learns, evidence)
         return evidence

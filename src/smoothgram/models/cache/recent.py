@@ -42,6 +42,7 @@ class RecentNgrams(NamedTuple):
 
     cells: Array  # int64, flat: for each row a key, the time of its last use, and its values
     floats: Array  # the same memory as float32
+    used: Array  # int64: one number, of rows that are not empty
     # What is left of a count, by age and span: for ages below 512, and for multiples of 512.
     fine_fadings: Array
     coarse_fadings: Array
@@ -50,18 +51,21 @@ class RecentNgrams(NamedTuple):
     def empty(cls, rows: int) -> "RecentNgrams":
         cells, step = np.zeros(rows * _ROW, np.int64), 1 << _STEP_BITS
         fadings = _fadings(np.arange(step)), _fadings(np.arange(0, HORIZON + 1, step))
-        return cls(cells, cells.view(np.float32), *fadings)
+        return cls(cells, cells.view(np.float32), np.zeros(1, np.int64), *fadings)
 
     @property
     def rows(self) -> int:
         return len(self.cells) // _ROW
 
-    def swept(self, now: int, room: int) -> tuple["RecentNgrams", int]:
-        """A table of the n-grams that still count, with `room` for more; and how many they are."""
+    def with_room(self, room: int, now: int) -> "RecentNgrams":
+        """This table if it can take so many more n-grams, or else one of those that still count."""
+        if 3 * (self.used[0] + room) <= 2 * self.rows:
+            return self
         alive = int((self.cells[_TIME::_ROW] > now - HORIZON).sum())
         table = self.empty(3 * (alive + room))
         _move_alive(self, table, now)
-        return table, alive
+        table.used[0] = alive
+        return table
 
     @inline
     def home(self, key: int) -> int:
@@ -102,6 +106,7 @@ class RecentNgrams(NamedTuple):
     def add_one(self, key: int, now: int, values: Array) -> int:
         """Count one more of an n-gram, whose `values` were just read. Returns its cell."""
         cell = self.find(key)
+        self.used[0] += self.cells[unsigned(cell + _KEY)] == 0
         self.cells[unsigned(cell + _KEY)], self.cells[unsigned(cell + _TIME)] = key, now
         for at in range(VALUES):
             self.floats[unsigned(2 * cell + _FIRST_VALUE + at)] = values[at] + (at < RATES)
