@@ -140,7 +140,9 @@ def test_a_cell_is_scored_as_sentences(prose):
 
 
 def test_the_model_tells_lower_case_abbreviations():
-    model = smoothgram.train(["acme corp. said so.", "it ran."], 2)
+    model = smoothgram.train(
+        ["acme corp. said so.", "it ran.", "corp. said", "corp. said", "corp."], 2
+    )
     table = model.surprisal(["acme corp. said so. it ran. so"])
     assert table["sentence_number"].tolist() == [1, 1, 1, 1, 2, 2, 3]
 

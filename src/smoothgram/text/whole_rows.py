@@ -17,7 +17,7 @@ from smoothgram.runtime.messages import notice
 from smoothgram.runtime.result_table import ResultTable, as_column
 from smoothgram.text.corpus import read_blocks, whole_records
 from smoothgram.text.records import tables
-from smoothgram.text.records.base import DEFAULT_FIELD, Columns, Parsed, Records
+from smoothgram.text.records.base import DEFAULT_FIELD, Columns, Parsed, Records, listed
 from smoothgram.text.records.delimited import Delimited
 from smoothgram.text.sources import Block, Corpus, checked
 
@@ -36,11 +36,11 @@ class WholeRows(NamedTuple):
             new_name = name
             while new_name in results or (new_name != name and new_name in self.columns):
                 new_name += _RENAMED
-            if new_name != name:
-                notice(f"the table's own column {quoted(name)} is kept as {quoted(new_name)}")
             column = as_column(values)
             is_array = isinstance(column, np.ndarray)
             given[new_name] = column[rows] if is_array else [values[row] for row in rows.tolist()]
+        if renamed := [name for name in given if name not in self.columns]:
+            notice(f"to make way for the results, given columns are kept as {listed(renamed)}")
         table = ResultTable({**given, **results})
         table.has_mark = self.has_mark
         return table

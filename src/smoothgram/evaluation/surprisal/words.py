@@ -1,16 +1,20 @@
 """Find the words and sentences of a table's cells, as their writer sees them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from smoothgram.lm.protocol import LanguageModel
 from smoothgram.lm.scorer import Scorer
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.text.padding import CONTEXT_RESET
 from smoothgram.text.sentence_breaks import spaces_after_sentences
 from smoothgram.text.splitting import split
-from smoothgram.text.word_index import END
+from smoothgram.text.word_index import END, UNKNOWN
 
 _BLANKS = b" \t\n\v\f\r\0"
 
@@ -53,7 +57,8 @@ def words_in(stories: Sequence[Sequence[str]], scorer: Scorer, finds_sentences: 
             (text[starts[at] : ends[at]].decode(), text[starts[at + 1] : ends[at + 1]].decode())
             for at in np.minimum(lasts, len(starts) - 2).tolist()
         ]
-        is_end = [not _is_abbreviation(scorer, *pair) for pair in pairs]
+        goes_on = cache(partial(_usually_goes_on, scorer.model))
+        is_end = [not (_may_be_abbreviation(*pair) and goes_on(pair[0])) for pair in pairs]
         breaks = np.union1d(breaks, spaces[np.array(is_end, bool)])
     cells = cell_ends.searchsorted(starts, "right")
     story_of_cell = np.repeat(np.arange(len(stories)), [*map(len, stories)])
@@ -61,12 +66,21 @@ def words_in(stories: Sequence[Sequence[str]], scorer: Scorer, finds_sentences: 
     return Words(text, starts.tolist(), ends.tolist(), cells, story_of_cell[cells], sentences)
 
 
-def _is_abbreviation(scorer: Scorer, word: str, following: str) -> bool:
-    """In lower-case text only the model can tell: it knows `corp.`, but at no sentence's end."""
+def _may_be_abbreviation(word: str, following: str) -> bool:
+    """Whether letter case fails to tell that the period ends a sentence."""
     is_capitalised = following.istitle() and len(following) > 1
-    if not (word.endswith(".") and word.islower()) or is_capitalised:
+    return word.endswith(".") and word.islower() and not is_capitalised
+
+
+def _usually_goes_on(model: LanguageModel, word: str) -> bool:
+    """Whether the model has seen sentences go on after the word, as they do after `corp.`."""
+    context, successors = model.vocabulary.ids([word]), [END]
+    if context[0] == UNKNOWN or model.order == 1:
         return False
-    model = scorer.model
-    known = model.vocabulary.ids([word])[0]
-    tokens = np.array([CONTEXT_RESET | int(known), END], np.uint32)
-    return bool(known) and model.scores(tokens).lengths[1] < min(model.order, 2)
+    with suppress(SmoothgramError):  # a table of hashes cannot list them
+        if likeliest := model.likeliest(context, 2):
+            successors += [other for other in likeliest[0].tolist() if other != END]
+    bigrams = [(CONTEXT_RESET | int(context[0]), successor) for successor in successors]
+    log10s, lengths = model.scores(np.array(bigrams, np.uint32).reshape(-1))
+    seen_end, *seen_others = lengths[1::2] > 1
+    return not seen_end or (any(seen_others) and 10 ** log10s[1] < 0.5)
