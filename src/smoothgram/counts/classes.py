@@ -53,13 +53,13 @@ def word_classes(
     """
     graph = bigram_graph(bigrams, words)
     ranks = graph.words.argsort()
-    return [classes[ranks] for classes in classes_by_rank(graph, sizes, seed, threads)]
+    return [classes[ranks] for classes in classes_by_rank(graph, sizes, ROUNDS, seed, threads)]
 
 
 def classes_by_rank(
-    graph: BigramGraph, sizes: Sequence[int], seed: int, threads: int
+    graph: BigramGraph, sizes: Sequence[int], rounds: Sequence[int], seed: int, threads: int
 ) -> list[Array]:
-    """As `word_classes`, for the words of a graph."""
+    """As `word_classes`, for the words of a graph. `rounds` are as ROUNDS is."""
     starts, _, counts = graph.predecessors
     occurrences = np.diff(np.concatenate([[0], counts.cumsum()])[starts])
 
@@ -71,7 +71,7 @@ def classes_by_rank(
         tallies, rows = np.zeros((2, len(table)), np.int32)
         state = _State(classes, table, tallies, rows, np.empty(size, np.float32))
         _fill_table(graph.successors, state)
-        for least in ROUNDS:
+        for least in rounds:
             words = SPECIAL_WORDS + np.flatnonzero(occurrences[SPECIAL_WORDS:] >= least)
             for run in slices(len(words), _WORDS_A_CALL):
                 _exchange(graph, words[run], state)

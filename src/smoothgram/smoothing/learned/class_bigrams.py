@@ -24,6 +24,7 @@ from smoothgram.runtime.arrays import Array, unsigned
 DISCOUNT = 0.7
 # These bound memory and time. Beyond them, the rarest words get no class.
 _MOST_WORDS, _MOST_BIGRAMS = 1 << 16, 1 << 21
+_ROUNDS = (8, 8, 1)  # a mean of several clusterings gains nothing from more
 _TINY = 1e-30
 
 
@@ -79,7 +80,7 @@ class ClassBigrams:
         shares = np.diff(graph.predecessors.starts) / max(len(graph.predecessors.ranks), 1)
         unigrams = shares if unigrams is None else unigrams
         by_word, self._models = (unigrams, 1 / np.maximum(shares, _TINY)), []
-        for classes in classes_by_rank(_damped(graph), sizes, seed, threads):
+        for classes in classes_by_rank(_damped(graph), sizes, _ROUNDS, seed, threads):
             starts = np.concatenate([[0], np.bincount(classes).cumsum()])
             inverse_masses = 1 / np.maximum(np.bincount(classes, unigrams), _TINY)
             by_class = classes.argsort(kind="stable"), starts, inverse_masses

@@ -26,7 +26,7 @@ from smoothgram.smoothing.learned.class_bigrams import frequent_bigrams
 from smoothgram.smoothing.learned.unseen_bigrams import best_unseen_bigrams
 from smoothgram.text.word_index import UNKNOWN
 
-_MOST_TRADED = 1 << 21
+_MOST_TRADED = 1 << 20  # this bounds memory and time, and more would gain little
 _NEVER = np.iinfo(np.uint16).max  # the grade of a context that keeps its successors
 _TINY = 1e-7  # the stored logarithms say nothing of a smaller difference
 

@@ -21,7 +21,6 @@ from smoothgram.text.word_index import BEGIN
 _SIZES = (600, 300, 150, 150, 60, 60)  # of the clusterings
 _WEIGHTS = (0.08, 0.05, 0.35, 0.52)  # of the unigrams, and of each class model
 _CANDIDATES = 16  # that are weighed, for each bigram that is wanted
-_MOST_CANDIDATES = 1 << 24
 _PAIRS_A_RUN = 1 << 19
 _LEAST_UNSEEN_MASS = 1e-3  # with less, rounding would swamp the sums
 
@@ -54,9 +53,7 @@ def best_unseen_bigrams(
     expected = is_context * novel / np.maximum(unseen_mass, _LEAST_UNSEEN_MASS)
     likeliest = np.argsort(-unigrams, kind="stable").astype(np.int32)
     places = likeliest.argsort()
-    limits = _candidate_counts(
-        expected, unigrams[likeliest], min(_CANDIDATES * wanted, _MOST_CANDIDATES)
-    )
+    limits = _candidate_counts(expected, unigrams[likeliest], _CANDIDATES * wanted)
 
     def weigh(run: tuple[slice, int]) -> UnseenBigrams:
         contexts, pair_starts = run[0], np.concatenate([[0], limits[run[0]].cumsum()])
