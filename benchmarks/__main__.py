@@ -32,6 +32,7 @@ SUITES = {
     for suite in (
         *(speed.headline, speed.variety, cores.cores, survey.survey, survey.first_run),
         *(quality.smoothers, quality.nltk, quality.learned, quality.sizes, quality.editing),
+        quality.classes,
         *(scale.bounded, scale.growth, scale.cluster, scale.filtering, containers.containers),
         *(decoding.decoders, decoding.hotwords, decoding.decoding_at_scale),
         *(ensemble.ensemble, ensemble.ensemble_speed, cache.cache, cache.cache_gate),

@@ -57,6 +57,16 @@ def learned(*names: str) -> None:
         bench.row(text.name, *cells, f"{run.seconds:.1f}")
 
 
+def classes(*names: str) -> None:
+    bench.heading("Word classes", "Text", "Words", "Classes", "Seconds")
+    for name in names or ("ptb", "prose"):
+        text = bench.corpus(name)
+        for size in (300, 1000):
+            run = timed(f"{OURS} cluster {text.train} --classes {size} -o c.txt", "c.txt")
+            words = int(once("wc -l < c.txt").out)
+            bench.row(text.name, f"{words:,}", f"{size:,}", f"{run.seconds:.2f}")
+
+
 def sizes() -> None:
     text = bench.corpus("ptb")
     bench.heading("Perplexity of ptb 5-grams pruned to a size", "Made by", "N-grams", "Perplexity")
