@@ -100,7 +100,9 @@ def test_by_hand():
 def test_words_add_up_to_their_sentence(any_tokenizer, pairs):
     sentence = "".join(word + gap for word, gap in pairs).strip(" \t")
     table = any_tokenizer.surprisal([sentence])
-    assert table["word"].tolist() == [word for word, _ in pairs]
+    splits_at_any_space = any_tokenizer.recipe.tokenizer in ("words", "chars")
+    words = sentence.split() if splits_at_any_space else [word for word, _ in pairs]
+    assert table["word"].tolist() == words
     scores = any_tokenizer.score_tokens(sentence)
     tokens = [score for score in scores if score.oov or score.token != "</s>"]
     assert table["tokens"].sum() == len(tokens)
@@ -125,6 +127,13 @@ def test_punctuation_and_gaps_go_with_their_word(prose):
     assert prose.surprisal(["\u201cIt ran,\u201d Zo\xeb"])["tokens"].tolist() == [2, 2, 1]
     letters = smoothgram.train(PROSE, 3, tokenizer="chars")
     assert letters.surprisal(["It ran \U0001f600"])["tokens"].tolist() == [3, 4, 1]
+
+
+def test_a_no_break_space_splits_words_or_is_reported(prose, caplog):
+    assert prose.surprisal(["It\xa0ran."])["word"].tolist() == ["It", "ran."]
+    assert "no-break" not in caplog.text
+    assert smoothgram.train(PROSE, 2).surprisal(["It\xa0ran."]).num_rows == 1
+    assert "no-break" in caplog.text
 
 
 def test_a_cell_is_scored_as_sentences(prose):
@@ -263,7 +272,7 @@ def test_every_kind_of_table_keeps_its_columns(prose, write):
     dated = prose.surprisal({"day": [date(2020, 1, 2)], "text": ["It ran."]})
     assert polars.DataFrame(dated)["day"].dtype == polars.Date
     for nothing in ([], [""], {"text": []}):
-        assert prose.surprisal(nothing)["bits"].tolist() == []
+        assert prose.surprisal(nothing, context="text")["bits"].tolist() == []
 
 
 def test_the_command_writes_what_r_reads_and_a_spreadsheet_does_not_run(prose, run, write):

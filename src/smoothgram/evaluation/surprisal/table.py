@@ -7,7 +7,8 @@ import numpy as np
 
 from smoothgram.evaluation.entropy import require_probabilities
 from smoothgram.evaluation.surprisal.measures import Measurer
-from smoothgram.evaluation.surprisal.words import words_in
+from smoothgram.evaluation.surprisal.words import OTHER_SPACE, words_in
+from smoothgram.lm.scorer import Scorer
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError, option, quoted
 from smoothgram.runtime.messages import notice, progress
@@ -49,16 +50,25 @@ def surprisal_table(
     found = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
     if empty := len(texts) - len(np.unique(found["row"])):
         notice(f"rows with no words, which are left out: {empty:,} of {len(texts):,}")
-    if scorer.recipe.tokenizer == "whitespace":
-        oovs = found["word"][found["oov"]][:_OOV_SAMPLE].tolist()
-        hints.about_oovs(oovs, scorer.model.vocabulary)
+    _hint(scorer, found["word"], found["oov"])
     return given.beside(found, found["row"] - 1)
+
+
+def _hint(scorer: Scorer, words: Array, is_oov: Array) -> None:
+    if OTHER_SPACE.search(" ".join(words)):
+        joined = next(word for word in words if OTHER_SPACE.search(word))
+        notice(
+            f"some words hold a no-break or other special space, such as {quoted(joined)}; replace "
+            "it with a plain space to give each part a row"
+        )
+    elif scorer.recipe.tokenizer == "whitespace":
+        hints.about_oovs(words[is_oov][:_OOV_SAMPLE].tolist(), scorer.model.vocabulary)
 
 
 def _stories(given: WholeRows, context: str | Sequence[str] | None) -> list[Story]:
     """The rows that agree in the `context` columns. One in which all are blank stands alone."""
     wanted = [context] if isinstance(context, str) else context
-    if not wanted:
+    if not (wanted and given.texts):
         return [[row] for row in range(len(given.texts))]
     stories: dict[Any, Story] = {}
     for row, values in enumerate(zip(*(_labels(given, name) for name in wanted), strict=True)):

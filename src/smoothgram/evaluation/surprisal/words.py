@@ -1,5 +1,6 @@
 """Find the words and sentences of a table's cells, as their writer sees them."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -15,6 +16,8 @@ from smoothgram.text.padding import CONTEXT_RESET
 from smoothgram.text.sentence_breaks import spaces_after_sentences
 from smoothgram.text.splitting import split
 from smoothgram.text.word_index import END, UNKNOWN
+
+OTHER_SPACE = re.compile(r"[^\S\t-\r ]")
 
 _BLANKS = b" \t\n\v\f\r\0"
 
@@ -44,6 +47,8 @@ def first_of_runs(values: Array) -> Array:
 
 def words_in(stories: Sequence[Sequence[str]], scorer: Scorer, finds_sentences: bool) -> Words:
     """A story is cells that read on from one to the next. A line end always ends a sentence."""
+    if scorer.recipe.tokenizer in ("words", "chars"):  # they split at no-break spaces too
+        stories = [[OTHER_SPACE.sub(" ", cell) for cell in story] for story in stories]
     encoded = [[cell.encode().strip(_BLANKS) for cell in story] for story in stories]
     text = b"".join(b" ".join(filter(None, story)) + b"\n" * any(story) for story in encoded)
     cell_ends = np.cumsum([len(cell) + bool(cell) for story in encoded for cell in story])
