@@ -22,7 +22,7 @@ def outcome(path, **options):
     try:
         smoothgram.train(path, 3, "witten-bell", output="model.sgram", **options)
     except SmoothgramError as error:
-        return str(error).partition(":")[0]  # the place
+        return str(error).partition(": ")[0]  # the place
     return Path("model.sgram").read_bytes()
 
 
