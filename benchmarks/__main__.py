@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks import (
     bench,
     cache,
+    compression,
     containers,
     cores,
     decoding,
@@ -37,6 +38,7 @@ SUITES = {
         *(decoding.decoders, decoding.hotwords, decoding.decoding_at_scale),
         *(ensemble.ensemble, ensemble.ensemble_speed, cache.cache, cache.cache_gate),
         *(tables.tables, tables.languages),
+        compression.compression,
     )
 }
 

@@ -13,6 +13,7 @@ import click
 from smoothgram.cli import (
     comparing,
     compiling,
+    compressing,
     decoding,
     editing,
     filtering,
@@ -36,6 +37,7 @@ _COMMANDS_BY_JOB: dict[str, Sequence[click.Command]] = {
     "Evaluate and compare": [*scoring.COMMANDS, *comparing.COMMANDS],
     "Score words and classify documents": tables.COMMANDS,
     "Filter and generate text": [*filtering.COMMANDS, *sampling.COMMANDS],
+    "Compress text": compressing.COMMANDS,
     "Recognise speech": decoding.COMMANDS,
     "Inspect and change models": editing.COMMANDS,
     "Stand in for KenLM": kenlm_commands.COMMANDS,

@@ -13,6 +13,7 @@ NATS_PER_LOG10 = math.log(10)
 DECIMALS = 7  # as many as ARPA files get, so a model and its ARPA file are equal bit for bit
 
 _LARGEST_LOG10 = 30.0  # only damage passes it, and a few such factors must not overflow
+_STORAGE_ERROR = 4e-7  # relative, in a probability made of a few stored values
 _SCALE = 10.0**DECIMALS
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _NATS_PER_BIT = math.log(2)
@@ -39,6 +40,12 @@ def powers_of_ten(log10s: Array) -> Array:
     return powers
 
 
+def tidied(probability: float) -> float:
+    """0.5 for 0.4999999835: four digits, where they differ only by a float32 log10's rounding."""
+    short = float(f"{probability:.4g}")
+    return short if abs(short - probability) <= _STORAGE_ERROR * probability else probability
+
+
 @inline
 def natural_log(value: float) -> float:
     """For positive values, to 1e-11. Unlike a library's, it is the same on every machine."""
@@ -62,6 +69,13 @@ def exponential(value: float) -> float:
     return series * reinterpret(signed(twos) + 1023 << 52, np.float64)
 
 
+@inline
+def power_of_ten(log10: float) -> float:
+    """As `powers_of_ten`."""
+    bounded = choose(log10 > -300, min(log10, _LARGEST_LOG10), -300.0)
+    return choose(bounded > -300, exponential(bounded * NATS_PER_LOG10), 0.0)
+
+
 @kernel
 def _natural_logs(values: Array, logs: Array) -> None:
     for at in range(len(values)):
@@ -71,8 +85,7 @@ def _natural_logs(values: Array, logs: Array) -> None:
 @kernel
 def _powers_of_ten(log10s: Array, powers: Array) -> None:
     for at in range(len(log10s)):
-        log10 = choose(log10s[at] > -300, min(log10s[at], _LARGEST_LOG10), -300.0)
-        powers[at] = choose(log10 > -300, exponential(log10 * NATS_PER_LOG10), 0.0)
+        powers[at] = power_of_ten(log10s[at])
 
 
 @kernel

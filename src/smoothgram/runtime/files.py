@@ -8,7 +8,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from io import BufferedReader
 from pathlib import Path
@@ -89,21 +89,23 @@ def open_replaceable(path: FileName) -> IO[bytes]:
     return Path(path).open("rb")
 
 
+def open_raw_input(path: FileName) -> AbstractContextManager[IO[bytes]]:
+    """The file's bytes as they are."""
+    if os.fspath(path) == "-":
+        return nullcontext(_bytes_of(sys.stdin, "standard input"))
+    if Path(path).is_dir():  # Windows would say "permission denied"
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
+    return Path(path).open("rb")
+
+
 @contextmanager
 def open_input(path: FileName) -> Iterator[IO[bytes]]:
     """The file's bytes, decompressed."""
     from xopen import xopen
 
-    is_piped = os.fspath(path) == "-"
-    if not is_piped and Path(path).is_dir():  # Windows would say "permission denied"
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
     try:
         # Given a name, xopen would open it twice, and so lose the start of a named pipe.
-        with (
-            nullcontext(_bytes_of(sys.stdin, "standard input"))
-            if is_piped
-            else Path(path).open("rb")
-        ) as file:
+        with open_raw_input(path) as file:
             compression = COMPRESSIONS.get(Path(path).suffix)
             if compression and not cast(BufferedReader, file).peek(1):
                 raise EOFError("it has no bytes")  # which gzip would read as an empty text
@@ -130,7 +132,7 @@ def _is_decompression_error(error: Exception) -> bool:
 def open_output(path: FileName) -> Iterator[IO[bytes]]:
     """A stream that is compressed by `path`'s suffix, and replaces `path` only on success."""
     compression = COMPRESSIONS.get(Path(path).suffix)
-    with _open_raw_output(path) as stream:
+    with open_raw_output(path) as stream:
         if compression is None:
             yield stream
         else:
@@ -141,7 +143,7 @@ def open_output(path: FileName) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _open_raw_output(path: FileName) -> Iterator[IO[bytes]]:
+def open_raw_output(path: FileName) -> Iterator[IO[bytes]]:
     """Write to an open descriptor as it is, not by its name: the shell may be appending to it."""
     descriptor = _descriptor(path)
     if descriptor is None:

@@ -1,0 +1,1 @@
+"""Lossless compression under a model: `container.py` has the format."""
