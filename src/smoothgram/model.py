@@ -21,6 +21,7 @@ from smoothgram.formats.model_files import read_model, write_model
 from smoothgram.formats.stored import StoredModel
 from smoothgram.jit.cpython import decline
 from smoothgram.jit.methods import builtin_method
+from smoothgram.lm.logarithm import tidied
 from smoothgram.lm.one_sentence import SentenceCall
 from smoothgram.lm.protocol import Reach
 from smoothgram.lm.scorer import Scored, Scorer
@@ -187,7 +188,7 @@ class Model:
 
     def prob(self, word: str, context: Sequence[str] = ()) -> float:
         """p(word | context). The context is tokens, and may start with `<s>`."""
-        return 10.0 ** min(self.log10_prob(word, context), 308)
+        return tidied(10.0 ** min(self.log10_prob(word, context), 308))
 
     def log10_prob(self, word: str, context: Sequence[str] = ()) -> float:
         if isinstance(context, str):

@@ -12,7 +12,7 @@ from smoothgram.jit.intrinsics import address_of
 from smoothgram.jit.kernel import inline
 from smoothgram.lm.continuation import Continuation
 from smoothgram.lm.encoder import Encoded
-from smoothgram.lm.logarithm import BITS_PER_LOG10, powers_of_ten
+from smoothgram.lm.logarithm import BITS_PER_LOG10, powers_of_ten, tidied
 from smoothgram.lm.one_sentence import SentenceArrays, SentenceCall
 from smoothgram.lm.protocol import Reach
 from smoothgram.lm.ranking import best_first
@@ -29,6 +29,8 @@ from smoothgram.text.token_splitter import TokenSplitter
 from smoothgram.text.tokenizers import WORD_GAP
 from smoothgram.text.vocabulary import spelling, word_spans
 from smoothgram.text.word_index import BEGIN, END, UNKNOWN
+
+_PREVIEW_WORDS = 20
 
 
 class Prediction(Report, Mapping[str, float]):
@@ -47,7 +49,7 @@ class Prediction(Report, Mapping[str, float]):
         return dict(zip(self.words, self.probabilities.tolist(), strict=True))
 
     def __getitem__(self, word: str) -> float:
-        return self._by_word[word]
+        return tidied(self._by_word[word])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.words)
@@ -55,18 +57,27 @@ class Prediction(Report, Mapping[str, float]):
     def __len__(self) -> int:
         return len(self._ids)
 
-    def _rows(self) -> Iterator[tuple[str, float, float]]:
-        return zip(self.words, self.probabilities.tolist(), self._log10s.tolist(), strict=True)
+    def _rows(self, most: int | None = None) -> Iterator[tuple[str, float, float]]:
+        probabilities = map(tidied, self.probabilities[:most].tolist())
+        return zip(self.words[:most], probabilities, self._log10s[:most].tolist(), strict=True)
 
     def as_dict(self) -> dict[str, Any]:
         names = ("word", self._noun, f"log10_{self._noun}")
         return {"predictions": [dict(zip(names, row, strict=True)) for row in self._rows()]}
 
     def parts(self) -> list[Sheet | str]:
+        return [self._sheet(None)]
+
+    def preview(self) -> list[Sheet | str]:
+        note = f"The likeliest {_PREVIEW_WORDS} of {len(self):,} words; print() shows them all."
+        return [self._sheet(_PREVIEW_WORDS), *[note] * (len(self) > _PREVIEW_WORDS)]
+
+    def _sheet(self, most: int | None) -> Sheet:
         rows = [
-            (w, f"{p:.6g}", figure(0.0 - log10 * BITS_PER_LOG10, 4)) for w, p, log10 in self._rows()
+            (word, f"{probability:.6g}", figure(0.0 - log10 * BITS_PER_LOG10, 4))
+            for word, probability, log10 in self._rows(most)
         ]
-        return [Sheet(rows, ("word", self._noun, "bits"))]
+        return Sheet(rows, ("word", self._noun, "bits"))
 
 
 class _WordIds(NamedTuple):

@@ -51,19 +51,32 @@ class Report:
         """Tables and paragraphs."""
         raise NotImplementedError
 
+    def preview(self) -> list[Sheet | str]:
+        """What a notebook or a prompt shows, if `parts` could be too long for that."""
+        return self.parts()
+
     def as_dict(self) -> dict[str, Any]:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return "\n\n".join(p.text() if isinstance(p, Sheet) else _wrap(p) for p in self.parts())
+        return _text(self.parts())
 
     def __repr__(self) -> str:
-        return str(self)
+        return _text(self.preview())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Or IPython would list every item of a report that is also a `dict`."""
+        printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        parts = (p.html() if isinstance(p, Sheet) else f"<p>{escape(p)}</p>" for p in self.parts())
+        shown = self.preview()
+        parts = (p.html() if isinstance(p, Sheet) else f"<p>{escape(p)}</p>" for p in shown)
         # The classes keep a notebook from reading $x$ as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _text(parts: list[Sheet | str]) -> str:
+    return "\n\n".join(part.text() if isinstance(part, Sheet) else _wrap(part) for part in parts)
 
 
 def escape(text: str) -> str:

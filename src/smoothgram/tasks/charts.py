@@ -28,6 +28,7 @@ _STYLE = {
     "font.size": 11,
 }
 _MARKERS = "osD^vP*X<>"
+_DASHES = ("-", "--", ":", "-.")
 
 
 def check_plot_name(path: FileName) -> str:
@@ -86,18 +87,18 @@ def counts_of_counts(order: int, sizes: Counter[int], line: tuple[float, float] 
 
 def lines(
     series: Mapping[str, Mapping[int, float]],
-    names: Sequence[str],
+    looks: Mapping[str, int],
     x_label: str,
     y_label: str,
     log_x: bool = False,
 ) -> Any:
-    """A line for each series. Its place in `names` sets its look, so that charts agree."""
+    """A line for each series. Its number in `looks` sets its colour, marker and dashes."""
     with new_axes(x_label, y_label) as axes:
         handles = []
         for name, points in series.items():
-            lap, look = divmod(names.index(name), len(_MARKERS))
+            lap, look = divmod(looks[name], len(_MARKERS))
             xs, ys = zip(*sorted(points.items()), strict=True)
-            handles += axes.plot(xs, ys, "--" if lap else "-", marker=_MARKERS[look], c=f"C{look}")
+            handles += axes.plot(xs, ys, _DASHES[lap % 4], marker=_MARKERS[look], c=f"C{look}")
         all_xs = sorted({x for points in series.values() for x in points})
         if log_x:
             axes.set_xscale("log")
@@ -120,7 +121,23 @@ def render(figure: Any, format: str) -> bytes:
     return drawn.getvalue()
 
 
-def save(figure: Any, path: FileName) -> None:
-    drawn = render(figure, check_plot_name(path))
-    with open_output(path) as stream:
-        stream.write(drawn)
+class Chart:
+    """A Matplotlib `figure` that a notebook shows, whether or not pyplot has been set up."""
+
+    def __init__(self, figure: Any, path: FileName | None = None) -> None:
+        """It is saved if there is a `path`."""
+        self.figure = figure
+        if path is not None:
+            self.save(path)
+
+    def save(self, path: FileName) -> None:
+        """In the format that the name implies."""
+        drawn = render(self.figure, check_plot_name(path))
+        with open_output(path) as stream:
+            stream.write(drawn)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return render(self.figure, "png"), {"width": round(96 * self.figure.get_figwidth())}
+
+    def __repr__(self) -> str:
+        return "<smoothgram chart>"

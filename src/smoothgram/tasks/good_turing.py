@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from smoothgram.counts.statistics import totals_of
 from smoothgram.counts.table import Counts
@@ -22,6 +22,9 @@ from smoothgram.smoothing.good_turing import (
 )
 from smoothgram.text.sources import Corpus
 from smoothgram.training.count_corpus import TextOptions, count_text
+
+if TYPE_CHECKING:
+    from smoothgram.tasks.charts import Chart
 
 
 class FrequencyRow(NamedTuple):
@@ -132,11 +135,12 @@ class GoodTuringTable(Report):
             f"{fit_text} The smoothed counts and the unseen mass sum to {sums['smoothed']:.5f}.",
         ]
 
-    def plot(self, path: FileName) -> None:
-        """Draw N_c against c, and the fitted line, in the format that the name implies."""
+    def plot(self, path: FileName | None = None) -> "Chart":
+        """Draw N_c against c, and the fitted line. A notebook shows it, and a `path` saves it."""
         from smoothgram.tasks import charts
 
-        charts.save(charts.counts_of_counts(self.order, self.counts_of_counts, self.fit.line), path)
+        drawn = charts.counts_of_counts(self.order, self.counts_of_counts, self.fit.line)
+        return charts.Chart(drawn, path)
 
 
 def _cell(value: float | None) -> str:

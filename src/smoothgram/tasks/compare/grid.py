@@ -4,7 +4,8 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from smoothgram.runtime.messages import logger, prefixed, progress, silenced
 from smoothgram.runtime.threads import thread_count
 from smoothgram.smoothing.base import Smoother
 from smoothgram.tasks.compare.ranking import Entry, Ranking, rank_entries
+from smoothgram.tasks.compare.setup import setup_of
 from smoothgram.tasks.named_models import Models, named_models
 from smoothgram.text.corpus import read_blocks
 from smoothgram.text.sources import Block, Corpus, Sentence, checked
@@ -28,6 +30,9 @@ from smoothgram.training.pipeline import smooth
 from smoothgram.training.pruning import thresholds_for
 from smoothgram.training.registry import smoothers_from
 from smoothgram.training.validation import valid_text
+
+if TYPE_CHECKING:
+    from smoothgram.tasks.charts import Chart
 
 DEFAULT_METHODS = "laplace,good-turing,katz,witten-bell,absolute,kneser-ney"
 _LOAD_OPTIONS = ("tokenizer", "lowercase", "boundaries", "unk")
@@ -41,6 +46,12 @@ class Comparison(Ranking):
         from smoothgram.tasks.compare import page
 
         page.write(self, path)
+
+    def plot(self, path: FileName | None = None) -> "Chart":
+        """Draw each method against the order. A notebook shows it, and a `path` saves it."""
+        from smoothgram.tasks.compare import page
+
+        return page.plot(self, path)
 
 
 def compare(
@@ -101,7 +112,12 @@ def compare(
         raise SmoothgramError(
             f"there is nothing to compare; name some models, or pass {option('train')}"
         )
-    return Comparison(**vars(rank_entries(entries, curves)))
+    texts = {"training text": train, "validation text": valid, "test text": test}
+    given = {"prune": prune, "oov": oov, "field": field, **options}
+    setup = setup_of(
+        texts, entries, given | {"encoding": None if encoding == "utf-8" else encoding}
+    )
+    return Comparison(**vars(replace(rank_entries(entries, curves), setup=setup)))
 
 
 def _orders(given: str | int | Iterable[int]) -> list[int]:

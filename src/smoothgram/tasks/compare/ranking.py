@@ -63,6 +63,7 @@ class Ranking(Report):
     notes: list[str]
     # For each family, its perplexity without OOVs after each number of training tokens.
     learning_curves: dict[str, dict[int, float]] = field(default_factory=dict)
+    setup: dict[str, str] = field(default_factory=dict)  # the texts and options, in words
 
     @property
     def best(self) -> Entry:
@@ -73,6 +74,7 @@ class Ranking(Report):
             "ranked_by": self.ranked_by,
             "models": [entry.as_dict() for entry in self.models],
             "notes": self.notes,
+            "setup": self.setup,
             "learning_curves": self.learning_curves,
         }
 
