@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from smoothgram.tasks.classify import classify as classify
     from smoothgram.tasks.cluster import cluster as cluster
     from smoothgram.tasks.compare.grid import compare as compare
+    from smoothgram.tasks.compression.container import compress as compress
+    from smoothgram.tasks.compression.container import decompress as decompress
+    from smoothgram.tasks.count_tables import count_tables as count_tables
     from smoothgram.tasks.decode import decode as decode
     from smoothgram.tasks.demo import demo as demo
     from smoothgram.tasks.filtering.filter import filter as filter
@@ -60,6 +63,9 @@ _HOMES = {
     "cluster": "tasks.cluster",
     "classify": "tasks.classify",
     "compare": "tasks.compare.grid",
+    "compress": "tasks.compression.container",
+    "decompress": "tasks.compression.container",
+    "count_tables": "tasks.count_tables",
     "decode": "tasks.decode",
     "demo": "tasks.demo",
     "filter": "tasks.filtering.filter",

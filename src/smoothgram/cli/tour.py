@@ -147,6 +147,14 @@ def smoothers() -> None:
             _train(f"--smoothing {name} {options} -o model.sgram")
         _run("score model.sgram valid.txt", "predict model.sgram w1")
     _run("demo", "good-turing text.txt -n 2", "cluster text.txt -o classes.txt")
+    _run("counts text.txt --words 'w1 w2'")
+
+
+def compression() -> None:
+    for method in ("kneser-ney", "ensemble"):
+        _write_text("large.txt", 4000, seed=2)
+        _run(f"train large.txt -n 2 --smoothing {method} -o model.sgram")
+        smoothgram.decompress("model.sgram", smoothgram.compress("model.sgram", b"w1 w2 w\n" * 9))
 
 
 def speech() -> None:
@@ -227,6 +235,7 @@ STOPS: list[Callable[[], None]] = [
     formats,
     corpora,
     speech,
+    compression,
     editing,
     paged,
     smoothers,

@@ -52,4 +52,21 @@ def good_turing(texts: list[str], plot: str | None, as_json: bool, **rest: Any) 
     show(table, as_json)
 
 
-COMMANDS = [demo, good_turing]
+@click.command()
+@options.texts()
+@click.option("--words", required=True, help='The rows and columns, as in "i want to eat".')
+@click.option("--smoothing", metavar="METHOD", help="As in `train`.  [default: laplace]")
+@click.option("-n", "--order", type=int, help="The n-gram length.  [default: 2]")
+@options.reading
+@options.vocabulary
+@options.as_json
+@options.running
+def counts(texts: list[str], as_json: bool, **rest: Any) -> None:
+    """Show counts and probabilities for a few words, before and after smoothing.
+
+    To write every n-gram's count to a file, use `count`.
+    """
+    show(smoothgram.count_tables(paths(texts), **given(rest)), as_json)
+
+
+COMMANDS = [demo, counts, good_turing]

@@ -14,7 +14,16 @@ from smoothgram.counts.statistics import Totals
 from smoothgram.counts.table import OrderCounts
 from smoothgram.runtime.arrays import Array
 from smoothgram.runtime.errors import SmoothgramError
-from smoothgram.smoothing.base import ContextRows, Plan, Range, Smoother, Split
+from smoothgram.smoothing.base import (
+    ContextRows,
+    PerOrder,
+    Plan,
+    Range,
+    Smoother,
+    Split,
+    at_order,
+    check_range,
+)
 from smoothgram.text.word_index import UNKNOWN
 
 FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
@@ -25,7 +34,8 @@ class KneserNey(Smoother):
     """Take D1, D2 or D3+ from each adjusted count, and make their sum the back-off mass.
 
     `discounts` is three values for every order, or three for each order in turn. By default they
-    are estimated, and `fixed_discounts` stand in where that fails.
+    are estimated, and `fixed_discounts` stand in where that fails. `discount` is instead the
+    textbook's one value for all counts, for every order or for each.
     With `interpolate_unigrams` off, `<unk>` gets all the unigrams' back-off mass, as in SRILM.
     """
 
@@ -34,15 +44,19 @@ class KneserNey(Smoother):
     discounts: tuple[float, ...] | None = None
     interpolate_unigrams: bool = True
     fixed_discounts: tuple[float, ...] = FIXED_DISCOUNTS
+    discount: PerOrder | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_range(self, "discount", 1e-9, 1)
+        if self.discount is not None and self.discounts is not None:
+            raise SmoothgramError("kneser-ney takes one discount or three discounts, not both")
         given = (*self.fixed_discounts, *(self.discounts or ()))
         in_threes = len(self.fixed_discounts) == 3 and self.discounts != () and len(given) % 3 == 0
         if not (in_threes and _in_range(given)):
             raise SmoothgramError(
                 "kneser-ney's discounts come in threes, above 0 and at most 1, 2 and 3, "
-                "as in discounts=0.5/1/1.5"
+                "as in discounts=0.5/1/1.5; one for all counts is discount=0.75"
             )
 
     def plan(self, totals: Totals) -> Plan:
@@ -56,6 +70,8 @@ class KneserNey(Smoother):
 
     def discounts_for(self, totals: Totals) -> tuple[tuple[float, ...], str | None]:
         """D1, D2 and D3+ for one order, and any warning."""
+        if self.discount is not None:
+            return (float(at_order(self.discount, totals.order)),) * 3, None
         if self.discounts is not None:
             first = min(3 * totals.order, len(self.discounts)) - 3
             return tuple(self.discounts[first : first + 3]), None
@@ -67,7 +83,7 @@ class KneserNey(Smoother):
         )
 
     def tunable(self, plans: Sequence[Plan]) -> Range | None:
-        if self.discounts is not None:
+        if self.discounts is not None or self.discount is not None:
             return None
         start = [value for plan in plans for value in (plan.parameters or {})["discounts"]]
         bounds = [(0.01, float(count)) for count in (1, 2, 3)] * len(plans)

@@ -144,9 +144,18 @@ def encoding_fault(encoding: str) -> str:
     )
 
 
+def _without_nltk_padding(tokens: list[Any]) -> list[str]:
+    """NLTK repeats each marker n - 1 times, and its pipeline gives a sentence's n-grams."""
+    if tokens and tokens[0] == ("<s>",):
+        tokens = [ngram[0] for ngram in tokens if len(ngram) == 1]
+    while len(tokens) > 3 and tokens[0] == tokens[1] == "<s>" and tokens[-2:] == ["</s>"] * 2:
+        tokens = tokens[1:-1]
+    return tokens
+
+
 def join_tokens(tokens: Sequence[str]) -> str:
     try:
-        tokens = list(tokens)
+        tokens = _without_nltk_padding(list(tokens))
         together = "".join(tokens)
     except TypeError:
         raise TypeError(

@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any, Unpack, cast
+from typing import Unpack, cast
 
-from smoothgram.counts.raw import RawCounts
 from smoothgram.rows.keys import check_order
 from smoothgram.runtime.errors import SmoothgramError, option
-from smoothgram.runtime.files import FileName, open_output
+from smoothgram.runtime.files import FileName
 from smoothgram.runtime.limits import Limits
 from smoothgram.runtime.numbers import optional_whole_number
 from smoothgram.runtime.threads import thread_count
@@ -25,33 +24,7 @@ from smoothgram.training.budget import counted_within
 from smoothgram.training.count_corpus import DEFAULT_ORDER, TextOptions
 from smoothgram.training.in_memory import InMemoryCounts
 from smoothgram.training.keywords import TextKeywords, TrainKeywords, spelled_out
-
-
-@dataclass(frozen=True, repr=False)
-class NgramCounts:
-    """The n-grams of some text. `train(counts=...)` takes it."""
-
-    raw: RawCounts
-    recipe: Recipe
-    ngrams: tuple[int, ...]  # how many distinct ones each order has
-    metadata: dict[str, Any]
-    _limits: Limits = field(default_factory=Limits)
-
-    @property
-    def order(self) -> int:
-        return len(self.ngrams)
-
-    def __repr__(self) -> str:
-        return f"<counts of order {self.order}: {sum(self.ngrams):,} n-grams>"
-
-    def save(self, path: FileName, *, threads: int | None = None) -> None:
-        """Write SRILM's text format, and the recipe in a hidden file beside it."""
-        from smoothgram.formats import count_files, count_recipes
-
-        with open_output(path) as stream:
-            count_files.write(stream, self.raw, self._limits.threads(thread_count(threads)))
-        count_recipes.write_recipe(path, self.recipe)
-
+from smoothgram.training.ngram_counts import NgramCounts
 
 CountSources = FileName | NgramCounts | Iterable[FileName | NgramCounts]
 
