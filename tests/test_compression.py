@@ -78,7 +78,10 @@ def test_the_size_under_other_options(options):
 
 
 def test_a_model_that_is_no_table():
-    model = smoothgram.train(plain.random_lines(1, 4000, 60), 2, "ensemble")
+    lines = plain.random_lines(1, 4000, 60)
+    parts = [smoothgram.train(lines, 2), smoothgram.train(lines[:50], 3)]
+    model = smoothgram.mix(parts, dynamic=True)
+    assert type(model.stored.lm).__name__ != "Table"
     data = as_file(plain.random_lines(2, 60, 70))
     packed = compress(model, data)
     assert decompress(model, packed) == data
@@ -165,6 +168,8 @@ def test_the_commands_take_bytes_as_they_are(run, write, model):
     assert Path("c.gz").read_bytes() == data
     with pytest.raises(SmoothgramError, match="must be bytes"):
         compress(model, "text")
+    with pytest.raises(SmoothgramError, match="cache"):
+        compress(model.with_cache(), data)
 
 
 def test_version_1_has_the_same_bytes_on_every_machine():

@@ -194,7 +194,7 @@ def test_a_list_of_methods_may_hold_a_name_with_a_digit(monkeypatch):
     [
         ("lidstone:alpha=0", "alpha must be above"),
         ("lidstone:alpha=nan", "alpha must be above"),
-        ("lidstone:gamma=1", "it has alpha"),
+        ("lidstone:beta=1", "it has alpha"),
         ("absolute:discount=1.5", "at most 1"),
         ("jelinek-mercer:weight=0.5/2", "at most 1"),
         ("katz:max_count=2.5", "not a value"),

@@ -151,10 +151,10 @@ def smoothers() -> None:
 
 
 def compression() -> None:
-    for method in ("kneser-ney", "ensemble"):
-        _write_text("large.txt", 4000, seed=2)
-        _run(f"train large.txt -n 2 --smoothing {method} -o model.sgram")
-        smoothgram.decompress("model.sgram", smoothgram.compress("model.sgram", b"w1 w2 w\n" * 9))
+    _train("-o model.sgram")
+    tables = [smoothgram.load("model.sgram"), smoothgram.train("valid.txt", 2)]
+    for model in (*tables, smoothgram.mix(tables, dynamic=True)):
+        smoothgram.decompress(model, smoothgram.compress(model, b"w1 w2 w\n" * 9))
 
 
 def speech() -> None:

@@ -74,7 +74,6 @@ class Ranking(Report):
             "ranked_by": self.ranked_by,
             "models": [entry.as_dict() for entry in self.models],
             "notes": self.notes,
-            "setup": self.setup,
             "learning_curves": self.learning_curves,
         }
 

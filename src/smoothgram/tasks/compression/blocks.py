@@ -7,10 +7,12 @@ import numpy as np
 import xxhash
 
 from smoothgram.backoff.table import Table
+from smoothgram.lm.protocol import Reach
 from smoothgram.lm.scorer import Scorer
 from smoothgram.models.speller import EDGE
 from smoothgram.models.spelling import speller_of
 from smoothgram.runtime.arrays import Array
+from smoothgram.runtime.errors import SmoothgramError
 from smoothgram.tasks.compression.forms import Forms, Placement, piece_reader, place
 from smoothgram.tasks.compression.layout import code_layout
 from smoothgram.tasks.compression.range_coder import RangeCoder
@@ -36,6 +38,8 @@ class BlockCoder:
         self._scorer, model, recipe = scorer, scorer.model, scorer.recipe
         self._vocabulary = vocabulary = model.vocabulary
         vocabulary.require_words()
+        if model.reach is Reach.DOCUMENT:
+            raise SmoothgramError("a model with a cache cannot compress; use the one without it")
         unknown = np.array([CONTEXT_RESET | UNKNOWN], np.uint32)
         is_possible = model.scores(unknown).log10s[0] > -np.inf
         is_learned = is_possible and model.guessed_unknown_log10s(unknown) is None

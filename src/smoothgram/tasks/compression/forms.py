@@ -133,6 +133,8 @@ def place(forms: Forms, words: Array, line_starts: Array, text: Array, found: Pl
                 line_end += 1
             line_end = min(line_end + 1, len(text))
         first, word = max(position, line_start), signed(words[at])
+        if not forms.length(word, AS_LISTED) and first + 1 < line_end and text[first] == 32:
+            first += 1  # the token stands for this space, so its gap is the place for it
         allowance = _ALLOWANCE + _ALLOWANCE_PER_LOST_BYTE * lost_bytes
         found.starts[at], found.cases[at] = position, ABSENT
         lost_bytes += forms.length(word, AS_LISTED)

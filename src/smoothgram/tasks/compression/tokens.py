@@ -247,9 +247,11 @@ class ModelCoder(NamedTuple):
 
     def code(self, coder: RangeCoder, ids: Array) -> None:
         history, oovs = [BEGIN] * self.rules.boundaries, 0
-        reach = self.model.order if self.model.reach is Reach.NGRAM else 2 * len(ids)
+        reach = self.model.order if self.model.reach is Reach.NGRAM else len(ids) + 1
         for at, given in enumerate(ids.tolist()):
             sums = _running_sums(self.model.next_log10s([np.array(history[-reach:], np.uint32)])[0])
             ids[at] = word = _code_under_sums(coder, sums, self.rules, oovs, at, given)
-            history += [word, BEGIN] if word == END and self.rules.boundaries else [word]
+            history.append(word)
+            if word == END and self.rules.boundaries:
+                history = [BEGIN]
             oovs += word == UNKNOWN
