@@ -126,9 +126,17 @@ def ensembles():
 
 
 def use_ensemble(path, chance):
-    use_model(path, chance)
+    """Less than `use_model`, since each prediction scores the whole vocabulary."""
     model, lines = smoothgram.load(path), languages.with_parts_of_speech(40, words=8)
-    str(model.evaluate(lines)), str(model.explain(lines[0])), model.predict(lines[0])
+    for use in (
+        lambda: (str(model.info()), str(model.evaluate([*lines, "owl"]))),
+        lambda: str(model.explain(lines[0])),
+        lambda: (model.predict(lines[0]), model.generate(seed=0, max_words=2)),
+        lambda: model.with_cache().score(lines[0]),
+        lambda: model.save("copy.sgram"),
+    ):
+        with suppress(SmoothgramError):
+            use()
 
 
 def use_text(path, chance):
