@@ -107,7 +107,7 @@ class ClassBigrams:
 def _damped(graph: BigramGraph) -> BigramGraph:
     """With the square roots of the counts. Classes fitted on those say more of unseen pairs."""
     successors, predecessors = (
-        side._replace(counts=np.rint(np.sqrt(side.counts)).astype(np.int32))
+        side._replace(counts=np.rint(np.sqrt(side.counts, dtype=np.float32)).astype(np.int32))
         for side in (graph.successors, graph.predecessors)
     )
     return BigramGraph(graph.words, successors, predecessors)

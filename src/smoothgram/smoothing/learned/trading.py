@@ -53,7 +53,8 @@ def traded(
     masses[UNKNOWN] *= 1 + table.vocabulary.padding
     graph = frequent_bigrams(counts.bigrams, counts.vocabulary.size)
     ids = new_positions(keep)[graph.words]
-    best = best_unseen_bigrams(graph, masses[ids] * keep[graph.words], wanted, seed, threads)
+    side_by_side = 1 if scratch.folder else threads  # each takes some tens of megabytes
+    best = best_unseen_bigrams(graph, masses[ids] * keep[graph.words], wanted, seed, side_by_side)
     del graph
     # Drop whole grades, as long as the last bigram that takes their room gains more than they lose.
     gain_grades = np.concatenate([[_NEVER], _grade(best.gains), [0]])

@@ -47,7 +47,7 @@ def best_unseen_bigrams(
     mixed_mass = 1 - np.bincount(owners, unigrams[seen] * _mixed(models.seen_ratios()), size)
     is_context = np.minimum(unseen_mass, mixed_mass) > _LEAST_UNSEEN_MASS
     is_context &= (unigrams > 0) | (np.arange(size) == BEGIN)
-    scales = unseen_mass / np.maximum(mixed_mass, _LEAST_UNSEEN_MASS)
+    scales = (unseen_mass / np.maximum(mixed_mass, _LEAST_UNSEEN_MASS)).astype(np.float32)
     # How many new words will follow each: by Good-Turing, about as many as followed it once.
     novel = np.bincount(owners, np.where(counts == 1, 1, 0.25), size)
     expected = is_context * novel / np.maximum(unseen_mass, _LEAST_UNSEEN_MASS)
@@ -61,12 +61,14 @@ def best_unseen_bigrams(
         words = likeliest[np.arange(len(firsts)) - pair_starts[firsts]]
         firsts += contexts.start
         ratios = _mixed(models.ratios(Pairs(contexts.start, pair_starts, words))) * scales[firsts]
-        gains = expected[firsts] * unigrams[words] * (ratios * (natural_logs(ratios) - 1) + 1)
+        gains = (natural_logs(ratios.astype(float)) - 1) * ratios + 1
+        gains *= expected[firsts]
+        gains *= unigrams[words]
         # The candidates that were seen are stored already.
         rows = slice(starts[contexts.start], starts[contexts.stop])
         owner, place = owners[rows], places[seen[rows]]
         gains[(pair_starts[owner - contexts.start] + place)[place < limits[owner]]] = 0
-        return UnseenBigrams(firsts, words, ratios.astype(np.float32), gains.astype(np.float32))
+        return UnseenBigrams(firsts, words, ratios, gains.astype(np.float32))
 
     return _best(ordered_map(weigh, whole_contexts(limits, _PAIRS_A_RUN), threads), wanted)
 
@@ -96,13 +98,16 @@ def _best(runs: Iterable[UnseenBigrams], wanted: int) -> UnseenBigrams:
     floor = 0.0
 
     def joined() -> UnseenBigrams:
-        return UnseenBigrams(*map(np.concatenate, zip(*held, strict=True)))
+        found = UnseenBigrams(*map(np.concatenate, zip(*held, strict=True)))
+        held.clear()
+        return found
 
     for run in runs:
         held.append(run.select(run.gains > floor))
-        if sum(len(part.gains) for part in held) > 1.5 * wanted:
+        if sum(len(part.gains) for part in held) > 1.25 * wanted:
             found = joined()
             floor = np.partition(found.gains, -wanted)[-wanted]
-            held = [found.select(found.gains >= floor)]
+            held.append(found.select(found.gains >= floor))
+            del found
     found = joined()
     return found.select(np.argsort(-found.gains, kind="stable")[:wanted])
