@@ -50,5 +50,20 @@ def test_the_tour_reaches_every_kernel_that_python_calls(run, monkeypatch):
     assert sorted(called - set(toured.values())) == [], "use these in cli/tour.py"
 
 
+def test_kernel_methods_of_one_name_take_the_same_number_of_arguments():
+    """Otherwise compiling fails, but only in a process that compiles both."""
+    modules = pkgutil.walk_packages(smoothgram.__path__, "smoothgram.")
+    members = [item for one in modules for item in vars(importlib.import_module(one.name)).values()]
+    arities = {
+        (name, method.function.__code__.co_argcount)
+        for owner in members
+        if isinstance(owner, type)
+        for name, method in vars(owner).items()
+        if isinstance(method, Declared)
+    }
+    assert ("find", 5) in arities
+    assert set(dict(arities).items()) == arities
+
+
 def test_a_level_that_this_machine_cannot_run_is_refused(run):
     run("compile", "--cpu", "pentium", fails="generic")

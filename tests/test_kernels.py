@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from smoothgram import SmoothgramError
 from smoothgram.jit import cache, fingerprint, layouts, linker, loader, processors
 from smoothgram.jit.cpython import as_builtin, new_bool, new_float
 from smoothgram.jit.intrinsics import address_of, store64
-from smoothgram.jit.kernel import kernel
+from smoothgram.jit.kernel import inline, kernel
 from smoothgram.runtime.arrays import frozen
 from smoothgram.runtime.threads import ordered_map, run_all
 from smoothgram.text.splitting import count_lines
@@ -35,7 +36,7 @@ def outer(value):
 
 SUM = """
 import numpy as np
-from smoothgram.jit.kernel import kernel
+from smoothgram.jit.kernel import inline, kernel
 
 @kernel
 def total(values):
@@ -290,3 +291,17 @@ def test_threads_keep_order_pass_on_errors_and_end_with_the_call(mapper, threads
     with pytest.raises(ZeroDivisionError):
         list(mapper(lambda number: 1 / number, range(-20, 20), threads))
     assert threading.active_count() == before
+
+
+def test_a_field_may_have_the_name_of_another_tuples_method():
+    class Scale(NamedTuple):
+        factor: int
+
+        @inline
+        def applied(self, value):
+            return self.factor * value
+
+    class Tally(NamedTuple):
+        applied: int
+
+    assert kernel(lambda scale, tally: scale.applied(tally.applied))(Scale(3), Tally(5)) == 15

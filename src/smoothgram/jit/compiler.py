@@ -21,6 +21,7 @@ from numba import extending, types
 from numba.core import cgutils, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.typing import templates
 
 from smoothgram.jit import codegen, layouts
 from smoothgram.jit.codegen import INT64, Builder, Value
@@ -132,11 +133,19 @@ def _methods(name: str, arity: int) -> dict[type, Declared]:
         method = by_class.get(self.instance_class)
         return method and method.function
 
-    options = {**_OPTIONS, "forceinline": True}
-    declare = extending.overload_method(
-        types.BaseNamedTuple, name, strict=False, jit_options=options
+    class Method(templates._OverloadMethodTemplate):  # type: ignore[misc]
+        def _resolve(self, owner: Type, attribute: str) -> Type:
+            """Any other NamedTuple may have a field of this name."""
+            return super()._resolve(owner, attribute) if owner.instance_class in by_class else None
+
+    options = {"strict": False, "jit_options": {**_OPTIONS, "forceinline": True}}
+    overloaded = _with_arity(choose, arity)
+    templates.infer_getattr(
+        templates.make_overload_attribute_template(
+            types.BaseNamedTuple, name, overloaded, base=Method, **options
+        )
     )
-    declare(_with_arity(choose, arity))
+    extending.overload(overloaded, **options)(overloaded)
     return by_class
 
 

@@ -114,7 +114,7 @@ def observe(
     """Fill `evidence`. Unless it `learns`, the tokens are rivals for one place in the text."""
     found, cells = stack_array(_FOUND, np.float64), stack_array(ORDER, np.int64)
     for length in range(1, ORDER):
-        cells[length] = recent.find(memory.keys[length])
+        cells[length] = recent.cell_of(memory.keys[length])
     for at in range(len(tokens.words)):
         if tokens.starts_document[at]:
             forget(memory)
@@ -124,7 +124,7 @@ def observe(
                 prefetch(affinities, signed(tokens.rows[at + 1]) * COLUMNS + column)
         _describe(memory, affinities[0], tokens, at, evidence.features[at])
         for length in range(ORDER):
-            cell = recent.find(extended(memory.keys[length], tokens.words[at]))
+            cell = recent.cell_of(extended(memory.keys[length], tokens.words[at]))
             recent.read(cell, memory.clock[_NOW], found[length * VALUES :])
         _predict_by_counts(memory, affinities, tokens, at, found, evidence)
         _predict_by_classes(recent, memory, tokens, at, found, evidence)
@@ -276,7 +276,7 @@ def _count_ngrams(
     for length in range(ORDER, 0, -1):
         key, values = extended(memory.keys[length - 1], word), found[(length - 1) * VALUES :]
         if key == memory.keys[length]:  # it follows itself, so `note_successor` has changed it
-            recent.read(recent.find(key), memory.clock[_NOW], values)
+            recent.read(recent.cell_of(key), memory.clock[_NOW], values)
         memory.keys[length], cell = key, recent.add_one(key, memory.clock[_NOW], values)
         if length < ORDER:
             cells[length] = cell

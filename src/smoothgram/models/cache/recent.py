@@ -77,7 +77,7 @@ class RecentNgrams(NamedTuple):
         prefetch(self.cells, self.home(key) + _ROW + 1)
 
     @inline
-    def find(self, key: int) -> int:
+    def cell_of(self, key: int) -> int:
         """The first cell of the key's row, or of the empty row where it would go."""
         cell = self.home(key)
         while self.cells[unsigned(cell)] != key and self.cells[unsigned(cell)] != 0:
@@ -105,7 +105,7 @@ class RecentNgrams(NamedTuple):
     @inline
     def add_one(self, key: int, now: int, values: Array) -> int:
         """Count one more of an n-gram, whose `values` were just read. Returns its cell."""
-        cell = self.find(key)
+        cell = self.cell_of(key)
         self.used[0] += self.cells[unsigned(cell + _KEY)] == 0
         self.cells[unsigned(cell + _KEY)], self.cells[unsigned(cell + _TIME)] = key, now
         for at in range(VALUES):
@@ -132,6 +132,6 @@ def extended(context_key: int, word: int) -> int:
 def _move_alive(old: RecentNgrams, new: RecentNgrams, now: int) -> None:
     for cell in range(0, len(old.cells), _ROW):
         if old.cells[cell + _TIME] > now - HORIZON:
-            target = new.find(old.cells[cell + _KEY])
+            target = new.cell_of(old.cells[cell + _KEY])
             for at in range(_ROW):
                 new.cells[target + at] = old.cells[cell + at]
