@@ -16,14 +16,14 @@ TEN_LANGUAGES = "cs da de es fi fr it nl pl sv"
 _TRAINING_LINES, _SHORT_LINE = 300, 40
 
 
-def _best_seconds(*jobs: Callable[[], object]) -> list[float]:
+def _median_seconds(*jobs: Callable[[], object]) -> list[float]:
     """The jobs take turns, so that a busy spell slows them alike."""
-    times = np.empty((4, len(jobs)))
+    times = np.empty((5, len(jobs)))
     for turn, at in np.ndindex(times.shape):
         start = time.perf_counter()
         jobs[at]()
         times[turn, at] = time.perf_counter() - start
-    return times.min(axis=0).tolist()
+    return np.median(times, axis=0).tolist()
 
 
 def tables(name: str = "ptb") -> None:
@@ -39,14 +39,14 @@ def tables(name: str = "ptb") -> None:
         "`score_batch` on a DataFrame": lambda: model.score_batch(frame),
         "`score_documents` on a DataFrame": lambda: model.score_documents(frame),
     }
-    times = _best_seconds(*jobs.values())
+    times = _median_seconds(*jobs.values())
     for job, seconds in zip(jobs, times, strict=True):
         bench.row(job, amount(seconds), amount(seconds / times[0]))
 
     lines = lines[:10_000]
     words = model.surprisal(lines, entropy=False).num_rows
     bench.heading(f"`surprisal` of {words:,} words, on one thread", "Columns", "µs a word")
-    times = _best_seconds(
+    times = _median_seconds(
         lambda: model.surprisal(lines, threads=1),
         lambda: model.surprisal(lines, entropy=False, threads=1),
     )
