@@ -285,7 +285,7 @@ def test_a_rerun_skips_only_what_still_stands(model, other, docs, write):
 def test_new_quantiles_reuse_the_scores_and_records_do_not_pile_up(model, other, docs, monkeypatch):
     for own in (other, model):
         smoothgram.filter(own, docs, "out", keep=":0.5")
-    monkeypatch.delattr(scoring, "document_scores")
+    monkeypatch.delattr(scoring, "scores_of_block")
     assert smoothgram.filter(model, docs, "out", keep=":0.2").kept == 20
     assert sorted(os.listdir(RECORDS)) == ["done", "scores"]  # noqa: PTH208
     assert len(files_in(Path(RECORDS))) == 4
